@@ -1,0 +1,1 @@
+"""gpuwhy tells why an NVIDIA GPU is not working harder."""

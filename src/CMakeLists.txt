@@ -1,0 +1,43 @@
+# One library a folder, made of every source in it. What each links is what it may include.
+function(gpuwhy_layer folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(gpuwhy_${folder} STATIC ${sources})
+  target_link_libraries(gpuwhy_${folder} PUBLIC ${ARGN})
+endfunction()
+
+gpuwhy_layer(base fmt::fmt)
+target_include_directories(gpuwhy_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(gpuwhy_base PUBLIC GPUWHY_VERSION="${PROJECT_VERSION}")
+gpuwhy_layer(model gpuwhy_base)
+gpuwhy_layer(format gpuwhy_model PkgConfig::libzstd PkgConfig::libxxhash)
+gpuwhy_layer(sample gpuwhy_model nvidia_headers PkgConfig::libelf ${CMAKE_DL_LIBS})
+gpuwhy_layer(record gpuwhy_format gpuwhy_sample PkgConfig::libdw Threads::Threads)
+gpuwhy_layer(import gpuwhy_format)
+gpuwhy_layer(analyze gpuwhy_model)
+gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(gpuwhy ${sources})
+target_link_libraries(gpuwhy PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present CLI11::CLI11)
+set_target_properties(gpuwhy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_link_options(gpuwhy PRIVATE $<$<CONFIG:Release>:-s>)
+install(TARGETS gpuwhy DESTINATION bin)
+
+# The tracer is a guest in other people's programs: it needs only libc, shows only its entry points, and is never
+# unloaded, since its thread and its callbacks outlive whoever loaded it.
+file(GLOB sources CONFIGURE_DEPENDS trace/*.cpp)
+add_library(gpuwhy_trace MODULE ${sources})
+target_include_directories(gpuwhy_trace PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(gpuwhy_trace PRIVATE nvidia_headers Threads::Threads rt ${CMAKE_DL_LIBS})
+target_link_options(gpuwhy_trace PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/trace/exports.map,--gc-sections,--no-undefined,-z,nodelete,-z,now)
+set_target_properties(gpuwhy_trace PROPERTIES
+  CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GPUWHY_PRIVATE_DIR})
+install(TARGETS gpuwhy_trace DESTINATION ${GPUWHY_PRIVATE_DIR})
+
+# It keeps its debug information, so that the demo's verdict can name a line.
+add_executable(demo_workload demo/workload.cpp)
+target_compile_options(demo_workload PRIVATE -g -O1)
+target_link_libraries(demo_workload PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
+set_target_properties(demo_workload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GPUWHY_PRIVATE_DIR})
+install(TARGETS demo_workload DESTINATION ${GPUWHY_PRIVATE_DIR})
