@@ -1,0 +1,99 @@
+#include "format/writer.hpp"
+
+#include <fcntl.h>
+
+#include <utility>
+
+#include "base/error.hpp"
+#include "format/chunk.hpp"
+#include "format/columns.hpp"
+
+namespace gpuwhy::format {
+namespace {
+
+/// A string is cut at this length, so that any one fits in a chunk.
+constexpr size_t kMaxString = kMaxChunkBytes / 4;
+
+void append_dictionary(std::string& out, uint32_t kind, const StringPool& strings, size_t first) {
+  while (first < strings.size()) {
+    ColumnWriter writer;
+    uint32_t rows = 0;
+    for (; first + rows < strings.size() && rows < kMaxChunkRows && writer.payload().size() < kMaxString; ++rows) {
+      writer.text(std::string_view(strings.rows()[first + rows]).substr(0, kMaxString));
+    }
+    append_chunk(out, {kind, rows, static_cast<uint32_t>(first)}, writer.payload());
+    first += rows;
+  }
+}
+
+template <class Id, class Row>
+void append_dictionary(std::string& out, uint32_t kind, const Dictionary<Id, Row>& table, size_t first) {
+  for (; first < table.size(); first += kMaxChunkRows) {
+    const auto rows = std::span(table.rows()).subspan(first, std::min(kMaxChunkRows, table.size() - first));
+    append_chunk(out, {kind, static_cast<uint32_t>(rows.size()), static_cast<uint32_t>(first)}, encode(rows));
+  }
+}
+
+void append_events(std::string& out, const Recording& recording) {
+  const auto append = [&](uint32_t kind, const char*, const auto& all) {
+    for (size_t first = 0; first < all.size(); first += kMaxChunkRows) {
+      const auto rows = std::span(all).subspan(first, std::min(kMaxChunkRows, all.size() - first));
+      Interval time = when(rows.front());
+      for (const auto& row : rows) time = {std::min(time.start, when(row).start), std::max(time.end, when(row).end)};
+      append_chunk(out, {kind, static_cast<uint32_t>(rows.size()), 0, time}, encode(rows));
+    }
+  };
+  for_each_remark_table(recording, append);
+  for_each_event_table(recording, append);
+}
+
+}  // namespace
+
+std::string Encoder::drain(Recording& recording) {
+  std::string out = std::exchange(started_, true) ? "" : file_header();
+  out += std::exchange(second_copy_, {});
+  for_each_dictionary(recording, [&](uint32_t kind, const char*, auto& table) {
+    append_dictionary(second_copy_, kind, table, table.first_unsaved());
+    table.mark_saved();
+  });
+  out += second_copy_;
+
+  recording.sort();
+  append_events(out, recording);
+  const auto clear = [](uint32_t, const char*, auto& rows) { rows.clear(); };
+  for_each_remark_table(recording, clear);
+  for_each_event_table(recording, clear);
+  return out;
+}
+
+std::string Encoder::finish() {
+  std::string out = std::exchange(second_copy_, {});
+  append_chunk(out, {.kind = kEndKind}, {});
+  return out;
+}
+
+Fd create_file(const std::string& path, bool overwrite) {
+  Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (overwrite ? O_TRUNC : O_EXCL), 0666));
+  if (!fd && errno == EEXIST) throw Error(path + " exists: name another file, or overwrite it with --force");
+  if (!fd) throw system_error("cannot create " + path);
+  return fd;
+}
+
+std::string serialize(const Recording& recording) {
+  std::string dictionaries;
+  for_each_dictionary(recording, [&](uint32_t kind, const char*, const auto& table) {
+    append_dictionary(dictionaries, kind, table, 0);
+  });
+  std::string out = file_header() + dictionaries;
+  append_events(out, recording);
+  out += dictionaries;
+  append_chunk(out, {.kind = kEndKind}, {});
+  return out;
+}
+
+void write_file(const Recording& recording, const std::string& path, bool overwrite) {
+  const std::string bytes = serialize(recording);
+  if (!write_all(create_file(path, overwrite).get(), bytes)) throw system_error("cannot write " + path);
+}
+
+}  // namespace gpuwhy::format

@@ -1,0 +1,98 @@
+// The things that events refer to. Enumerators are stored in files: add new ones at the end.
+#pragma once
+
+#include <compare>
+
+#include "model/types.hpp"
+
+namespace gpuwhy {
+
+/// A GPU, identified by its host and UUID.
+struct Device {
+  int32_t index = -1;  ///< As nvidia-smi numbers it; in an imported file, as that file does. -1 is unknown.
+  StringId name{};
+  StringId uuid{};
+  StringId host{};
+  StringId pci_bus{};
+  Reading compute_capability;  ///< 9.0 for Hopper
+  Reading multiprocessors;
+  Reading threads_per_multiprocessor;
+  Reading blocks_per_multiprocessor;
+  Reading registers_per_multiprocessor;
+  Reading shared_bytes_per_multiprocessor;
+  Reading copy_engines;
+  Reading memory_bytes;
+  Reading memory_bytes_per_s;
+  Reading max_sm_clock_mhz;
+  Reading default_power_limit_w;
+  Reading max_pcie_generation;  ///< What the GPU and its slot can do together.
+  Reading max_pcie_width;
+};
+
+/// One program image: a process that execs becomes a new row.
+struct Process {
+  int32_t pid = 0;
+  ProcessId parent{};
+  StringId host{};
+  StringId command{};
+  int32_t rank = -1;  ///< -1 outside a distributed job.
+  Nanos start = 0;
+  Nanos end = 0;            ///< 0 where it outlived the recording.
+  bool opened_gpu = false;  ///< It initialized CUDA, or was seen to hold the driver's device file.
+  bool tracer_worked = false;
+  bool allocations_complete = false;  ///< Every allocation since the process began is in the recording.
+  Reading cpus_allowed;
+  Reading cpu_quota;  ///< A cgroup's limit, in cores.
+};
+
+enum class StreamKind : uint8_t { unknown, blocking, non_blocking, legacy_default };
+
+struct Stream {
+  ProcessId process{};
+  DeviceId device{};
+  uint32_t context = 0;
+  uint32_t number = 0;  ///< As CUPTI and other tools show it.
+  StreamKind kind{};
+};
+
+/// How a kernel was launched.
+struct Shape {
+  uint32_t grid_x = 0, grid_y = 0, grid_z = 0;
+  uint32_t block_x = 0, block_y = 0, block_z = 0;
+  uint32_t registers = 0;  ///< For each thread.
+  uint32_t static_shared_bytes = 0, dynamic_shared_bytes = 0;
+
+  double blocks() const { return static_cast<double>(grid_x) * grid_y * grid_z; }
+  double threads_per_block() const { return static_cast<double>(block_x) * block_y * block_z; }
+  auto operator<=>(const Shape&) const = default;
+};
+
+enum class Language : uint8_t { native, python };
+
+struct Frame {
+  StringId function{};
+  StringId file{};    ///< The source file, where known.
+  uint32_t line = 0;  ///< 0 is unknown.
+  StringId module{};  ///< The executable or library of a native frame.
+  StringId source{};  ///< The text of the line, for the user's own frames.
+  Language language{};
+  bool user = false;  ///< Outside installed packages, the standard library and system headers.
+
+  auto operator<=>(const Frame&) const = default;
+};
+
+/// A call stack: its innermost frame, and the stack of its caller. A caller's id is always the smaller.
+struct Stack {
+  FrameId frame{};
+  StackId caller{};
+};
+
+/// A time in which every operation of a process was traced. Outside them, no operation does not mean no work.
+struct Traced {
+  Nanos start = 0;
+  Nanos end = 0;
+  ProcessId process{};
+  DeviceId device{};  ///< None: on every device.
+};
+
+}  // namespace gpuwhy

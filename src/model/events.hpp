@@ -1,0 +1,221 @@
+// What happened, one row an event. Enumerators are stored in files: add new ones at the end.
+#pragma once
+
+#include "model/types.hpp"
+
+namespace gpuwhy {
+
+enum class OperationKind : uint8_t { kernel, graph, copy, memset };
+enum class Direction : uint8_t { unknown, to_device, to_host, on_device, on_host, peer };
+
+/// Numbered as CUPTI's CUpti_ActivityMemoryKind.
+enum class MemoryKind : uint8_t { unknown, pageable, pinned, device, array, managed, device_static, managed_static };
+
+/// Work on a GPU.
+struct Operation {
+  Nanos start = 0;
+  Nanos end = 0;
+  uint64_t correlation = 0;  ///< That of the call that launched it, within the process. 0 is unknown.
+  Reading bytes;             ///< Of a copy or memset.
+  StringId name{};           ///< A kernel's symbol as the driver gives it, which may be mangled.
+  ShapeId shape{};
+  StreamId stream{};
+  ProcessId process{};
+  DeviceId device{};
+  DeviceId peer{};       ///< Where a peer copy goes.
+  uint32_t channel = 0;  ///< The hardware queue, plus one. 0 is unknown.
+  OperationKind kind{};
+  Direction direction{};
+  MemoryKind source{};
+  MemoryKind destination{};  ///< Also the memory of a memset.
+
+  Nanos duration() const { return end - start; }
+  bool crosses_link() const { return direction == Direction::to_device || direction == Direction::to_host; }
+  bool pageable() const { return source == MemoryKind::pageable || destination == MemoryKind::pageable; }
+};
+
+enum class CallKind : uint8_t {
+  other,
+  launch,  ///< A kernel or a graph.
+  copy,    ///< Returns when the host's memory may be used again.
+  copy_async,
+  memset,
+  sync_device,
+  sync_stream,
+  sync_event,
+  event_record,
+  stream_wait,
+  allocate,  ///< Device, managed or pinned memory, not in stream order.
+  free,
+  allocate_async,
+  free_async,
+  load,           ///< A module or library is loaded, or a graph instantiated.
+  host_function,  ///< A callback is put in a stream.
+};
+
+/// A call of the CUDA runtime or driver API.
+struct Call {
+  Nanos start = 0;
+  Nanos end = 0;
+  uint64_t correlation = 0;
+  StringId name{};  ///< Without CUPTI's version suffix: see `plain_call_name`.
+  ProcessId process{};
+  ThreadId thread = 0;
+  uint32_t result = 0;  ///< The cudaError_t or CUresult.
+  CallKind kind{};
+
+  Nanos duration() const { return end - start; }
+};
+
+/// The stream and event that a sync, event record or stream wait concerned. Joined to its call by `correlation`.
+struct CallTarget {
+  Nanos time = 0;
+  uint64_t correlation = 0;
+  ProcessId process{};
+  StreamId stream{};
+  uint32_t event = 0;  ///< Plus one. 0 is none.
+};
+
+struct Allocation {
+  Nanos time = 0;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  uint64_t correlation = 0;
+  Reading pool_bytes;  ///< The size of its stream-ordered pool afterwards, if it has one.
+  ProcessId process{};
+  DeviceId device{};
+  MemoryKind memory{};
+  bool release = false;
+};
+
+enum class RangeKind : uint8_t { range, mark, step, epoch, framework_operator };
+
+/// A named stretch of host time: an NVTX range, or a framework's annotation.
+struct Range {
+  Nanos start = 0;
+  Nanos end = 0;
+  StringId name{};
+  StringId domain{};
+  ProcessId process{};
+  ThreadId thread = 0;
+  RangeKind kind{};
+};
+
+enum class DelayKind : uint8_t { jit, loading, queue_full, tracer };
+
+/// Time inside a call that the driver or CUPTI accounts for.
+struct Delay {
+  Nanos start = 0;
+  Nanos end = 0;
+  ProcessId process{};
+  ThreadId thread = 0;
+  DelayKind kind{};
+};
+
+/// One reading of a GPU. Costly metrics are read less often, and are unknown in the rows between.
+struct Sample {
+  Nanos time = 0;
+  DeviceId device{};
+  Reading utilization_pct;         ///< The share of time with any kernel running.
+  Reading memory_utilization_pct;  ///< The share of time with memory being accessed.
+  Reading memory_used_bytes;       ///< As nvidia-smi counts it.
+  Reading memory_reserved_bytes;   ///< The driver's own, not in `memory_used_bytes`.
+  Reading sm_clock_mhz;
+  Reading memory_clock_mhz;
+  Reading temperature_c;
+  Reading power_w;
+  Reading power_limit_w;
+  Reading energy_j;       ///< A counter: take differences.
+  Reading clock_reasons;  ///< NVML's bit mask: see `clock_reason_names`.
+  Reading pcie_tx_bytes_per_s;
+  Reading pcie_rx_bytes_per_s;
+  Reading pcie_generation;
+  Reading pcie_width;
+  // From GPM, on Hopper and later: means since the last row that has them.
+  Reading sm_active_pct;
+  Reading occupancy_pct;
+  Reading tensor_active_pct;
+  Reading dram_active_pct;
+  Reading fp32_active_pct;
+  Reading fp64_active_pct;
+};
+
+/// One entry of the driver's list of the processes on a GPU.
+struct ProcessSample {
+  Nanos time = 0;
+  DeviceId device{};
+  uint32_t driver_pid = 0;  ///< May belong to another PID namespace.
+  ProcessId process{};      ///< None until it is matched.
+  Reading memory_bytes;
+  Reading utilization_pct;
+};
+
+enum class ThreadState : uint8_t {
+  unknown,
+  running,  ///< On a CPU, or waiting for one.
+  collecting_garbage,
+  sleeping,
+  lock,  ///< A futex: a mutex, condition, semaphore or queue.
+  gil,
+  file_read,
+  file_write,
+  network,   ///< On a connection that the process opened.
+  requests,  ///< On a listening socket, a connection accepted from one, or the terminal.
+  pipe,
+  child,
+  other_wait,
+};
+
+/// Where a thread was, and what it was doing.
+struct HostSample {
+  Nanos time = 0;
+  ProcessId process{};
+  ThreadId thread = 0;
+  StackId stack{};
+  ThreadId gil_holder = 0;  ///< Where the state is `gil`.
+  ThreadState state{};
+};
+
+/// What a thread, or with `thread` 0 a whole process, used between two times.
+struct Usage {
+  Nanos start = 0;
+  Nanos end = 0;
+  ProcessId process{};
+  ThreadId thread = 0;
+  Reading cpu_us;
+  Reading system_us;  ///< The part of `cpu_us` in the kernel, which counts it in whole ticks.
+  Reading queued_us;  ///< Ready to run, with no CPU to run on.
+  Reading read_bytes;
+  Reading written_bytes;
+};
+
+/// The wall clock at a point of the recording's own clock.
+struct ClockAnchor {
+  Nanos time = 0;
+  Nanos wall_clock = 0;  ///< Since the Unix epoch.
+};
+
+/// A named value about a process, or about the whole recording. docs/file-format.md lists the keys.
+struct Fact {
+  Nanos time = 0;
+  ProcessId process{};
+  StringId key{};
+  StringId value{};
+};
+
+/// A sentence for the user on what the recording lacks, and why.
+struct Notice {
+  Nanos time = 0;
+  ProcessId process{};
+  StringId text{};
+};
+
+/// Something that should have been recorded and was not.
+struct Loss {
+  Nanos time = 0;
+  ProcessId process{};
+  StringId name{};
+  Reading count;  ///< Unknown where not even the number is known.
+};
+
+}  // namespace gpuwhy

@@ -1,0 +1,33 @@
+// What things are called, and what a name tells of a thing.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/recording.hpp"
+
+namespace gpuwhy {
+
+/// "cudaMemcpyAsync" from "cudaMemcpyAsync_ptsz_v7000".
+std::string_view plain_call_name(std::string_view cupti_name);
+
+/// What a runtime or driver API call does, from its plain name.
+CallKind classify_call(std::string_view name);
+
+/// Whether a source file belongs to the user, and not to an installed package, the standard library or the system.
+bool is_user_source(std::string_view path);
+
+std::string_view name_of(OperationKind kind);
+std::string_view name_of(Direction direction);
+std::string_view name_of(MemoryKind kind);
+std::string_view name_of(StreamKind kind);
+std::string_view name_of(ThreadState state);
+
+/// The names of the bits in NVML's mask of clock event reasons. An unknown bit is named by its value.
+std::vector<std::string> clock_reason_names(uint64_t mask);
+
+/// The bits that do not hold clocks below what was asked for: idle, application clocks and display clocks.
+constexpr uint64_t kHarmlessClockReasons = 0x1 | 0x2 | 0x100;
+
+}  // namespace gpuwhy

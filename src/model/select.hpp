@@ -1,0 +1,21 @@
+// Narrowing a recording to a part of it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/recording.hpp"
+
+namespace gpuwhy {
+
+struct Part {
+  std::optional<Nanos> from;  ///< Since the recording began.
+  std::optional<Nanos> to;
+  std::optional<Nanos> last;         ///< This much before the recording ends.
+  std::optional<std::string> range;  ///< Every range of this name, with the GPU work that it launched.
+};
+
+/// Drops what lies outside `part` from a sorted recording. Throws `Error` where the part is empty.
+void select(Recording& recording, const Part& part);
+
+}  // namespace gpuwhy
