@@ -1,0 +1,155 @@
+#include "record/child.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+namespace gpuwhy {
+namespace {
+
+/// Schedulers signal a job's processes one after another, so the witness waits this long for its own copy.
+constexpr timespec kWitnessPatience{0, 50'000'000};
+constexpr int kAnswerPatienceMs = 500;
+
+sigset_t handled_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal :
+       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGURG, SIGPWR}) {
+    sigaddset(&signals, signal);
+  }
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&signals, signal);
+  return signals;
+}
+
+/// Hides the name "gpuwhy", or `pkill -f gpuwhy` would reach the witness and look like a signal to the whole group.
+void rename_process(std::string_view name) {
+  prctl(PR_SET_NAME, std::string(name).c_str());
+  const size_t room = read_file("/proc/self/cmdline").value_or("").size();
+  if (room == 0) return;
+  std::memset(program_invocation_name, 0, room);
+  name.copy(program_invocation_name, room - 1);
+}
+
+/// Answers whether it, too, has been sent each signal that it is asked about.
+[[noreturn]] void be_witness(int socket) {
+  rename_process("signal-witness");
+  dup2(socket, 0);
+  constexpr int kLowDescriptors = 1024;
+  for (int fd = 1; fd < kLowDescriptors; ++fd) close(fd);
+  for (int signal = 0; read(0, &signal, sizeof signal) == sizeof signal;) {
+    sigset_t asked;
+    sigemptyset(&asked);
+    sigaddset(&asked, signal);
+    const char received = sigtimedwait(&asked, nullptr, &kWitnessPatience) == signal ? 1 : 0;
+    if (write(0, &received, 1) != 1) break;
+  }
+  _exit(0);
+}
+
+}  // namespace
+
+Child::Child(const std::vector<std::string>& command, const std::vector<std::string>& variables) {
+  std::vector<char*> arguments(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i) arguments[i] = const_cast<char*>(command[i].c_str());
+
+  const sigset_t handled = handled_signals();
+  sigset_t inherited_mask;
+  sigprocmask(SIG_BLOCK, &handled, &inherited_mask);
+  const auto inherited_sigchld = std::signal(SIGCHLD, SIG_DFL);
+  signals_ = Fd(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+  start_witness();
+
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot start " + command[0]);
+  const Fd failure(ends[0]);
+  Fd report(ends[1]);
+  pid_ = fork();
+  if (pid_ < 0) throw system_error("cannot start " + command[0]);
+  if (pid_ == 0) {
+    for (const std::string& variable : variables) putenv(const_cast<char*>(variable.c_str()));
+    std::signal(SIGCHLD, inherited_sigchld);
+    sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
+    execvp(arguments[0], arguments.data());
+    const int code = errno;
+    write_all(report.get(), {reinterpret_cast<const char*>(&code), sizeof code});
+    _exit(1);
+  }
+
+  // A closed terminal or a file size limit must fail our writes, and not end us while the program runs.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  report = Fd();
+  if (int code = 0; read(failure.get(), &code, sizeof code) == sizeof code) {
+    waitpid(pid_, nullptr, 0);
+    throw StartError("cannot run " + command[0] + ": " + errno_text(code), code == ENOENT ? 127 : 126);
+  }
+}
+
+// A signal to the whole process group, as from Ctrl-C or a scheduler, has already reached the program, and passing
+// it on would deliver it twice. Nothing in a signal says where it was aimed, so another member of the group is asked.
+void Child::start_witness() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
+  witness_ = Fd(ends[0]);
+  const Fd theirs(ends[1]);
+  if (fork() == 0) be_witness(theirs.get());
+}
+
+bool Child::reached_the_group(int signal) const {
+  pollfd answer{witness_.get(), POLLIN};
+  char received = 0;
+  return send(witness_.get(), &signal, sizeof signal, MSG_NOSIGNAL) == sizeof signal &&
+         poll(&answer, 1, kAnswerPatienceMs) > 0 && read(witness_.get(), &received, 1) == 1 && received != 0;
+}
+
+bool Child::handle_signals() {
+  for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) == sizeof info;) {
+    const auto signal = static_cast<int>(info.ssi_signo);
+    if (signal == SIGCHLD || status_) continue;
+    if (!reached_the_group(signal) || getpgid(pid_) != getpgrp()) kill(pid_, signal);
+  }
+  // As a container's first process, we are also every orphan's parent.
+  int status = 0;
+  for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (ended == pid_) status_ = status;
+  }
+  return status_.has_value();
+}
+
+void Child::wait() {
+  for (pollfd waiting{fd(), POLLIN}; !handle_signals();) poll(&waiting, 1, -1);
+}
+
+std::string Child::ending() const {
+  const int status = status_.value_or(0);
+  if (!WIFSIGNALED(status)) return "exited with status " + std::to_string(WEXITSTATUS(status));
+  return "was killed by signal " + std::to_string(WTERMSIG(status)) + " (" + strsignal(WTERMSIG(status)) + ")";
+}
+
+int Child::exit_like_program() const {
+  const int status = status_.value_or(0);
+  if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
+  const int signal = WTERMSIG(status);
+  const rlimit no_core{};  // Ours would overwrite the program's.
+  setrlimit(RLIMIT_CORE, &no_core);
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(signal);
+  return 128 + signal;  // A container's first process cannot signal itself.
+}
+
+}  // namespace gpuwhy

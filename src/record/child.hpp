@@ -1,0 +1,53 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/os.hpp"
+
+namespace gpuwhy {
+
+/// The command could not be started. `status` is what a shell would exit with.
+class StartError : public Error {
+ public:
+  StartError(const std::string& message, int exit_status) : Error(message), status(exit_status) {}
+  int status;
+};
+
+/// The recorded program, with our terminal, descriptors and signal settings. Signals sent to us are passed on to it.
+class Child {
+ public:
+  /// `variables` are "NAME=value" entries to add to its environment. Call before any thread starts.
+  Child(const std::vector<std::string>& command, const std::vector<std::string>& variables);
+
+  pid_t pid() const { return pid_; }
+
+  /// Readable when `handle_signals` has something to do.
+  int fd() const { return signals_.get(); }
+
+  /// Passes signals on, and reaps. True once the program has ended.
+  bool handle_signals();
+  void wait();
+
+  /// "exited with status 0", or "was killed by signal 15 (Terminated)".
+  std::string ending() const;
+
+  /// The program's exit status. Where a signal killed it, the same signal ends this process here.
+  int exit_like_program() const;
+
+ private:
+  void start_witness();
+  bool reached_the_group(int signal) const;
+
+  pid_t pid_ = 0;
+  Fd signals_;
+  Fd witness_;
+  std::optional<int> status_;
+};
+
+}  // namespace gpuwhy

@@ -1,0 +1,81 @@
+#include "record/host_watcher.hpp"
+
+#include <random>
+
+namespace gpuwhy {
+namespace {
+
+/// A short run needs many samples a second to find a line; a long one gathers enough at a lower rate.
+constexpr Nanos kEagerPeriod = 2 * kMillisecond;
+constexpr Nanos kEagerTime = 30 * kSecond;
+constexpr Nanos kSteadyPeriod = 5 * kMillisecond;
+
+/// While no process has started CUDA.
+constexpr Nanos kWaitingPeriod = 10 * kMillisecond;
+
+constexpr Nanos kScanPeriod = 200 * kMillisecond;
+constexpr size_t kMostProcesses = 128;
+
+}  // namespace
+
+void HostWatcher::start() {
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+void HostWatcher::stop() {
+  thread_.request_stop();
+  if (thread_.joinable()) thread_.join();
+}
+
+bool HostWatcher::focus(pid_t pid, ProcessId id) {
+  const std::scoped_lock lock(mutex_);
+  WatchedProcess& process = watched_.try_emplace(id, pid, id, sinks_).first->second;
+  process.set_focus();
+  eager_until_ = monotonic_ns() + kEagerTime;
+  const bool python = process.find_python();
+  if (!python) process.set_native();
+  return python;
+}
+
+void HostWatcher::add_feeding_thread(ProcessId id, ThreadId thread) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto process = watched_.find(id); process != watched_.end()) process->second.add_feeding_thread(thread);
+}
+
+void HostWatcher::follow(const std::vector<ProcessTree::Member>& living) {
+  for (auto& [id, process] : watched_) process.commit();
+  std::erase_if(watched_,
+                [&](const auto& entry) { return sinks_.journal.open().recording.processes[entry.first].end != 0; });
+  for (const auto& [pid, id] : living) {
+    if (watched_.size() < kMostProcesses) watched_.try_emplace(id, pid, id, sinks_);
+  }
+}
+
+void HostWatcher::run(const std::stop_token& stop) {
+  // A fixed period would fall in step with a program's loop, and see the same part of it every time.
+  std::minstd_rand random(static_cast<uint32_t>(monotonic_ns()));
+  std::uniform_real_distribution<double> jitter(0.5, 1.5);
+  Nanos scan_due = 0;
+  while (!stop.stop_requested()) {
+    const Nanos now = monotonic_ns();
+    const auto living = now >= scan_due ? std::optional(tree_.scan()) : std::nullopt;
+    std::unique_lock lock(mutex_);
+    if (living) {
+      follow(*living);
+      scan_due = now + kScanPeriod;
+    }
+    for (auto& [id, process] : watched_) {
+      if (sampling_) process.tick(now);
+    }
+    const Nanos period = eager_until_ == 0 || !sampling_ ? kWaitingPeriod
+                         : now < eager_until_            ? kEagerPeriod
+                                                         : kSteadyPeriod;
+    lock.unlock();
+    std::this_thread::sleep_for(
+        std::chrono::nanoseconds(static_cast<Nanos>(static_cast<double>(period) * jitter(random))));
+  }
+  const std::scoped_lock lock(mutex_);
+  follow({});
+}
+
+}  // namespace gpuwhy

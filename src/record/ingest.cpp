@@ -1,0 +1,275 @@
+#include "record/ingest.hpp"
+
+#include <fmt/format.h>
+
+#include <span>
+
+#include "base/text.hpp"
+#include "model/names.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// Ranges that were opened and never closed would otherwise pile up for ever.
+constexpr size_t kMostOpenRanges = 100'000;
+
+Reading known(int64_t value) { return value >= 0 ? Reading(static_cast<double>(value)) : Reading(); }
+
+std::string uuid_text(std::span<const uint8_t, 16> bytes) {
+  if (std::ranges::all_of(bytes, [](uint8_t byte) { return byte == 0; })) return {};
+  const auto part = [&](size_t first, size_t count) {
+    return fmt::format("{:02x}", fmt::join(bytes.subspan(first, count), ""));
+  };
+  return fmt::format("GPU-{}-{}-{}-{}-{}", part(0, 4), part(4, 2), part(6, 2), part(8, 2), part(10, 6));
+}
+
+RangeKind kind_in(std::string_view domain) {
+  return domain == "gpuwhy.step" ? RangeKind::step : domain == "gpuwhy.epoch" ? RangeKind::epoch : RangeKind::range;
+}
+
+/// A launcher's own variable comes first: under `srun torchrun`, Slurm's counts machines.
+int32_t rank_of(const Recording& recording, ProcessId process) {
+  constexpr std::pair<const char*, const char*> kVariables[] = {
+      {"env.RANK", "env.WORLD_SIZE"},
+      {"env.OMPI_COMM_WORLD_RANK", "env.OMPI_COMM_WORLD_SIZE"},
+      {"env.PMI_RANK", "env.PMI_SIZE"},
+      {"env.SLURM_PROCID", "env.SLURM_NTASKS"}};
+  for (const auto& [rank, size] : kVariables) {
+    const auto number = parse_integer<int32_t>(recording.fact(rank, process).value_or(""));
+    if (number && parse_integer<int32_t>(recording.fact(size, process).value_or("")) > 1) return *number;
+  }
+  return -1;
+}
+
+}  // namespace
+
+template <class... Messages>
+void Ingest::dispatch(Journal::Entry& entry, wire::Envelope envelope) {
+  const auto handle = [&]<class Message>(const std::optional<Message>& message) {
+    if (message) on(entry, *message, envelope.body);
+    return message.has_value();
+  };
+  (handle(envelope.open<Messages>()) || ...);
+}
+
+void Ingest::add(Journal::Entry& entry, wire::Envelope envelope) {
+  dispatch<wire::Operation, wire::Call, wire::Target, wire::Range, wire::Delay, wire::Allocation, wire::Name,
+           wire::Device, wire::Context, wire::Stream, wire::Status, wire::Hole, wire::Loss, wire::Notice, wire::Fact>(
+      entry, envelope);
+}
+
+uint64_t Ingest::widen(uint32_t correlation) {
+  if (correlation == 0) return 0;
+  const auto step = static_cast<int32_t>(correlation - static_cast<uint32_t>(latest_correlation_));
+  const int64_t nearest = static_cast<int64_t>(latest_correlation_) + step;
+  const uint64_t wide = nearest > 0 ? static_cast<uint64_t>(nearest) : correlation;
+  latest_correlation_ = std::max(latest_correlation_, wide);
+  return wide;
+}
+
+DeviceId Ingest::device(uint32_t ordinal) const {
+  const auto found = devices_.find(ordinal);
+  return found != devices_.end() ? found->second : DeviceId::none;
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Name& message, std::string_view tail) {
+  if (message.id != names_.size()) return;
+  const std::string_view call = tail.starts_with("cu") || tail.starts_with("__cu") ? plain_call_name(tail) : tail;
+  names_.push_back({entry.string(tail), entry.string(call), classify_call(call)});
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Device& message, std::string_view tail) {
+  DeviceDescription description{.name = printable(tail), .uuid = uuid_text(message.uuid)};
+  if (std::min({message.pci_domain, message.pci_bus, message.pci_device}) >= 0) {
+    description.pci_bus =
+        pci_bus_name(static_cast<unsigned>(message.pci_domain), static_cast<unsigned>(message.pci_bus),
+                     static_cast<unsigned>(message.pci_device));
+  }
+  // Memory moves on both edges of its clock.
+  const double bandwidth = *known(message.memory_clock_khz) * 1000 * 2 * *known(message.memory_bus_bits) / 8;
+  description.device = {.compute_capability = *known(message.major) + (*known(message.minor) / 10),
+                        .multiprocessors = known(message.multiprocessors),
+                        .threads_per_multiprocessor = known(message.threads_per_multiprocessor),
+                        .blocks_per_multiprocessor = known(message.blocks_per_multiprocessor),
+                        .registers_per_multiprocessor = known(message.registers_per_multiprocessor),
+                        .shared_bytes_per_multiprocessor = known(message.shared_bytes_per_multiprocessor),
+                        .copy_engines = known(message.copy_engines),
+                        .memory_bytes = known(message.memory_bytes),
+                        .memory_bytes_per_s = bandwidth > 0 ? Reading(bandwidth) : Reading()};
+  devices_[message.ordinal] = entry.device(description);
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Context& message, std::string_view) {
+  contexts_[message.context] = device(message.device);
+  const StreamId stream = entry.intern.stream(process_, device(message.device), message.context, message.null_stream);
+  entry.recording.streams.edit(stream).kind = StreamKind::legacy_default;
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Stream& message, std::string_view) {
+  Stream& stream = entry.recording.streams.edit(
+      entry.intern.stream(process_, contexts_[message.context], message.context, message.stream));
+  if (stream.kind != StreamKind::legacy_default) stream.kind = static_cast<StreamKind>(message.kind);
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Operation& message, std::string_view) {
+  // Graphs are reported even while tracing is paused, since that switch is never thrown.
+  if (!tracing_ || message.end < message.start || message.end < tracing_since_) return;
+  const auto kind = static_cast<OperationKind>(message.kind);
+  const DeviceId on_device = device(message.device);
+  Operation operation{.start = message.start,
+                      .end = message.end,
+                      .correlation = widen(message.correlation),
+                      .name = message.name < names_.size() ? names_[message.name].text : StringId::none,
+                      .stream = entry.intern.stream(process_, on_device, message.context, message.stream),
+                      .process = process_,
+                      .device = on_device,
+                      .peer = device(message.peer),
+                      .channel = message.channel + 1,
+                      .kind = kind,
+                      .direction = static_cast<Direction>(message.direction),
+                      .source = static_cast<MemoryKind>(message.source),
+                      .destination = static_cast<MemoryKind>(message.destination)};
+  if (kind == OperationKind::copy || kind == OperationKind::memset)
+    operation.bytes = static_cast<double>(message.bytes);
+  if (kind == OperationKind::kernel) {
+    operation.shape = entry.intern.shape({message.grid[0], message.grid[1], message.grid[2], message.block[0],
+                                          message.block[1], message.block[2], message.registers,
+                                          message.static_shared_bytes, message.dynamic_shared_bytes});
+  }
+  entry.recording.operations.push_back(operation);
+  extend_trace(entry, when(operation));
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Call& message, std::string_view) {
+  if (message.name >= names_.size() || message.end < message.start) return;
+  const Name& name = names_[message.name];
+  entry.recording.calls.push_back({message.start, message.end, widen(message.correlation), name.call, process_,
+                                   message.thread, message.result, name.kind});
+  latest_time_ = message.start;
+  if (threads_.insert(message.thread).second) new_threads_.push_back(message.thread);
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Target& message, std::string_view) {
+  const bool has_stream = message.stream != wire::kAbsent && message.context != wire::kAbsent;
+  // An event record has no time of its own. It needs one only to lie near its call in the file.
+  const Nanos time = message.time != 0 ? message.time : std::max(latest_time_, tracing_since_);
+  entry.recording.call_targets.push_back(
+      {time, widen(message.correlation), process_,
+       has_stream ? entry.intern.stream(process_, contexts_[message.context], message.context, message.stream)
+                  : StreamId::none,
+       message.event + 1});
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Allocation& message, std::string_view) {
+  entry.recording.allocations.push_back({message.time, message.address, message.bytes, widen(message.correlation),
+                                         known(message.pool_bytes), process_, device(message.device),
+                                         static_cast<MemoryKind>(message.memory), message.release != 0});
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Delay& message, std::string_view) {
+  if (message.end < message.start) return;
+  entry.recording.delays.push_back(
+      {message.start, message.end, process_, message.thread, static_cast<DelayKind>(message.kind)});
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Range& message, std::string_view tail) {
+  const std::string_view domain = tail.substr(0, message.domain_size);
+  Range range{message.time,   message.time,   entry.string(tail.substr(domain.size())), entry.string(domain), process_,
+              message.thread, kind_in(domain)};
+  std::vector<Range>& stack = pushed_[{message.thread, range.domain}];
+  switch (message.event) {
+    case wire::RangeEvent::push:
+      if (stack.size() < kMostOpenRanges) stack.push_back(range);
+      return;
+    case wire::RangeEvent::start:
+      if (started_.size() < kMostOpenRanges) started_[message.id] = range;
+      return;
+    case wire::RangeEvent::pop:
+      if (stack.empty()) return;
+      range = stack.back();
+      stack.pop_back();
+      break;
+    case wire::RangeEvent::end:
+      if (!started_.contains(message.id)) return;
+      range = started_.extract(message.id).mapped();
+      break;
+    default: range.kind = RangeKind::mark;
+  }
+  range.end = std::max(range.start, message.time);
+  entry.recording.ranges.push_back(range);
+}
+
+void Ingest::extend_trace(Journal::Entry& entry, Interval seen) {
+  if (traced_ == TracedId::none) traced_ = entry.recording.traced.add({seen.start, seen.end, process_});
+  Traced& traced = entry.recording.traced.edit(traced_);
+  traced.end = std::max(traced.end, seen.end);
+}
+
+void Ingest::lose_trace(Journal::Entry& entry, Nanos until) {
+  if (tracing_) {
+    const Nanos since = std::max(tracing_since_, entry.recording.traced[traced_].end);
+    entry.recording.add_loss("trace_lost_ns", static_cast<double>(std::max<Nanos>(until - since, 0)), process_, until);
+  }
+  tracing_ = false;
+  allocations_lost_ = true;
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Status& message, std::string_view) {
+  switch (message.state) {
+    case wire::State::ready: entry.recording.processes.edit(process_).tracer_worked = true; break;
+    case wire::State::tracing:
+      tracing_ = true;
+      tracing_since_ = message.time;
+      traced_ = TracedId::none;
+      if (message.queue_was_empty != 0) extend_trace(entry, {message.time, message.time});
+      break;
+    case wire::State::paused:
+      if (tracing_) extend_trace(entry, {tracing_since_, message.time});
+      tracing_ = false;
+      break;
+    case wire::State::interrupted: lose_trace(entry, message.time); break;
+    case wire::State::finished: finished_ = true; break;
+  }
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Hole& message, std::string_view) {
+  if (traced_ == TracedId::none || message.end < message.start) return;
+  Traced& before = entry.recording.traced.edit(traced_);
+  const Nanos resume = std::max(message.end, before.start);
+  const Nanos end = std::max(before.end, resume);
+  before.end = std::max(before.start, message.start);
+  entry.recording.add_loss("trace_lost_ns", static_cast<double>(std::max<Nanos>(resume - before.end, 0)), process_,
+                           message.start);
+  traced_ = entry.recording.traced.add({resume, end, process_});
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Loss& message, std::string_view tail) {
+  allocations_lost_ |= tail == "dropped_records";
+  entry.recording.add_loss(tail, known(message.count), process_, latest_time_);
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Notice& message, std::string_view tail) {
+  entry.recording.add_notice(tail, process_, message.time);
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Fact& message, std::string_view tail) {
+  const size_t equals = std::min(tail.find('='), tail.size());
+  entry.recording.add_fact(tail.substr(0, equals), tail.substr(std::min(equals + 1, tail.size())), process_,
+                           message.time);
+  if (const int32_t rank = rank_of(entry.recording, process_); rank >= 0)
+    entry.recording.processes.edit(process_).rank = rank;
+}
+
+void Ingest::close(Journal::Entry& entry, Nanos now) {
+  if (!finished_) lose_trace(entry, now);
+  Process& process = entry.recording.processes.edit(process_);
+  process.allocations_complete = process.tracer_worked && !late_ && !allocations_lost_;
+
+  // A range that is still open lasts to the end.
+  for (const auto& [key, stack] : pushed_) {
+    for (const Range& range : stack) entry.recording.ranges.emplace_back(range).end = std::max(now, range.start);
+  }
+  for (const auto& [id, range] : started_) entry.recording.ranges.emplace_back(range).end = std::max(now, range.start);
+}
+
+}  // namespace gpuwhy

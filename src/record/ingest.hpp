@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "record/journal.hpp"
+#include "trace/wire.hpp"
+
+namespace gpuwhy {
+
+/// Turns one tracer's messages into rows of the recording.
+class Ingest {
+ public:
+  Ingest(ProcessId process, bool late) : process_(process), late_(late) {}
+
+  /// Ignores a message that it does not know, or that is too short.
+  void add(Journal::Entry& entry, wire::Envelope envelope);
+
+  /// Accounts for a tracer that went away, whether or not it had finished.
+  void close(Journal::Entry& entry, Nanos now);
+
+  /// The threads that made their first call since this was last asked.
+  std::vector<ThreadId> take_new_threads() { return std::exchange(new_threads_, {}); }
+
+  bool finished() const { return finished_; }
+
+ private:
+  struct Name {
+    StringId text;
+    StringId call;
+    CallKind kind;
+  };
+
+  void on(Journal::Entry& entry, const wire::Name& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Device& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Context& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Stream& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Operation& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Call& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Target& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Allocation& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Delay& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Range& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Status& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Hole& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Loss& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Notice& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Fact& message, std::string_view tail);
+
+  template <class... Messages>
+  void dispatch(Journal::Entry& entry, wire::Envelope envelope);
+
+  /// CUPTI's ids are 32 bits, and wrap within an hour of fast launching.
+  uint64_t widen(uint32_t correlation);
+  DeviceId device(uint32_t ordinal) const;
+  void extend_trace(Journal::Entry& entry, Interval seen);
+  void lose_trace(Journal::Entry& entry, Nanos until);
+
+  ProcessId process_;
+  bool late_;
+  bool finished_ = false;
+  bool allocations_lost_ = false;
+
+  std::vector<Name> names_;
+  std::map<uint32_t, DeviceId> devices_;
+  std::map<uint32_t, DeviceId> contexts_;
+  std::set<ThreadId> threads_;
+  std::vector<ThreadId> new_threads_;
+  uint64_t latest_correlation_ = 0;
+  Nanos latest_time_ = 0;
+
+  bool tracing_ = false;
+  Nanos tracing_since_ = 0;
+  TracedId traced_{};  ///< The open interval. None until queued work, which is not traced, is known to have drained.
+
+  std::map<std::pair<ThreadId, StringId>, std::vector<Range>> pushed_;
+  std::map<uint64_t, Range> started_;
+};
+
+}  // namespace gpuwhy

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "record/journal.hpp"
+#include "sample/procfs.hpp"
+
+namespace gpuwhy {
+
+/// The recorded program and its descendants, each with its row in the recording. Shared by threads.
+class ProcessTree {
+ public:
+  struct Member {
+    pid_t pid;
+    ProcessId id;
+  };
+
+  explicit ProcessTree(Journal& journal) : journal_(journal) {}
+
+  /// The row of what `pid` now runs, which is added if it is new or has called exec.
+  ProcessId identify(pid_t pid);
+
+  /// Its row if it is a member, else none.
+  ProcessId find(pid_t pid);
+
+  /// Looks for new descendants and for members that have ended, and returns the living.
+  std::vector<Member> scan();
+
+  /// Notes that a member has ended.
+  void remove(pid_t pid);
+
+ private:
+  struct Known {
+    ProcessId id{};
+    uint64_t start_ticks = 0;
+    uint64_t stack_start = 0;
+    bool opened_gpu = false;
+  };
+
+  Known& identify_locked(pid_t pid, const ProcessStatus& status);
+  void adopt_descendants();
+  void end(const Known& known);
+
+  Journal& journal_;
+  std::mutex mutex_;
+  std::map<pid_t, Known> members_;
+  std::set<pid_t> strangers_;
+};
+
+}  // namespace gpuwhy

@@ -1,0 +1,165 @@
+#include "record/recorder.hpp"
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "record/gpu_watcher.hpp"
+#include "record/tracer_server.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// What a crash of the recorder can lose.
+constexpr Nanos kFlushPeriod = kSecond;
+
+/// Snapshots of stacks wait for the main loop, so it must come round this often.
+constexpr Nanos kLongestWait = 100 * kMillisecond;
+
+constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
+constexpr const char* kNvtxInjection = "NVTX_INJECTION64_PATH";
+
+/// Whether the variable already names another tool's library. It holds only one.
+bool is_taken(const char* variable) {
+  const std::string value = environment(variable);
+  return !value.empty() && value != "none" && !contains(base_name(value), "gpuwhy");
+}
+
+const char* name_of(TraceMode mode) {
+  return mode == TraceMode::off ? "off" : mode == TraceMode::full ? "full" : "auto";
+}
+
+/// Each watched thread holds a few files open. The program, which has started by now, keeps its own limit.
+void raise_file_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+struct Recorder::Parts {
+  Parts(Fd file, const RecorderOptions& chosen) : options(chosen), journal(std::move(file)) {}
+
+  void listen();
+  bool wait(Nanos patience, int fd);
+
+  RecorderOptions options;
+  Journal journal;
+  Sources sources;
+  NativeStacks native{journal, sources};
+  ProcessTree tree{journal};
+  HostWatcher host{tree, {journal, sources, native}};
+  GpuWatcher gpus{journal, tree, options.sample_period};
+  std::optional<TracerServer> server;
+  std::vector<std::string> environment;
+  pid_t root = 0;
+  Nanos begin = 0;
+  bool begun = false;
+  Nanos flush_due = 0;
+};
+
+void Recorder::Parts::listen() {
+  if (is_taken(kCudaInjection)) throw Error(std::string("another tool has set ") + kCudaInjection);
+  const std::string library = tracer_path();
+  const wire::Configure configuration{
+      .trace = options.delay == 0, .graph_nodes = options.graph_nodes, .all_calls = options.all_calls};
+  server.emplace(HostSinks{journal, sources, native}, tree, host, configuration);
+  environment = {std::string(kCudaInjection) + "=" + library,
+                 std::string(wire::kSocketVariable) + "=" + server->socket_path()};
+  if (!is_taken(kNvtxInjection)) environment.push_back(std::string(kNvtxInjection) + "=" + library);
+}
+
+bool Recorder::Parts::wait(Nanos patience, int fd) {
+  if (server) return server->serve(patience, fd);
+  pollfd waiting{fd, POLLIN};
+  return poll(&waiting, 1, static_cast<int>(std::max<Nanos>(patience, 0) / kMillisecond) + 1) > 0;
+}
+
+Recorder::Recorder(Fd file, const RecorderOptions& options)
+    : parts_(std::make_unique<Parts>(std::move(file), options)) {
+  try {
+    if (options.trace != TraceMode::off) parts_->listen();
+  } catch (const Error& error) {
+    journal().open().recording.add_notice(std::string("No trace, only samples: ") + error.what() + ".");
+  }
+  utsname system{};
+  uname(&system);
+  Recording& recording = journal().open().recording;  // There is no other thread yet.
+  recording.anchors.push_back({monotonic_ns(), wall_clock_ns()});
+  recording.add_fact("source", "gpuwhy " GPUWHY_VERSION);
+  recording.add_fact("trace", parts_->server ? name_of(options.trace) : "off");
+  recording.add_fact("kernel", system.release);
+  if (options.delay > 0) recording.add_fact("delay", std::to_string(options.delay));
+}
+
+Recorder::~Recorder() = default;
+
+const std::vector<std::string>& Recorder::tracer_environment() const { return parts_->environment; }
+std::string Recorder::socket_path() const { return parts_->server ? parts_->server->socket_path() : ""; }
+Journal& Recorder::journal() { return parts_->journal; }
+Sources& Recorder::sources() { return parts_->sources; }
+
+void Recorder::start(pid_t root) {
+  Parts& parts = *parts_;
+  raise_file_limit();
+  parts.root = root;
+  parts.begin = monotonic_ns() + parts.options.delay;
+  parts.tree.identify(root);
+  parts.host.start();
+  parts.gpus.start(parts.begin);
+}
+
+bool Recorder::record_until_readable(int fd) {
+  Parts& parts = *parts_;
+  const Nanos end = parts.options.duration ? parts.begin + *parts.options.duration : kForever;
+  for (Nanos now = monotonic_ns(); now < end; now = monotonic_ns()) {
+    if (!parts.begun && now >= parts.begin) {
+      parts.begun = true;
+      parts.host.begin_sampling();
+      if (parts.server && parts.options.delay > 0) parts.server->set_tracing(true);
+    }
+    if (now >= parts.flush_due) {
+      parts.journal.flush();
+      parts.flush_due = now + kFlushPeriod;
+    }
+    if (parts.wait(std::min({now + kLongestWait, parts.flush_due, parts.begun ? end : parts.begin}) - now, fd))
+      return true;
+  }
+  return false;
+}
+
+std::string Recorder::finish(const std::string& ending, bool root_has_ended) {
+  Parts& parts = *parts_;
+  if (root_has_ended) parts.tree.remove(parts.root);
+  parts.host.stop();
+  parts.gpus.stop();
+  if (parts.server) parts.server->detach_all();
+  parts.server.reset();
+  {
+    auto entry = parts.journal.open();
+    entry.recording.add_fact("ending", ending);
+    if (!parts.begun && parts.options.delay > 0) entry.recording.add_notice("The program ended before --delay was up.");
+  }
+  parts.journal.close();
+  return parts.journal.failure();
+}
+
+std::string installed_path(const std::string& relative) {
+  const std::filesystem::path executable = read_link("/proc/self/exe").value_or("");
+  return executable.parent_path().parent_path() / relative;
+}
+
+std::string tracer_path() {
+  std::string path = installed_path("lib/gpuwhy/libgpuwhy_trace.so");
+  if (access(path.c_str(), R_OK) != 0) throw system_error("cannot read the tracer library " + path);
+  return path;
+}
+
+}  // namespace gpuwhy

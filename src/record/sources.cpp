@@ -1,0 +1,43 @@
+#include "record/sources.hpp"
+
+#include <sys/stat.h>
+
+#include "base/os.hpp"
+#include "base/text.hpp"
+
+namespace gpuwhy {
+namespace {
+
+constexpr off_t kLargestFile = 4 << 20;
+constexpr size_t kLongestLine = 200;
+
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find('\n', start), text.size());
+    lines.emplace_back(trim(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string Sources::line(const std::string& file, uint32_t number) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, added] = files_.try_emplace(file);
+  // Only a regular file: a script's name can be a pipe, which belongs to the program.
+  struct stat status{};
+  if (added && stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size < kLargestFile) {
+    entry->second = lines_of(read_file(file).value_or(""));
+  }
+  if (number == 0 || number > entry->second.size()) return {};
+  return shorten(valid_utf8(entry->second[number - 1]), kLongestLine);
+}
+
+void Sources::provide(const std::string& file, std::string_view text) {
+  const std::scoped_lock lock(mutex_);
+  files_[file] = lines_of(text);
+}
+
+}  // namespace gpuwhy

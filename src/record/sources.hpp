@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace gpuwhy {
+
+/// The text of source lines, read when they are first sampled, so that a report elsewhere can show them.
+/// Shared by threads.
+class Sources {
+ public:
+  /// Without its indentation; empty where the file or the line is missing.
+  std::string line(const std::string& file, uint32_t number);
+
+  /// Gives the text of a file that is not on the disk, such as a notebook's cell.
+  void provide(const std::string& file, std::string_view text);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::vector<std::string>> files_;
+};
+
+}  // namespace gpuwhy

@@ -1,0 +1,177 @@
+#include "record/tracer_server.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/error.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// Longer than a tracer waits for queued work when it detaches.
+constexpr Nanos kDetachPatience = 3 * kSecond;
+constexpr size_t kReadSize = 256U << 10U;
+
+std::string make_private_folder() {
+  constexpr size_t kLongestParent = sizeof(sockaddr_un::sun_path) - sizeof("/gpuwhy-XXXXXX/socket");
+  for (const std::string& parent : {environment("TMPDIR"), std::string("/tmp"), std::string("/dev/shm")}) {
+    std::string folder = parent + "/gpuwhy-XXXXXX";
+    if (parent.starts_with('/') && parent.size() <= kLongestParent && mkdtemp(folder.data()) != nullptr) return folder;
+  }
+  throw system_error("cannot make a folder for the tracer's socket in $TMPDIR, /tmp or /dev/shm");
+}
+
+}  // namespace
+
+TracerServer::TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration)
+    : sinks_(sinks),
+      tree_(tree),
+      host_(host),
+      configuration_(configuration),
+      folder_(make_private_folder()),
+      socket_path_(folder_ + "/socket"),
+      listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  socket_path_.copy(address.sun_path, sizeof address.sun_path - 1);
+  if (bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      listen(listener_.get(), SOMAXCONN) != 0) {
+    const int code = errno;
+    rmdir(folder_.c_str());
+    throw system_error("cannot listen on " + socket_path_, code);
+  }
+}
+
+TracerServer::~TracerServer() {
+  unlink(socket_path_.c_str());
+  rmdir(folder_.c_str());
+}
+
+bool TracerServer::serve(Nanos patience, int also_fd) {
+  std::vector<pollfd> waiting{{also_fd, POLLIN}, {listener_.get(), POLLIN}};
+  for (const Connection& connection : connections_) waiting.push_back({connection.fd.get(), POLLIN});
+  poll(waiting.data(), waiting.size(),
+       static_cast<int>((std::max<Nanos>(patience, 0) + kMillisecond - 1) / kMillisecond));
+
+  size_t slot = 2;
+  connections_.remove_if([&](Connection& connection) {
+    if (waiting[slot++].revents == 0 || receive(connection)) return false;
+    close(connection);
+    return true;
+  });
+  if (waiting[1].revents != 0) accept_waiting();
+  sinks_.native.unwind_queued();
+  return waiting[0].revents != 0;
+}
+
+void TracerServer::accept_waiting() {
+  while (Fd fd{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
+      connections_.push_back({std::move(fd), peer.pid});
+  }
+}
+
+bool TracerServer::receive(Connection& connection) {
+  std::string& inbox = connection.inbox;
+  const size_t held = inbox.size();
+  inbox.resize(held + kReadSize);
+  const ssize_t got = recv(connection.fd.get(), &inbox[held], kReadSize, 0);
+  inbox.resize(held + static_cast<size_t>(std::max<ssize_t>(got, 0)));
+  if (got <= 0) return got < 0 && (errno == EAGAIN || errno == EINTR);
+
+  std::string_view rest = inbox;
+  const bool healthy = handle(connection, rest);
+  inbox.erase(0, inbox.size() - rest.size());
+  return healthy && inbox.size() <= wire::kMaxMessageSize + sizeof(wire::Header);
+}
+
+bool TracerServer::handle(Connection& connection, std::string_view& bytes) {
+  if (!connection.ingest) {
+    const auto first = wire::take(bytes);
+    if (!first || !greet(connection, *first)) return !first;
+  }
+  if (!connection.ingest) return false;
+  std::vector<wire::Envelope> native;
+  {
+    auto entry = sinks_.journal.open();
+    while (const auto envelope = wire::take(bytes)) {
+      if (envelope->type == wire::Type::module_map || envelope->type == wire::Type::native_sample) {
+        native.push_back(*envelope);
+      } else {
+        connection.ingest->add(entry, *envelope);
+      }
+    }
+  }
+  for (const wire::Envelope& envelope : native) take_native(connection, envelope);
+  for (const ThreadId thread : connection.ingest->take_new_threads())
+    host_.add_feeding_thread(connection.process, thread);
+  return !connection.ingest->finished();
+}
+
+bool TracerServer::greet(Connection& connection, wire::Envelope envelope) {
+  const auto hello = envelope.open<wire::Hello>();
+  connection.process = tree_.identify(connection.pid);
+  {
+    auto entry = sinks_.journal.open();
+    entry.recording.processes.edit(connection.process).opened_gpu = true;
+    if (!hello || hello->version != wire::kVersion) {
+      entry.recording.add_notice("No trace: the tracer library is from another version of gpuwhy.", connection.process);
+      return false;
+    }
+  }
+  connection.native_stacks = !host_.focus(connection.pid, connection.process);
+  connection.ingest.emplace(connection.process, hello->late != 0);
+  command(connection);
+  return true;
+}
+
+void TracerServer::take_native(const Connection& connection, wire::Envelope envelope) {
+  if (envelope.open<wire::ModuleMap>()) {
+    sinks_.native.set_modules(connection.process, envelope.body);
+  } else if (const auto message = envelope.open<wire::NativeSample>()) {
+    const uint32_t count = std::min(message->register_count, wire::NativeSample::kMaxRegisters);
+    sinks_.native.submit(
+        {.time = message->time,
+         .process = connection.process,
+         .thread = message->thread,
+         .state = ThreadState::running},
+        {message->pc, message->sp, {message->registers, message->registers + count}, std::string(envelope.body)});
+  }
+}
+
+void TracerServer::command(const Connection& connection) const {
+  if (!connection.ingest) return;
+  wire::Configure configuration = configuration_;
+  configuration.native_stacks = connection.native_stacks ? 1 : 0;
+  std::string bytes;
+  wire::append(bytes, configuration);
+  send(connection.fd.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+}
+
+void TracerServer::close(Connection& connection) {
+  if (!connection.ingest) return;
+  sinks_.native.forget(connection.process);
+  auto entry = sinks_.journal.open();
+  connection.ingest->close(entry, monotonic_ns());
+}
+
+void TracerServer::set_tracing(bool on) {
+  configuration_.trace = on ? 1 : 0;
+  for (const Connection& connection : connections_) command(connection);
+}
+
+void TracerServer::detach_all() {
+  listener_ = Fd();
+  configuration_.detach = 1;
+  for (const Connection& connection : connections_) command(connection);
+  const Nanos deadline = monotonic_ns() + kDetachPatience;
+  while (!connections_.empty() && monotonic_ns() < deadline) serve(deadline - monotonic_ns());
+  for (Connection& connection : connections_) close(connection);
+  connections_.clear();
+}
+
+}  // namespace gpuwhy

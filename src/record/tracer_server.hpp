@@ -1,0 +1,64 @@
+#pragma once
+
+#include <poll.h>
+
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/host_watcher.hpp"
+#include "record/ingest.hpp"
+
+namespace gpuwhy {
+
+/// The recorder's end of the socket: accepts tracers, commands them and takes what they send.
+class TracerServer {
+ public:
+  /// Listens in a new private folder. Throws `Error`.
+  TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration);
+  TracerServer(const TracerServer&) = delete;
+  TracerServer& operator=(const TracerServer&) = delete;
+  ~TracerServer();
+
+  const std::string& socket_path() const { return socket_path_; }
+
+  /// Serves for at most `patience`. Returns early, with true, when `also_fd` is readable.
+  bool serve(Nanos patience, int also_fd = -1);
+
+  void set_tracing(bool on);
+
+  /// Has every tracer send what it has left and switch itself off, and waits a little for that.
+  void detach_all();
+
+ private:
+  struct Connection {
+    Fd fd;
+    pid_t pid = 0;
+    ProcessId process{};
+    std::string inbox;
+    std::optional<Ingest> ingest;
+    bool native_stacks = false;
+  };
+
+  void accept_waiting();
+
+  /// False when the connection has ended.
+  bool receive(Connection& connection);
+  bool handle(Connection& connection, std::string_view& bytes);
+  bool greet(Connection& connection, wire::Envelope envelope);
+  void take_native(const Connection& connection, wire::Envelope envelope);
+  void command(const Connection& connection) const;
+  void close(Connection& connection);
+
+  HostSinks sinks_;
+  ProcessTree& tree_;
+  HostWatcher& host_;
+  wire::Configure configuration_;
+  std::string folder_;
+  std::string socket_path_;
+  Fd listener_;
+  std::list<Connection> connections_;
+};
+
+}  // namespace gpuwhy

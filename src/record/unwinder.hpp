@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "sample/memory.hpp"
+
+struct Dwfl;
+
+namespace gpuwhy {
+
+/// A thread's registers and the top of its stack, at one instant.
+struct StackSnapshot {
+  Address pc = 0;
+  Address sp = 0;
+  std::vector<uint64_t> registers;  ///< By DWARF number. Empty for a blocked thread, which shows only `pc` and `sp`.
+  std::string bytes;                ///< From `sp` up.
+};
+
+struct NativeFrame {
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+  std::string module;
+};
+
+/// Unwinds and names one process's native stacks with libdw, from the files on the disk. It needs no living process.
+class Unwinder {
+ public:
+  Unwinder();
+  Unwinder(const Unwinder&) = delete;
+  Unwinder& operator=(const Unwinder&) = delete;
+  ~Unwinder();
+
+  /// From the text of /proc/PID/maps. Addresses mean nothing before this, and may mean something else after it.
+  void set_modules(std::string_view maps);
+
+  /// An address inside the current instruction of each frame, innermost first.
+  std::vector<Address> unwind(const StackSnapshot& snapshot);
+
+  /// The function at `address`, then those that it was inlined into.
+  std::vector<NativeFrame> describe(Address address);
+
+ private:
+  std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_;
+  const StackSnapshot* current_ = nullptr;
+  bool attached_ = false;
+};
+
+}  // namespace gpuwhy

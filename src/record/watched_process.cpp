@@ -1,0 +1,175 @@
+#include "record/watched_process.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "model/names.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// For the other Python threads of a process in focus, and for processes that are not.
+constexpr Nanos kOtherThreadsPeriod = 20 * kMillisecond;
+constexpr Nanos kBackgroundPeriod = 50 * kMillisecond;
+
+constexpr Nanos kThreadUsagePeriod = 20 * kMillisecond;
+constexpr Nanos kProcessUsagePeriod = 200 * kMillisecond;
+
+constexpr size_t kMostThreads = 48;
+constexpr size_t kSnapshotBytes = 48U << 10U;
+
+bool is_users(const PythonFrame& frame) {
+  const std::string_view folder = std::string_view(frame.file).substr(0, frame.file.rfind('/'));
+  const bool console_script = folder.ends_with("/bin") && !frame.file.ends_with(".py");
+  const bool generated = frame.file == "<string>" && frame.function.starts_with("__");  // As by dataclasses.
+  return is_user_source(frame.file) && !console_script && !generated;
+}
+
+}  // namespace
+
+WatchedProcess::Thread::Thread(pid_t pid, ThreadId id)
+    : syscall(proc_path(pid, fmt::format("task/{}/syscall", id))),
+      stat(proc_path(pid, fmt::format("task/{}/stat", id))),
+      usage(pid, id) {}
+
+bool WatchedProcess::find_python() {
+  if (python_settled_) return python_ != nullptr;
+  try {
+    python_ = PythonReader::open(pid_);
+    python_settled_ = python_ != nullptr;
+    if (python_) sinks_.journal.open().recording.add_fact("python", fmt::format("3.{}", python_->minor_version()), id_);
+  } catch (const Error& error) {
+    python_settled_ = true;
+    sinks_.journal.open().recording.add_notice(error.what(), id_, monotonic_ns());
+  }
+  return python_ != nullptr;
+}
+
+void WatchedProcess::refresh_threads() {
+  std::map<ThreadId, Address> wanted{{static_cast<ThreadId>(pid_), 0}};
+  for (const ThreadId id : feeding_) {
+    if (wanted.size() < kMostThreads) wanted[id] = 0;
+  }
+  for (const PythonReader::Thread& thread : python_ ? python_->threads() : std::vector<PythonReader::Thread>{}) {
+    const bool room = focused_ && thread.id != 0 && wanted.size() < kMostThreads;
+    if (room || wanted.contains(thread.id)) wanted[thread.id] = thread.state;
+  }
+  std::erase_if(threads_, [&](const auto& thread) { return !wanted.contains(thread.first); });
+  for (const auto& [id, state] : wanted) threads_.try_emplace(id, pid_, id).first->second.python_state = state;
+}
+
+void WatchedProcess::tick(Nanos now) {
+  const bool background_due = now >= background_due_;
+  if (background_due) {
+    background_due_ = now + (focused_ ? kOtherThreadsPeriod : kBackgroundPeriod);
+    // An interpreter is there from the start or nearly, so look for one ever more rarely.
+    if (std::has_single_bit(++python_searches_)) find_python();
+    refresh_threads();
+  }
+  for (auto& [id, thread] : threads_) {
+    const bool feeds = focused_ && (id == static_cast<ThreadId>(pid_) || feeding_.contains(id));
+    if (feeds || background_due) sample(id, thread, now);
+    if (focused_ && now >= thread.usage_due) {
+      thread.usage_due = now + (feeds ? kThreadUsagePeriod : kProcessUsagePeriod);
+      keep(thread.usage.read(now));
+    }
+  }
+  if (now >= usage_due_) {
+    usage_due_ = now + kProcessUsagePeriod;
+    keep(usage_.read(now));
+  }
+}
+
+void WatchedProcess::keep(const std::optional<Usage>& usage) {
+  if (usage) used_.emplace_back(*usage).process = id_;
+}
+
+void WatchedProcess::sample(ThreadId id, Thread& thread, Nanos now) {
+  const std::string_view doing = thread.syscall.read();
+  const auto blocked = parse_blocked(doing);
+  HostSample sample{.time = monotonic_ns(), .process = id_, .thread = id};
+  if (thread.python_state != 0) sample.stack = python_stack(id, thread);
+  sample.state = state_of(thread, blocked, doing.starts_with("running"), now);
+  if (sample.state == ThreadState::unknown) {
+    feeding_.erase(id);  // It has ended.
+    return;
+  }
+  if (sample.state == ThreadState::gil) {
+    const Address holder = python_->gil_holder();
+    for (const auto& [other_id, other] : threads_) {
+      if (holder != 0 && other.python_state == holder && other_id != id) sample.gil_holder = other_id;
+    }
+  }
+
+  if (!native_ || !blocked) {
+    samples_.push_back(sample);
+    return;
+  }
+  StackSnapshot snapshot{.pc = blocked->pc, .sp = blocked->sp, .bytes = std::string(kSnapshotBytes, '\0')};
+  snapshot.bytes.resize(RemoteMemory(pid_).read(blocked->sp, snapshot.bytes.data(), snapshot.bytes.size()));
+  // The bytes are of use only if the thread stayed where it was.
+  if (const auto after = parse_blocked(thread.syscall.read()); !after || after->sp != blocked->sp) snapshot = {};
+  sinks_.native.submit(sample, std::move(snapshot));
+}
+
+ThreadState WatchedProcess::state_of(Thread& thread, const std::optional<Blocked>& blocked, bool running, Nanos now) {
+  if (blocked) {
+    const ThreadState state = waits_.classify(*blocked, now);
+    return state == ThreadState::lock && python_ && python_->is_in_gil(blocked->arguments[0]) ? ThreadState::gil
+                                                                                              : state;
+  }
+  if (!running) {
+    // Where system calls are hidden, as under gVisor, only running can be told from waiting.
+    const auto status = parse_status(thread.stat.read());
+    if (!status || status->state == 'Z') return ThreadState::unknown;
+    if (status->state != 'R') return ThreadState::other_wait;
+  }
+  const bool collecting =
+      thread.python_state != 0 && python_->is_collecting() && python_->gil_holder() == thread.python_state;
+  return collecting ? ThreadState::collecting_garbage : ThreadState::running;
+}
+
+StackId WatchedProcess::python_stack(ThreadId id, const Thread& thread) {
+  auto frames = python_->stack({id, thread.python_state});
+  if (!frames) frames = python_->stack({id, thread.python_state});
+  if (!frames) return StackId::none;
+  StackId stack{};
+  for (auto frame = frames->rbegin(); frame != frames->rend(); ++frame) {
+    const auto [known, added] = stacks_.try_emplace({stack, *frame});
+    if (added) {
+      const FrameId frame_id = intern(**frame);
+      known->second = sinks_.journal.open().intern.stack(frame_id, stack);
+    }
+    stack = known->second;
+  }
+  return stack;
+}
+
+FrameId WatchedProcess::intern(const PythonFrame& frame) {
+  const auto [known, added] = frames_.try_emplace(&frame);
+  if (!added) return known->second;
+  const bool user = is_users(frame);
+  const bool relative = !frame.file.starts_with('/') && !frame.file.starts_with('<');
+  const std::string source =
+      user ? sinks_.sources.line(relative ? proc_path(pid_, "cwd/" + frame.file) : frame.file, frame.line) : "";
+  auto entry = sinks_.journal.open();
+  return known->second = entry.intern.frame({.function = entry.string(frame.function),
+                                             .file = entry.string(frame.file),
+                                             .line = frame.line,
+                                             .source = entry.string(source),
+                                             .language = Language::python,
+                                             .user = user});
+}
+
+void WatchedProcess::commit() {
+  auto entry = sinks_.journal.open();
+  entry.recording.host_samples.insert(entry.recording.host_samples.end(), samples_.begin(), samples_.end());
+  entry.recording.usage.insert(entry.recording.usage.end(), used_.begin(), used_.end());
+  samples_.clear();
+  used_.clear();
+}
+
+}  // namespace gpuwhy

@@ -1,0 +1,63 @@
+#include "trace/buffers.hpp"
+
+#include <cstdlib>
+#include <utility>
+
+namespace gpuwhy::trace {
+
+uint8_t* Buffers::lend() {
+  const std::scoped_lock lock(mutex_);
+  active_ = true;
+  if (spare_.empty()) spare_.push_back(static_cast<uint8_t*>(std::malloc(kSize)));
+  lent_.push_back(spare_.back());
+  spare_.pop_back();
+  return lent_.back();
+}
+
+void Buffers::accept(uint8_t* buffer, size_t filled) {
+  const std::scoped_lock lock(mutex_);
+  // A buffer that we did not lend is an earlier client's, and not ours to free.
+  if (std::erase(lent_, buffer) == 0 || buffer == nullptr) return;
+  active_ = true;
+  filled_.push_back({buffer, filled});
+  changed_.notify_one();
+}
+
+std::vector<Buffers::Filled> Buffers::take_filled() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(filled_, {});
+}
+
+void Buffers::recycle(uint8_t* buffer) {
+  constexpr size_t kMostSpare = 8;
+  const std::scoped_lock lock(mutex_);
+  if (spare_.size() < kMostSpare) {
+    spare_.push_back(buffer);
+  } else {
+    std::free(buffer);
+  }
+}
+
+void Buffers::wait(int milliseconds) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::milliseconds(milliseconds), [&] { return woken_ || !filled_.empty(); });
+  woken_ = false;
+}
+
+void Buffers::wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  changed_.notify_one();
+}
+
+bool Buffers::any_lent() {
+  const std::scoped_lock lock(mutex_);
+  return !lent_.empty();
+}
+
+bool Buffers::take_activity() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(active_, false);
+}
+
+}  // namespace gpuwhy::trace

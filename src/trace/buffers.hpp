@@ -1,0 +1,48 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+namespace gpuwhy::trace {
+
+/// The buffers that CUPTI fills. Its callbacks only move pointers; the tracer's thread does the reading.
+class Buffers {
+ public:
+  /// Small, since CUPTI holds one for each thread and withholds it until its last kernel has ended.
+  static constexpr size_t kSize = 512U << 10U;
+
+  struct Filled {
+    uint8_t* data;
+    size_t size;
+  };
+
+  /// CUPTI crashes on a refusal before 12.9, so this is null only when memory has run out.
+  uint8_t* lend();
+  void accept(uint8_t* buffer, size_t filled);
+
+  std::vector<Filled> take_filled();
+  void recycle(uint8_t* buffer);
+
+  /// Returns when a buffer is filled, `wake` is called, or the time is up.
+  void wait(int milliseconds);
+  void wake();
+
+  bool any_lent();
+
+  /// Whether CUPTI has asked for or returned a buffer since the last call.
+  bool take_activity();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<uint8_t*> spare_;
+  std::vector<uint8_t*> lent_;
+  std::vector<Filled> filled_;
+  bool active_ = false;
+  bool woken_ = false;
+};
+
+}  // namespace gpuwhy::trace

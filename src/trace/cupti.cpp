@@ -1,0 +1,219 @@
+#include "trace/cupti.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "trace/driver.hpp"
+#include "trace/locate.hpp"
+
+namespace gpuwhy::trace {
+namespace {
+
+/// Tracing every call costs a launch-bound program three times what tracing these does. Each is what follows "cuda"
+/// or "cu" in a name. Matching on names needs no table of ids, which grows with every release.
+constexpr std::string_view kWantedCalls[] = {"Launch",
+                                             "GraphLaunch",
+                                             "Memcpy",
+                                             "Memset",
+                                             "MemPrefetch",
+                                             "DeviceSynchronize",
+                                             "ThreadSynchronize",
+                                             "CtxSynchronize",
+                                             "StreamSynchronize",
+                                             "EventSynchronize",
+                                             "EventRecord",
+                                             "StreamWaitEvent",
+                                             "StreamAddCallback",
+                                             "Malloc",
+                                             "MemAlloc",
+                                             "HostAlloc",
+                                             "MemHostAlloc",
+                                             "HostRegister",
+                                             "MemHostRegister",
+                                             "MemCreate",
+                                             "MemMap",
+                                             "MemSetAccess",
+                                             "Free",
+                                             "MemFree",
+                                             "HostUnregister",
+                                             "MemHostUnregister",
+                                             "MemUnmap",
+                                             "MemRelease",
+                                             "ModuleLoad",
+                                             "LibraryLoad",
+                                             "GraphInstantiate",
+                                             "ProfilerSt"};
+
+/// Cheap, and needed whole: they stay on while tracing is paused.
+constexpr CUpti_ActivityKind kStandingKinds[] = {CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM,
+                                                 CUPTI_ACTIVITY_KIND_MEMORY2};
+
+constexpr CUpti_ActivityKind kTracedKinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY,     CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                               CUPTI_ACTIVITY_KIND_MEMSET,     CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+                                               CUPTI_ACTIVITY_KIND_CUDA_EVENT, CUPTI_ACTIVITY_KIND_OVERHEAD};
+
+/// Well past the last id of either API.
+constexpr uint32_t kCallIdLimit = 2048;
+
+template <class Function>
+bool bind(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  return function != nullptr;
+}
+
+void CUPTIAPI ignore_callback(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}
+
+std::string not_found(int driver_major) {
+  if (const char* chosen = std::getenv("GPUWHY_CUPTI"); chosen != nullptr && *chosen != '\0') {
+    return std::string("GPUWHY_CUPTI=") + chosen + " is not the absolute path of a usable libcupti or of its folder.";
+  }
+  if (driver_major < 12)
+    return "The driver is for CUDA " + std::to_string(driver_major) + "; tracing needs 12 or later.";
+  return std::string("libcupti was not found. Install it with `pip install ") +
+         (driver_major == 12 ? "nvidia-cuda-cupti-cu12" : "nvidia-cuda-cupti") + "`, or set GPUWHY_CUPTI to its path.";
+}
+
+}  // namespace
+
+bool Cupti::load(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) return false;
+  bind(library, "cuptiActivityEnableRuntimeApi", api_.enable_runtime_call);
+  bind(library, "cuptiActivityEnableDriverApi", api_.enable_driver_call);
+  bind(library, "cuptiActivityEnableAndDump", api_.enable_and_dump);
+  path_ = path;
+  return bind(library, "cuptiGetVersion", api_.get_version) &&
+         bind(library, "cuptiGetResultString", api_.result_string) &&
+         bind(library, "cuptiGetTimestamp", api_.timestamp) && bind(library, "cuptiSubscribe", api_.subscribe) &&
+         bind(library, "cuptiUnsubscribe", api_.unsubscribe) &&
+         bind(library, "cuptiGetCallbackName", api_.callback_name) &&
+         bind(library, "cuptiSetThreadIdType", api_.set_thread_id_type) &&
+         bind(library, "cuptiActivityRegisterCallbacks", api_.register_callbacks) &&
+         bind(library, "cuptiActivityEnable", api_.enable) && bind(library, "cuptiActivityDisable", api_.disable) &&
+         bind(library, "cuptiActivityFlushAll", api_.flush_all) &&
+         bind(library, "cuptiActivityGetNextRecord", api_.next_record) &&
+         bind(library, "cuptiActivityGetNumDroppedRecords", api_.dropped_records) &&
+         api_.get_version(&version_) == CUPTI_SUCCESS;
+}
+
+std::string Cupti::failure(const char* action, CUptiResult result) const {
+  const char* text = nullptr;
+  api_.result_string(result, &text);
+  return path_ + " (version " + std::to_string(version_) + ") could not " + action + ": " +
+         (text != nullptr ? text : "error " + std::to_string(result)) +
+         ". It may be too old for this GPU or too new for this driver; GPUWHY_CUPTI chooses another.";
+}
+
+std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
+                         CUpti_BuffersCallbackCompleteFunc complete) {
+  options_ = options;
+  // Some releases of CUPTI crash in any call where there is no driver.
+  const int driver_major = driver_version() / 1000;
+  if (driver_major == 0) return "The program has loaded no CUDA driver.";
+  if (!std::ranges::any_of(cupti_candidates(driver_major), [&](const std::string& path) { return load(path); })) {
+    return not_found(driver_major);
+  }
+  if (has_other_client()) return "Another tool, such as the program's own profiler or Nsight, holds CUPTI.";
+
+  api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+  if (const CUptiResult result = api_.register_callbacks(request, complete); result != CUPTI_SUCCESS) {
+    return failure("start", result);
+  }
+  for (const CUpti_ActivityKind kind : kStandingKinds) {
+    const bool dump = options.late && kind != CUPTI_ACTIVITY_KIND_MEMORY2 && api_.enable_and_dump != nullptr;
+    if (const CUptiResult result = dump ? api_.enable_and_dump(kind) : api_.enable(kind); result != CUPTI_SUCCESS) {
+      stop();
+      return failure("start", result);
+    }
+  }
+  // Switching this after a graph has run can crash the program, so it is set now or never.
+  if (!options.graph_nodes && !options.late) enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, true);
+
+  for (uint32_t id = 1; id < kCallIdLimit; ++id) {
+    if (wants_call(call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id))) runtime_calls_.push_back(id);
+    if (wants_call(call_name(CUPTI_CB_DOMAIN_DRIVER_API, id))) driver_calls_.push_back(id);
+  }
+  return {};
+}
+
+CUptiResult Cupti::enable(CUpti_ActivityKind kind, bool on) const {
+  return on ? api_.enable(kind) : api_.disable(kind);
+}
+
+void Cupti::enable_calls(bool on) {
+  if (options_.all_calls || api_.enable_runtime_call == nullptr || api_.enable_driver_call == nullptr) {
+    enable(CUPTI_ACTIVITY_KIND_RUNTIME, on);
+    enable(CUPTI_ACTIVITY_KIND_DRIVER, on);
+    return;
+  }
+  for (const uint32_t id : runtime_calls_) api_.enable_runtime_call(id, on ? 1 : 0);
+  for (const uint32_t id : driver_calls_) api_.enable_driver_call(id, on ? 1 : 0);
+}
+
+std::string Cupti::trace(bool on) {
+  if (const CUptiResult result = enable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, on); on && result != CUPTI_SUCCESS) {
+    return failure("trace kernels", result);
+  }
+  for (const CUpti_ActivityKind kind : kTracedKinds) enable(kind, on);
+  enable_calls(on);
+  return {};
+}
+
+void Cupti::stop() {
+  for (const CUpti_ActivityKind kind : kStandingKinds) enable(kind, false);
+}
+
+bool Cupti::has_other_client() const {
+  CUpti_SubscriberHandle handle = nullptr;
+  const CUptiResult result = api_.subscribe(&handle, ignore_callback, nullptr);
+  if (result == CUPTI_SUCCESS) api_.unsubscribe(handle);
+  return result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+}
+
+void Cupti::flush(bool forced) const { api_.flush_all(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0); }
+
+void Cupti::observe_clock(ClockMap& clock) const {
+  // Of a few tries, the quickest was not interrupted.
+  struct Try {
+    int64_t before, after;
+    uint64_t time;
+  };
+  Try best{0, INT64_MAX, 0};
+  for (int i = 0; i < 3; ++i) {
+    Try attempt{.before = now()};
+    if (api_.timestamp(&attempt.time) != CUPTI_SUCCESS) return;
+    attempt.after = now();
+    if (attempt.after - attempt.before < best.after - best.before) best = attempt;
+  }
+  clock.observe(best.before, best.time, best.after);
+}
+
+bool Cupti::next_record(uint8_t* buffer, size_t size, CUpti_Activity** record) const {
+  return api_.next_record(buffer, size, record) == CUPTI_SUCCESS;
+}
+
+int64_t Cupti::take_dropped() const {
+  size_t dropped = 0;
+  return api_.dropped_records(nullptr, 0, &dropped) == CUPTI_SUCCESS ? static_cast<int64_t>(dropped) : -1;
+}
+
+const char* Cupti::call_name(CUpti_CallbackDomain domain, uint32_t id) const {
+  const char* name = nullptr;
+  return api_.callback_name(domain, id, &name) == CUPTI_SUCCESS ? name : nullptr;
+}
+
+bool Cupti::wants_call(const char* name) const {
+  if (name == nullptr) return false;
+  std::string_view rest = name;
+  for (const std::string_view prefix : {"__cuda", "cuda", "cu"}) {
+    if (!rest.starts_with(prefix)) continue;
+    rest.remove_prefix(prefix.size());
+    break;
+  }
+  return options_.all_calls || std::ranges::any_of(kWantedCalls, [&](auto call) { return rest.starts_with(call); });
+}
+
+}  // namespace gpuwhy::trace

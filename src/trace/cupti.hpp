@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cupti_activity.h>
+#include <cupti_callbacks.h>
+#include <cupti_version.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "trace/clock.hpp"
+
+namespace gpuwhy::trace {
+
+struct TraceOptions {
+  bool graph_nodes = false;
+  bool all_calls = false;
+  bool late = false;
+};
+
+/// libcupti, loaded at run time. Call nothing here with a lock held: CUPTI calls back under a lock of its own.
+///
+/// It holds no subscription, so that the program's own profiler can take one.
+class Cupti {
+ public:
+  /// Loads the best copy, and starts recording allocations and streams. Returns why it could not, or nothing.
+  std::string start(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
+                    CUpti_BuffersCallbackCompleteFunc complete);
+
+  /// Switches operations and calls. Returns why it could not, or nothing.
+  std::string trace(bool on);
+
+  /// Switches everything off.
+  void stop();
+
+  /// Whether another tool holds CUPTI's subscription, and so probably its buffers.
+  bool has_other_client() const;
+
+  /// Delivers the buffers whose records are all complete, or with `forced` all of them.
+  void flush(bool forced) const;
+
+  void observe_clock(ClockMap& clock) const;
+
+  /// Steps `record`, which starts null, through a delivered buffer.
+  bool next_record(uint8_t* buffer, size_t size, CUpti_Activity** record) const;
+
+  /// The records that CUPTI dropped since the last call, or -1 where it will not say.
+  int64_t take_dropped() const;
+
+  /// Null for an unknown call.
+  const char* call_name(CUpti_CallbackDomain domain, uint32_t id) const;
+
+  /// Whether the call is one that the diagnosis needs, or all calls were asked for.
+  bool wants_call(const char* name) const;
+
+  const std::string& path() const { return path_; }
+  uint32_t version() const { return version_; }
+
+ private:
+  bool load(const std::string& path);
+  CUptiResult enable(CUpti_ActivityKind kind, bool on) const;
+  void enable_calls(bool on);
+  std::string failure(const char* action, CUptiResult result) const;
+
+  struct Api {
+    decltype(&cuptiGetVersion) get_version;
+    decltype(&cuptiGetResultString) result_string;
+    decltype(&cuptiGetTimestamp) timestamp;
+    decltype(&cuptiSubscribe) subscribe;
+    decltype(&cuptiUnsubscribe) unsubscribe;
+    decltype(&cuptiGetCallbackName) callback_name;
+    decltype(&cuptiSetThreadIdType) set_thread_id_type;
+    decltype(&cuptiActivityRegisterCallbacks) register_callbacks;
+    decltype(&cuptiActivityEnable) enable;
+    decltype(&cuptiActivityDisable) disable;
+    decltype(&cuptiActivityFlushAll) flush_all;
+    decltype(&cuptiActivityGetNextRecord) next_record;
+    decltype(&cuptiActivityGetNumDroppedRecords) dropped_records;
+    // These may be missing: the first two came in 12.5.
+    decltype(&cuptiActivityEnableRuntimeApi) enable_runtime_call;
+    decltype(&cuptiActivityEnableDriverApi) enable_driver_call;
+    decltype(&cuptiActivityEnableAndDump) enable_and_dump;
+  };
+
+  Api api_{};
+  TraceOptions options_;
+  std::string path_;
+  uint32_t version_ = 0;
+  std::vector<uint32_t> runtime_calls_;
+  std::vector<uint32_t> driver_calls_;
+};
+
+}  // namespace gpuwhy::trace

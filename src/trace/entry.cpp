@@ -1,0 +1,87 @@
+// All that the tracer exports. No exception crosses these functions, and none of them can fail the program.
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+
+#include "trace/nvtx.hpp"
+#include "trace/session.hpp"
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace gpuwhy::trace {
+namespace {
+
+// A session that has started is never freed, since its thread may outlive a `finish` that timed out.
+std::atomic<Session*> session{nullptr};
+std::atomic<pid_t> session_pid{0};
+
+/// A forked child has the parent's session but none of its threads, and CUPTI's flush would wait for one for ever.
+Session* own_session() { return session_pid == getpid() ? session.load() : nullptr; }
+
+void at_exit() {
+  if (Session* current = own_session()) current->finish(true);
+}
+
+void in_forked_child() {
+  forget_range_events();
+  if (Session* inherited = session.exchange(nullptr)) {
+    accept_range_events(false);
+    inherited->abandon();
+  }
+}
+
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, in_forked_child);
+
+bool attach(const char* socket_path, bool late) noexcept try {
+  if (socket_path == nullptr || (own_session() != nullptr && !own_session()->finished())) return false;
+  auto fresh = std::make_unique<Session>();
+  if (!fresh->start(socket_path, late)) {
+    accept_range_events(false);
+    return false;
+  }
+  session_pid = getpid();
+  session = fresh.release();
+  // Registered after CUDA's and CUPTI's own handlers, so that it runs before them.
+  [[maybe_unused]] static const int exit_handler = std::atexit(at_exit);
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
+
+}  // namespace
+}  // namespace gpuwhy::trace
+
+using namespace gpuwhy;  // NOLINT(google-build-using-namespace)
+
+/// The driver calls this from cuInit, through CUDA_INJECTION64_PATH.
+EXPORT int InitializeInjection() {
+  const int saved_errno = errno;
+  trace::attach(std::getenv(wire::kSocketVariable), false);
+  errno = saved_errno;
+  return 1;
+}
+
+/// Each library that uses NVTX calls this at its first range, through NVTX_INJECTION64_PATH.
+EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table) {
+  return trace::install_nvtx(get_export_table) ? 1 : 0;
+}
+
+/// Starts tracing a process in which CUDA has already started. 1 on success; 0 where the recorder does not answer or
+/// the process is already being traced.
+EXPORT int gpuwhy_attach(const char* socket_path) { return trace::attach(socket_path, true) ? 1 : 0; }
+
+/// Sends what is left and switches CUPTI off. `gpuwhy_attach` can follow.
+EXPORT void gpuwhy_detach() {
+  if (trace::Session* current = trace::own_session()) current->finish(false);
+}
+
+/// As nvtxDomainRangePush and Pop, for callers that have no NVTX library.
+EXPORT void gpuwhy_push_range(const char* domain, const char* name) {
+  trace::add_range_event(wire::RangeEvent::push, domain, name);
+}
+
+EXPORT void gpuwhy_pop_range(const char* domain) { trace::add_range_event(wire::RangeEvent::pop, domain, {}); }

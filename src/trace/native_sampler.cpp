@@ -1,0 +1,158 @@
+#include "trace/native_sampler.hpp"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/uio.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+
+#include "trace/clock.hpp"
+
+namespace gpuwhy::trace {
+namespace {
+
+constexpr int kSignal = SIGURG;
+
+/// The kernel checks CPU timers once a tick, so the real period is 1 to 10 ms.
+constexpr long kPeriodNs = 1'000'000;
+constexpr size_t kMostThreads = 64;
+
+struct Slot {
+  enum State : uint8_t { empty, filling, full };
+  std::atomic<State> state;
+  wire::NativeSample sample;
+  size_t stack_size;
+  std::array<char, 48U << 10U> stack;
+};
+
+// Only the pages that are written take memory.
+std::array<Slot, 64> slots;
+
+void copy_registers(const mcontext_t& machine, wire::NativeSample& sample) {
+#if defined(__x86_64__)
+  constexpr int kDwarfOrder[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+                                 REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+  sample.register_count = 0;
+  for (const int index : kDwarfOrder)
+    sample.registers[sample.register_count++] = static_cast<uint64_t>(machine.gregs[index]);
+  sample.pc = static_cast<uint64_t>(machine.gregs[REG_RIP]);
+  sample.sp = static_cast<uint64_t>(machine.gregs[REG_RSP]);
+#elif defined(__aarch64__)
+  for (sample.register_count = 0; sample.register_count < 31; ++sample.register_count) {
+    sample.registers[sample.register_count] = machine.regs[sample.register_count];
+  }
+  sample.registers[sample.register_count++] = sample.sp = machine.sp;
+  sample.pc = machine.pc;
+#endif
+}
+
+/// Reads through the kernel, which stops at the end of the stack where a plain copy would fault.
+ssize_t read_own_memory(uint64_t address, void* out, size_t size) {
+  const iovec to{out, size};
+  const iovec from{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+}
+
+void on_timer(int, siginfo_t* info, void* context) {
+  if (info->si_code != SI_TIMER) return;
+  const int saved_errno = errno;
+  for (Slot& slot : slots) {
+    Slot::State expected = Slot::empty;
+    if (!slot.state.compare_exchange_strong(expected, Slot::filling)) continue;
+    slot.sample.time = now();
+    slot.sample.thread = static_cast<uint32_t>(gettid());
+    copy_registers(static_cast<const ucontext_t*>(context)->uc_mcontext, slot.sample);
+    const ssize_t size = read_own_memory(slot.sample.sp, slot.stack.data(), slot.stack.size());
+    slot.stack_size = size > 0 ? static_cast<size_t>(size) : 0;
+    slot.state = Slot::full;
+    break;
+  }
+  errno = saved_errno;
+}
+
+bool handler_is_ours() {
+  struct sigaction current{};
+  return sigaction(kSignal, nullptr, &current) == 0 && current.sa_sigaction == on_timer;
+}
+
+/// The id that the kernel gives a thread's CPU-time clock, as pthread_getcpuclockid makes it.
+clockid_t cpu_clock_of(uint32_t thread) { return static_cast<clockid_t>(~thread << 3U | 6U); }
+
+}  // namespace
+
+std::string NativeSampler::start() {
+  uint64_t probe = 0;
+  if (read_own_memory(reinterpret_cast<uint64_t>(&kPeriodNs), &probe, sizeof probe) < 0) {
+    return "No stacks: this system forbids process_vm_readv.";
+  }
+  struct sigaction action{};
+  sigaction(kSignal, nullptr, &action);
+  if (action.sa_handler != SIG_DFL && !handler_is_ours())
+    return "No stacks of running threads: the program uses SIGURG.";
+  action.sa_sigaction = on_timer;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+  running_ = sigaction(kSignal, &action, nullptr) == 0;
+  return {};
+}
+
+void NativeSampler::stop() {
+  for (const auto& [thread, timer] : timers_) timer_delete(timer);
+  timers_.clear();
+  running_ = false;
+}
+
+void NativeSampler::watch(uint32_t thread) {
+  if (!running_ || timers_.size() >= kMostThreads || timers_.contains(thread)) return;
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = kSignal;
+  event._sigev_un._tid = static_cast<pid_t>(thread);
+  timer_t timer{};
+  if (timer_create(cpu_clock_of(thread), &event, &timer) != 0) return;
+  const itimerspec period{{0, kPeriodNs}, {0, kPeriodNs}};
+  timer_settime(timer, 0, &period, nullptr);
+  timers_.emplace(thread, timer);
+}
+
+void NativeSampler::post_module_map(Link& link) {
+  uint64_t loaded = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, size_t, void* out) {
+        *static_cast<uint64_t*>(out) = library->dlpi_adds + library->dlpi_subs;
+        return 1;
+      },
+      &loaded);
+  if (loaded == libraries_loaded_) return;
+  libraries_loaded_ = loaded;
+
+  const int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return;
+  std::string text;
+  std::array<char, 8192> block{};
+  for (ssize_t got = 0; (got = read(fd, block.data(), block.size())) > 0;)
+    text.append(block.data(), static_cast<size_t>(got));
+  close(fd);
+  link.post(wire::ModuleMap{now()}, text);
+}
+
+void NativeSampler::post_samples(Link& link) {
+  if (!running_) return;
+  if (!handler_is_ours()) {
+    stop();
+    link.post(wire::Notice{now()}, "Stacks of running threads stop where the program took over SIGURG.");
+    return;
+  }
+  post_module_map(link);
+  for (Slot& slot : slots) {
+    if (slot.state != Slot::full) continue;
+    if (!link.congested()) link.post(slot.sample, {slot.stack.data(), slot.stack_size});
+    slot.state = Slot::empty;
+  }
+}
+
+}  // namespace gpuwhy::trace

@@ -1,0 +1,282 @@
+#include "trace/session.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <csignal>
+#include <cstdlib>
+#include <string>
+
+#include "trace/driver.hpp"
+#include "trace/locate.hpp"
+#include "trace/nvtx.hpp"
+
+namespace gpuwhy::trace {
+namespace {
+
+constexpr int kTickMs = 20;
+constexpr int64_t kLongestFlushPeriod = 500 * kMillisecond;
+
+// How long the program can be held up by a recorder that has stopped: once at its start, once at its end.
+constexpr int kHandshakePatienceMs = 2000;
+constexpr int kLastSendPatienceMs = 1000;
+constexpr std::chrono::seconds kFinishPatience{5};
+
+/// How long a pause waits for queued work to end, before it gives up on those records.
+constexpr int64_t kDrainPatience = 1500 * kMillisecond;
+
+/// All that a recording keeps of the environment: what changes CUDA's behaviour, and what names the job and the rank.
+/// They are read here, since programs often set them after they have started.
+constexpr const char* kRecordedVariables[] = {"CUDA_LAUNCH_BLOCKING",
+                                              "CUDA_VISIBLE_DEVICES",
+                                              "CUDA_DEVICE_ORDER",
+                                              "CUDA_DEVICE_MAX_CONNECTIONS",
+                                              "CUDA_MODULE_LOADING",
+                                              "NVIDIA_TF32_OVERRIDE",
+                                              "PYTORCH_CUDA_ALLOC_CONF",
+                                              "PYTORCH_ALLOC_CONF",
+                                              "PYTORCH_NO_CUDA_MEMORY_CACHING",
+                                              "XLA_PYTHON_CLIENT_PREALLOCATE",
+                                              "XLA_PYTHON_CLIENT_MEM_FRACTION",
+                                              "XLA_PYTHON_CLIENT_ALLOCATOR",
+                                              "TF_FORCE_GPU_ALLOW_GROWTH",
+                                              "RANK",
+                                              "LOCAL_RANK",
+                                              "WORLD_SIZE",
+                                              "OMPI_COMM_WORLD_RANK",
+                                              "OMPI_COMM_WORLD_SIZE",
+                                              "PMI_RANK",
+                                              "PMI_SIZE",
+                                              "SLURM_PROCID",
+                                              "SLURM_NTASKS",
+                                              "SLURM_JOB_ID",
+                                              "TORCHELASTIC_RUN_ID"};
+
+/// Libraries whose presence shapes the advice.
+constexpr std::pair<std::string_view, const char*> kFrameworks[] = {{"/libtorch_cuda.so", "pytorch"},
+                                                                    {"/jaxlib/", "jax"},
+                                                                    {"/libtensorflow_framework.so", "tensorflow"},
+                                                                    {"/cupy/", "cupy"}};
+
+void post_setting(Link& link) {
+  link.post(wire::Fact{now()}, "cuda.driver=" + std::to_string(driver_version()));
+  for (const char* name : kRecordedVariables) {
+    if (const char* value = std::getenv(name)) link.post(wire::Fact{now()}, std::string("env.") + name + "=" + value);
+  }
+  const auto libraries = loaded_libraries();
+  for (const auto& [part, framework] : kFrameworks) {
+    if (std::ranges::any_of(libraries, [&](const std::string& path) { return path.find(part) != std::string::npos; })) {
+      link.post(wire::Fact{now()}, std::string("framework=") + framework);
+      break;
+    }
+  }
+}
+
+/// CUPTI keeps its callbacks and buffers from one session to the next, and may call them while the program exits.
+Buffers& buffers() {
+  static auto* const instance = new Buffers;
+  return *instance;
+}
+
+void CUPTIAPI on_buffer_request(uint8_t** buffer, size_t* size, size_t* most_records) noexcept {
+  *buffer = nullptr;
+  *size = *most_records = 0;
+  try {
+    *buffer = buffers().lend();
+    if (*buffer != nullptr) *size = Buffers::kSize;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): CUPTI counts what it then drops
+  }
+}
+
+void CUPTIAPI on_buffer_complete(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t filled) noexcept {
+  try {
+    buffers().accept(buffer, filled);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): out of memory; the program comes first
+  }
+}
+
+/// Starts a detached thread that takes none of the program's signals.
+bool start_thread(void* (*body)(void*), void* argument) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, nullptr, body, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (started) pthread_detach(thread);
+  return started;
+}
+
+}  // namespace
+
+bool Session::start(const char* socket_path, bool late) {
+  if (!link_.connect(socket_path)) return false;
+  link_.post(wire::Hello{wire::kVersion, late ? 1U : 0U});
+  link_.send(kHandshakePatienceMs);
+  const auto configuration = link_.receive(kHandshakePatienceMs);
+  if (!configuration || configuration->detach != 0) {
+    link_.close();
+    return false;
+  }
+  accept_range_events(true);
+
+  const std::string problem = cupti_.start({configuration->graph_nodes != 0, configuration->all_calls != 0, late},
+                                           on_buffer_request, on_buffer_complete);
+  cupti_on_ = problem.empty();
+  post_setting(link_);
+  if (cupti_on_) {
+    link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
+    link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
+    cupti_.observe_clock(clock_);
+    post_status(wire::State::ready);
+    set_tracing(configuration->trace != 0, !late);
+  } else {
+    link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
+  }
+  if (configuration->native_stacks != 0) {
+    if (const std::string why = native_.start(); !why.empty()) link_.post(wire::Notice{now()}, why);
+    native_.watch(static_cast<uint32_t>(gettid()));
+    native_.post_samples(link_);
+  }
+  link_.send(0);
+
+  const auto body = [](void* self) -> void* {
+    pthread_setname_np(pthread_self(), "gpuwhy");
+    static_cast<Session*>(self)->serve();
+    return nullptr;
+  };
+  if (start_thread(body, this)) return true;
+  request_ = Request::detach;
+  serve();
+  return false;
+}
+
+void Session::finish(bool exiting) {
+  request_ = exiting ? Request::exit : Request::detach;
+  buffers().wake();
+  std::unique_lock lock(mutex_);
+  done_changed_.wait_for(lock, kFinishPatience, [&] { return done_; });
+}
+
+bool Session::finished() {
+  const std::scoped_lock lock(mutex_);
+  return done_;
+}
+
+void Session::serve() noexcept {
+  try {
+    serve_until_asked_to_stop();
+  } catch (const std::exception&) {
+    request_ = Request::detach;
+  }
+  try {
+    wind_down();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the recorder sees the socket close early
+  }
+  link_.close();
+  const std::scoped_lock lock(mutex_);
+  done_ = true;
+  done_changed_.notify_all();
+}
+
+void Session::serve_until_asked_to_stop() {
+  next_flush_ = now() + flush_period_;
+  while (request_ == Request::none && link_.connected()) {
+    buffers().wait(kTickMs);
+    while (const auto command = link_.receive(0)) {
+      if (command->detach != 0) return;
+      if (still_own_cupti()) set_tracing(command->trace != 0, false);
+    }
+    if (cupti_on_ && now() >= next_flush_) flush_periodically();
+    forward();
+    link_.send(kTickMs);
+  }
+}
+
+void Session::wind_down() {
+  if (still_own_cupti()) {
+    if (request_ == Request::exit) {
+      flush_all(0);
+      if (tracing_) post_status(wire::State::paused);
+    } else {
+      set_tracing(false, false);
+      cupti_.stop();
+      flush_all(0);
+    }
+  }
+  accept_range_events(false);
+  forward();
+  native_.stop();
+  post_status(wire::State::finished);
+  link_.send(kLastSendPatienceMs);
+}
+
+void Session::set_tracing(bool on, bool queue_is_empty) {
+  if (on == tracing_) return;
+  const int64_t switched = now();
+  if (const std::string problem = cupti_.trace(on); !problem.empty()) {
+    link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
+    return;
+  }
+  tracing_ = on;
+  if (on) {
+    post_status(wire::State::tracing, queue_is_empty);
+  } else {
+    flush_all(kDrainPatience);
+    link_.post(wire::Status{switched, wire::State::paused});
+  }
+}
+
+void Session::flush_periodically() {
+  cupti_.flush(false);
+  flush_period_ = std::min(flush_period_ * 2, kLongestFlushPeriod);
+  next_flush_ = now() + flush_period_;
+  // Silence means an idle program, or a profiler that has taken our buffers. Asking takes the subscription for a
+  // moment, which that profiler may be about to want, so ask ever more rarely.
+  silent_flushes_ = buffers().take_activity() ? 0 : silent_flushes_ + 1;
+  if (std::has_single_bit(silent_flushes_)) still_own_cupti();
+}
+
+void Session::flush_all(int64_t patience) {
+  for (const int64_t deadline = now() + patience; now() < deadline; usleep(2000)) {
+    cupti_.flush(false);
+    if (!buffers().any_lent()) break;
+  }
+  cupti_.flush(true);
+  forward();
+}
+
+bool Session::still_own_cupti() {
+  if (!cupti_on_ || !cupti_.has_other_client()) return cupti_on_;
+  // Every switch and flush acts on the whole process, so from here on CUPTI is left to the other tool.
+  forward();
+  cupti_on_ = tracing_ = false;
+  post_status(wire::State::interrupted);
+  link_.post(wire::Notice{now()},
+             "The trace stops where another tool, such as the program's own profiler, took CUPTI.");
+  return false;
+}
+
+void Session::forward() {
+  const auto filled = buffers().take_filled();
+  if (cupti_on_ && !filled.empty()) cupti_.observe_clock(clock_);
+  for (const Buffers::Filled& buffer : filled) {
+    if (cupti_on_) translator_.translate(buffer.data, buffer.size);
+    buffers().recycle(buffer.data);
+  }
+  if (!filled.empty() && native_.running()) {
+    for (const uint32_t thread : translator_.calling_threads()) native_.watch(thread);
+  }
+  translator_.post_losses();
+  post_range_events(link_);
+  native_.post_samples(link_);
+}
+
+void Session::post_status(wire::State state, bool queue_was_empty) {
+  link_.post(wire::Status{now(), state, queue_was_empty ? 1U : 0U});
+}
+
+}  // namespace gpuwhy::trace

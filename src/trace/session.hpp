@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+
+#include "trace/buffers.hpp"
+#include "trace/clock.hpp"
+#include "trace/cupti.hpp"
+#include "trace/link.hpp"
+#include "trace/native_sampler.hpp"
+#include "trace/translator.hpp"
+
+namespace gpuwhy::trace {
+
+/// One connection to a recorder, with the thread that serves it.
+class Session {
+ public:
+  /// Connects, switches CUPTI on and starts the thread. `late` says that CUDA has already started.
+  bool start(const char* socket_path, bool late);
+
+  /// Sends what is left and waits for that, though never for long. `exiting` leaves CUPTI's switches alone.
+  void finish(bool exiting);
+
+  bool finished();
+
+  /// In the child of a fork: lets go of the socket, and touches nothing else.
+  void abandon() { link_.close(); }
+
+ private:
+  enum class Request : uint8_t { none, detach, exit };
+
+  void serve() noexcept;
+  void serve_until_asked_to_stop();
+  void wind_down();
+  void set_tracing(bool on, bool queue_is_empty);
+  void flush_periodically();
+  void flush_all(int64_t patience);
+  bool still_own_cupti();
+  void forward();
+  void post_status(wire::State state, bool queue_was_empty = false);
+
+  Link link_;
+  Cupti cupti_;
+  ClockMap clock_;
+  Translator translator_{cupti_, clock_, link_};
+  NativeSampler native_;
+
+  bool cupti_on_ = false;
+  bool tracing_ = false;
+  int64_t flush_period_ = 50 * kMillisecond;
+  int64_t next_flush_ = 0;
+  uint64_t silent_flushes_ = 0;
+
+  std::atomic<Request> request_{Request::none};
+  std::mutex mutex_;
+  std::condition_variable done_changed_;
+  bool done_ = false;
+};
+
+}  // namespace gpuwhy::trace

@@ -1,0 +1,250 @@
+// What the tracer and the recorder say to each other over their socket.
+//
+// A message is a `Header`, one of the structs below, and for some of them a tail of text or bytes.
+// Times are CLOCK_MONOTONIC. Both ends come from one build, so any change here only needs a new `kVersion`.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace gpuwhy::wire {
+
+constexpr uint32_t kVersion = 1;
+constexpr uint32_t kMaxMessageSize = 4U << 20U;
+constexpr uint32_t kAbsent = UINT32_MAX;
+
+/// Names the recorder's socket.
+constexpr const char* kSocketVariable = "GPUWHY_SOCKET";
+
+enum class Type : uint32_t {
+  hello,
+  configure,
+  name,
+  device,
+  context,
+  stream,
+  operation,
+  call,
+  target,
+  allocation,
+  delay,
+  range,
+  status,
+  hole,
+  loss,
+  notice,
+  fact,
+  module_map,
+  native_sample,
+};
+
+struct Header {
+  Type type;
+  uint32_t size;  ///< Of what follows.
+};
+
+/// The tracer's first message. It waits for a `Configure`.
+struct Hello {
+  static constexpr Type kType = Type::hello;
+  uint32_t version;
+  uint32_t late;  ///< CUDA had started before the tracer did.
+};
+
+/// The recorder's only message. The first sets every field; later ones switch `trace`, or end it all with `detach`.
+struct Configure {
+  static constexpr Type kType = Type::configure;
+  uint8_t trace;
+  uint8_t graph_nodes;
+  uint8_t all_calls;
+  uint8_t native_stacks;
+  uint8_t detach;
+};
+
+/// Tail: the text that later messages mean by `id`. Ids count up from 0.
+struct Name {
+  static constexpr Type kType = Type::name;
+  uint32_t id;
+};
+
+/// Tail: the device's name. A value that the driver would not give is -1.
+struct Device {
+  static constexpr Type kType = Type::device;
+  int64_t memory_bytes;
+  uint32_t ordinal;
+  uint8_t uuid[16];
+  int32_t pci_domain, pci_bus, pci_device;
+  int32_t major, minor;
+  int32_t multiprocessors, threads_per_multiprocessor, blocks_per_multiprocessor;
+  int32_t registers_per_multiprocessor, shared_bytes_per_multiprocessor;
+  int32_t copy_engines, memory_clock_khz, memory_bus_bits;
+};
+
+struct Context {
+  static constexpr Type kType = Type::context;
+  uint32_t context, device, null_stream;
+};
+
+enum class StreamKind : uint32_t { unknown, blocking, non_blocking, legacy_default };
+
+struct Stream {
+  static constexpr Type kType = Type::stream;
+  uint32_t context, stream;
+  StreamKind kind;
+};
+
+enum class OperationKind : uint8_t { kernel, graph, copy, memset };
+enum class Direction : uint8_t { unknown, to_device, to_host, on_device, on_host, peer };
+
+struct Operation {
+  static constexpr Type kType = Type::operation;
+  int64_t start, end;
+  uint64_t bytes;
+  uint32_t correlation, device, context, stream;
+  uint32_t name = kAbsent, peer = kAbsent, channel = kAbsent;
+  uint32_t grid[3], block[3];
+  uint32_t registers, static_shared_bytes, dynamic_shared_bytes;
+  OperationKind kind;
+  Direction direction;
+  uint8_t source, destination;  ///< CUpti_ActivityMemoryKind
+};
+
+struct Call {
+  static constexpr Type kType = Type::call;
+  int64_t start, end;
+  uint32_t correlation, name, thread, result;
+};
+
+struct Target {
+  static constexpr Type kType = Type::target;
+  int64_t time;
+  uint32_t correlation, context, stream, event;
+};
+
+struct Allocation {
+  static constexpr Type kType = Type::allocation;
+  int64_t time;
+  uint64_t address, bytes;
+  int64_t pool_bytes;  ///< -1 outside a pool.
+  uint32_t correlation, device;
+  uint32_t memory;  ///< CUpti_ActivityMemoryKind
+  uint32_t release;
+};
+
+enum class DelayKind : uint32_t { jit, loading, queue_full, tracer };
+
+struct Delay {
+  static constexpr Type kType = Type::delay;
+  int64_t start, end;
+  uint32_t thread;
+  DelayKind kind;
+};
+
+enum class RangeEvent : uint16_t { push, pop, start, end, mark };
+
+/// Tail: the domain's name, then the message.
+struct Range {
+  static constexpr Type kType = Type::range;
+  int64_t time;
+  uint64_t id;  ///< Pairs a start with its end.
+  uint32_t thread;
+  uint16_t domain_size;
+  RangeEvent event;
+};
+
+enum class State : uint32_t {
+  ready,        ///< CUPTI works, and allocations are recorded from here on.
+  tracing,      ///< Operations are traced from here on.
+  paused,       ///< They no longer are, and all up to here were sent.
+  interrupted,  ///< Another client took CUPTI, some time before this.
+  finished,     ///< Everything was sent.
+};
+
+struct Status {
+  static constexpr Type kType = Type::status;
+  int64_t time;
+  State state;
+  uint32_t queue_was_empty;  ///< With `tracing`: no work can have been queued before.
+};
+
+/// Operations between these times were dropped.
+struct Hole {
+  static constexpr Type kType = Type::hole;
+  int64_t start, end;
+};
+
+/// Tail: what was lost.
+struct Loss {
+  static constexpr Type kType = Type::loss;
+  int64_t count;  ///< -1 is unknown.
+};
+
+/// Tail: a sentence for the user.
+struct Notice {
+  static constexpr Type kType = Type::notice;
+  int64_t time;
+};
+
+/// Tail: "key=value".
+struct Fact {
+  static constexpr Type kType = Type::fact;
+  int64_t time;
+};
+
+/// Tail: the text of /proc/self/maps.
+struct ModuleMap {
+  static constexpr Type kType = Type::module_map;
+  int64_t time;
+};
+
+/// Tail: the thread's stack, from its stack pointer up.
+struct NativeSample {
+  static constexpr Type kType = Type::native_sample;
+  static constexpr uint32_t kMaxRegisters = 32;
+  int64_t time;
+  uint64_t pc, sp;
+  uint64_t registers[kMaxRegisters];  ///< By DWARF number.
+  uint32_t register_count, thread;
+};
+
+template <class Message>
+void append(std::string& out, const Message& message, std::string_view tail = {}) {
+  static_assert(std::is_trivially_copyable_v<Message>);
+  tail = tail.substr(0, kMaxMessageSize - sizeof message);
+  const Header header{Message::kType, static_cast<uint32_t>(sizeof message + tail.size())};
+  out.append(reinterpret_cast<const char*>(&header), sizeof header);
+  out.append(reinterpret_cast<const char*>(&message), sizeof message);
+  out.append(tail);
+}
+
+/// One message, not yet decoded.
+struct Envelope {
+  Type type;
+  std::string_view body;
+
+  /// Takes the struct off the front of `body`, which leaves the tail.
+  template <class Message>
+  std::optional<Message> open() {
+    if (type != Message::kType || body.size() < sizeof(Message)) return std::nullopt;
+    Message message;
+    std::memcpy(&message, body.data(), sizeof message);
+    body.remove_prefix(sizeof message);
+    return message;
+  }
+};
+
+/// Takes the first message off `bytes`, if all of it is there.
+inline std::optional<Envelope> take(std::string_view& bytes) {
+  Header header{};
+  if (bytes.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (bytes.size() - sizeof header < header.size) return std::nullopt;
+  const Envelope envelope{header.type, bytes.substr(sizeof header, header.size)};
+  bytes.remove_prefix(sizeof header + header.size);
+  return envelope;
+}
+
+}  // namespace gpuwhy::wire
