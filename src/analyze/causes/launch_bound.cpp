@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "analyze/causes/causes.hpp"
+#include "base/units.hpp"
+
+namespace gpuwhy::causes {
+
+Verdict launch_bound(const Evidence& evidence) {
+  const double idle_share = evidence.idle_share(Cause::launch_bound);
+  if (idle_share < limits::kNote) return std::nullopt;
+  const Timeline& timeline = evidence.timeline;
+  Finding finding = evidence.finding(Cause::launch_bound);
+  const double replayed = evidence.replay.saving(
+      {.pause = [&](Index, Nanos pause) { return pause < evidence.pauses.long_pause() ? 0 : pause; },
+       .cost = [&](Index call, Nanos cost) { return evidence.dependencies.calls[call].wait == Wait::none ? 0 : cost; },
+       .lag = [](Index, Nanos lag) { return lag <= limits::kLongestDispatch ? limits::kGraphGap : lag; }});
+  finding.saving = std::min(replayed, idle_share);
+
+  // The line is where the host spends its time on the way to the launches that come late.
+  LineTally lines(evidence.host.stacks());
+  std::vector<Nanos> durations;
+  size_t graphs = 0;
+  for (Index i = 0; i < timeline.work.size(); ++i) {
+    const Index call = timeline.work[i].call;
+    if (!evidence.is_steady(i) || evidence.dependencies.work[i].held_by != Reason::launch || call == kNoIndex) continue;
+    const Interval pause = timeline.pause_before(call);
+    if (pause.length() >= evidence.pauses.long_pause()) continue;
+    for (const Activity& activity :
+         evidence.host.during(thread_of(timeline.calls[call]), {pause.start, timeline.calls[call]->end})) {
+      lines.add(activity.stack);
+    }
+    durations.push_back(evidence.operation(i).duration());
+    graphs += evidence.operation(i).kind == OperationKind::graph ? 1 : 0;
+    if (std::has_single_bit(durations.size())) finding.example = Interval{pause.start, evidence.operation(i).end};
+  }
+  finding.where = lines.top();
+  finding.headline = "Kernels end faster than they are launched.";
+  finding.evidence =
+      durations.size() < limits::kRecurring
+          ? "They are so short that the GPU's own step from one to the next adds up."
+          : fmt::format("The host launches one every {}, and the GPU runs it in {}; {} find the GPU idle.",
+                        time_text(evidence.pauses.usual_spacing()), time_text(median(durations)),
+                        format_count(durations.size()));
+  finding.advice =
+      graphs * 2 > durations.size()
+          ? "Put more steps into each graph, or use a larger batch."
+          : evidence.advice(
+                {{"pytorch",
+                  "Replay the step as a CUDA graph, as torch.compile(mode=\"reduce-overhead\") does, or use a larger "
+                  "batch."},
+                 {"jax", "Put the whole step under one jax.jit, and the loop in lax.scan."},
+                 {"tensorflow", "Put the step under tf.function(jit_compile=True), or raise steps_per_execution."},
+                 {"cupy", "Fuse the operations with cupy.fuse, or capture the step as a CUDA graph."},
+                 {"", "Capture the step as a CUDA graph, or fuse kernels so that each does more."}});
+  return finding;
+}
+
+}  // namespace gpuwhy::causes

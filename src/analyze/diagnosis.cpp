@@ -1,0 +1,178 @@
+#include "analyze/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "analyze/causes/causes.hpp"
+#include "analyze/cpu.hpp"
+#include "analyze/gaps.hpp"
+#include "analyze/limit.hpp"
+#include "analyze/memory.hpp"
+#include "analyze/totals.hpp"
+
+namespace gpuwhy {
+namespace {
+
+class Analyst {
+ public:
+  explicit Analyst(const Recording& recording) : recording_(recording), calls_(recording), host_(recording) {}
+
+  Diagnosis run();
+
+ private:
+  void examine_device(DeviceId device);
+  void examine_trace(DeviceReport& report);
+  bool would_be_traced() const;
+  void examine_processes();
+  void gather_remarks();
+  void rank();
+
+  const Recording& recording_;
+  CallIndex calls_;
+  Host host_;
+  std::map<DeviceId, Tenants> tenants_;
+  std::map<ProcessId, Interval> steady_;
+  std::vector<Finding> verdicts_;
+  Diagnosis diagnosis_;
+};
+
+/// Whether no operation on a GPU means that it had none.
+bool Analyst::would_be_traced() const {
+  const auto untraced = [](const Process& process) { return process.opened_gpu && !process.tracer_worked; };
+  const auto launches = [](const Call& call) { return call.kind == CallKind::launch && call.result == 0; };
+  const bool blind =
+      recording_.operations.empty() && recording_.selection.empty() && std::ranges::any_of(recording_.calls, launches);
+  return !recording_.traced.empty() && !blind && std::ranges::none_of(recording_.processes.rows(), untraced);
+}
+
+void Analyst::examine_device(DeviceId device) {
+  DeviceReport& report = diagnosis_.devices.emplace_back(DeviceReport{.device = device});
+  report.steady_samples = report.samples = summarize_samples(recording_, device);
+  tenants_[device] = find_tenants(recording_, device);
+  if (std::ranges::find(recording_.operations, device, &Operation::device) != recording_.operations.end()) {
+    examine_trace(report);
+  } else if (would_be_traced()) {
+    report.trace.emplace();
+  }
+  add_limit_and_remarks(recording_, report);
+  for (const auto cause : causes::kFromSamples) {
+    if (auto verdict = cause({recording_, host_, report, tenants_[device]})) verdicts_.push_back(std::move(*verdict));
+  }
+}
+
+void Analyst::examine_trace(DeviceReport& report) {
+  const Timeline timeline(recording_, calls_, report.device);
+  const Phases phases = find_phases(timeline);
+  const Tenants tenants = find_tenants(recording_, report.device, phases.steady);
+  const Pauses pauses(timeline, phases, host_);
+  const Dependencies dependencies(timeline, pauses);
+  Idle idle = attribute_idle(timeline, phases, host_, pauses, dependencies, tenants.others > 0);
+  const LaunchLines lines(timeline, host_);
+
+  TraceSummary& trace = report.trace.emplace();
+  add_totals(timeline, trace);
+  trace.traced = timeline.traced;
+  trace.busy = timeline.busy;
+  trace.steady = phases.steady;
+  trace.steady_ns = timeline.traced.overlap(phases.steady);
+  trace.steady_busy_ns = timeline.busy.overlap(phases.steady);
+  trace.idle = std::move(idle.pieces);
+  for (const IdlePiece& piece : trace.idle) {
+    trace.idle_ns[piece.cause] += piece.end - piece.start;
+    if (const Nanos steady = phases.steady.overlap(when(piece)); steady > 0)
+      trace.steady_idle_ns[piece.cause] += steady;
+  }
+  add_gaps_and_steps(timeline, phases, host_, trace);
+  for (const auto& [line, time] : lines.gpu_time([](Index) { return true; }).ranked())
+    trace.gpu_ns_by_line.push_back({line, time});
+
+  // A sample describes the time before it, so the first ones in the steady part still show start-up.
+  constexpr Nanos kSampleLag = 200 * kMillisecond;
+  report.steady_samples =
+      summarize_samples(recording_, report.device, {phases.steady.start + kSampleLag, phases.steady.end});
+  for (const Work& item : timeline.work) steady_.try_emplace(item->process, phases.steady);
+
+  const Replay replay(timeline, pauses, dependencies, phases.steady);
+  std::vector<Finding> found;
+  const causes::Evidence evidence{recording_, host_,  timeline, pauses, dependencies,
+                                  idle,       replay, lines,    trace,  report.steady_samples,
+                                  tenants,    found};
+  for (const auto cause : causes::kFromTrace) {
+    if (auto verdict = cause(evidence)) found.push_back(std::move(*verdict));
+  }
+  verdicts_.insert(verdicts_.end(), found.begin(), found.end());
+
+  if (const double unknown = evidence.idle_share(Cause::unknown); unknown >= limits::kFinding) {
+    report.remarks.emplace_back(recording_.host_samples.empty()
+                                    ? "Much of the idle time has no known cause, since this recording has no samples "
+                                      "of the host. `gpuwhy run` takes them."
+                                    : "Much of the idle time has no known cause. `gpuwhy report --all` lists the "
+                                      "longest gaps; NVTX ranges would name them.");
+  }
+}
+
+void Analyst::examine_processes() {
+  for (const ProcessId id : recording_.processes.ids()) {
+    if (recording_.processes[id].opened_gpu || steady_.contains(id)) diagnosis_.processes.push_back({id});
+  }
+  if (diagnosis_.processes.empty() && !recording_.processes.empty())
+    diagnosis_.processes.push_back({recording_.processes.ids().front()});
+  for (ProcessReport& report : diagnosis_.processes) {
+    const auto steady = steady_.find(report.process);
+    add_memory(recording_, calls_, host_, tenants_, steady != steady_.end() ? steady->second : Interval{}, report);
+    add_cpu_use(recording_, host_, steady != steady_.end() ? steady->second : recording_.extent(), report);
+  }
+}
+
+void Analyst::gather_remarks() {
+  for (const Loss& loss : recording_.losses) {
+    Reading& total = diagnosis_.losses.try_emplace(recording_.text(loss.name), 0).first->second;
+    total = *total + *loss.count;  // One unknown count makes the sum unknown.
+  }
+  std::set<StringId> said;
+  for (const Notice& notice : recording_.notices) {
+    if (said.insert(notice.text).second) diagnosis_.notices.push_back(recording_.text(notice.text));
+  }
+  const auto launch = std::ranges::find_if(
+      recording_.calls, [](const Call& call) { return call.kind == CallKind::launch && call.result == 0; });
+  const auto cupti = launch != recording_.calls.end() ? recording_.fact("cupti.path", launch->process) : std::nullopt;
+  if (cupti && recording_.operations.empty() && recording_.selection.empty()) {
+    diagnosis_.notices.push_back(
+        fmt::format("Kernels were launched, but {} (version {}) timed none. It may be too old for this GPU.", *cupti,
+                    recording_.fact("cupti.version", launch->process).value_or("unknown")));
+  }
+}
+
+void Analyst::rank() {
+  for (Finding& verdict : verdicts_) {
+    const bool stands_alone = verdict.cause == Cause::gpu_unused || verdict.cause == Cause::underused ||
+                              verdict.cause == Cause::throttle || verdict.cause == Cause::stalled;
+    if (verdict.saving ? *verdict.saving >= limits::kFinding : stands_alone) {
+      diagnosis_.findings.push_back(std::move(verdict));
+    } else if (verdict.saving.value_or(limits::kNote) >= limits::kNote) {
+      diagnosis_.notes.push_back(std::move(verdict));
+    }
+  }
+  const auto saving = [](const Finding& finding) { return finding.saving.value_or(0); };
+  std::ranges::stable_sort(diagnosis_.findings, std::greater<>(), saving);
+  std::ranges::stable_sort(diagnosis_.notes, std::greater<>(), saving);
+}
+
+Diagnosis Analyst::run() {
+  std::vector<DeviceId> devices = recording_.devices.ids();
+  std::ranges::stable_sort(
+      devices, {}, [&](DeviceId id) { return std::pair(recording_.devices[id].host, recording_.devices[id].index); });
+  for (const DeviceId device : devices) examine_device(device);
+  if (auto verdict = causes::gpu_unused(recording_, host_)) verdicts_ = {std::move(*verdict)};
+  examine_processes();
+  gather_remarks();
+  rank();
+  return std::move(diagnosis_);
+}
+
+}  // namespace
+
+Diagnosis diagnose(const Recording& recording) { return Analyst(recording).run(); }
+
+}  // namespace gpuwhy

@@ -1,0 +1,169 @@
+// What the analysis makes of a recording. Every output is drawn from this and the recording, and from nothing else.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyze/cause.hpp"
+#include "model/intervals.hpp"
+#include "model/recording.hpp"
+
+namespace gpuwhy {
+
+struct Finding {
+  Cause cause{};
+  DeviceId device{};
+  ProcessId process{};
+  std::optional<double> saving;  ///< The share of the steady time that the fix would save.
+  FrameId where{};               ///< The line to look at, or none.
+  std::string headline;          ///< "The GPU waits for data."
+  std::string evidence;
+  std::string advice;
+  std::optional<Interval> example;  ///< A typical instance.
+};
+
+/// A stretch of idle time with one cause. A gap between two operations can be made of several.
+struct IdlePiece {
+  Nanos start = 0;
+  Nanos end = 0;
+  ProcessId process{};
+  StackId stack{};  ///< What the host was doing, where a sample fell inside.
+  Cause cause{};
+};
+
+struct Gap {
+  Interval time;
+  Cause cause{};  ///< That of most of it.
+  StackId stack{};
+  FrameId where{};
+  StringId range{};  ///< The innermost NVTX range around it.
+};
+
+/// The repeating step.
+struct Steps {
+  std::vector<Nanos> starts;  ///< On the GPU. Each step ends where the next starts; the last entry only ends one.
+  Nanos median_ns = 0;
+  size_t operations = 0;             ///< In a typical step.
+  size_t slow = 0;                   ///< Steps that took far longer than the median.
+  Nanos slow_excess_ns = 0;          ///< The time that those took beyond it.
+  std::optional<size_t> slow_every;  ///< Where they come at a regular distance, that distance in steps.
+  std::vector<Gap> slowest;          ///< Those steps, each with the cause and line of its longest gap.
+
+  size_t count() const { return starts.empty() ? 0 : starts.size() - 1; }
+};
+
+struct KernelTotal {
+  StringId name{};  ///< Of a kernel or a graph.
+  uint64_t count = 0;
+  Nanos total_ns = 0;
+  ShapeId shape{};  ///< Of its longest run.
+};
+
+struct CopyTotal {
+  Direction direction{};
+  MemoryKind host_memory{};  ///< Pageable or pinned, for a copy to or from the host.
+  uint64_t count = 0;
+  Nanos total_ns = 0;
+  Reading bytes;
+};
+
+struct RangeTotal {
+  StringId name{};
+  uint64_t count = 0;
+  Nanos host_ns = 0;
+  Nanos gpu_ns = 0;  ///< Of the operations launched inside it.
+};
+
+struct LineTotal {
+  FrameId where{};
+  double value = 0;
+};
+
+/// What tracing shows of one GPU, over the whole recording unless a name says "steady".
+struct TraceSummary {
+  uint64_t kernels = 0, graphs = 0, copies = 0, memsets = 0;
+  Nanos kernel_ns = 0;
+  Nanos span_ns = 0;  ///< From the first operation to the last, less untraced time.
+  Nanos busy_ns = 0;
+  std::map<Cause, Nanos> idle_ns;  ///< Adds up to `span_ns - busy_ns`.
+  Nanos comm_ns = 0;
+  Nanos comm_hidden_ns = 0;
+
+  IntervalSet traced;  ///< Outside this, nothing is known of the GPU's work.
+  IntervalSet busy;
+  std::vector<IdlePiece> idle;    ///< In order of time.
+  std::vector<Gap> longest_gaps;  ///< Of the steady part.
+
+  Interval steady;      ///< After start-up and before shut-down.
+  Nanos steady_ns = 0;  ///< Its traced time.
+  Nanos steady_busy_ns = 0;
+  std::map<Cause, Nanos> steady_idle_ns;
+  std::optional<Steps> steps;
+
+  // Each with the largest first.
+  std::vector<KernelTotal> top_kernels;
+  std::vector<CopyTotal> copy_totals;
+  std::vector<RangeTotal> range_totals;
+  std::vector<LineTotal> gpu_ns_by_line;  ///< From samples of the launching thread, so approximate.
+};
+
+struct Statistic {
+  Reading mean;
+  Reading max;
+};
+
+/// What sampling shows of one GPU.
+struct SampleSummary {
+  uint64_t count = 0;
+  Nanos sampled_ns = 0;
+  Statistic utilization_pct, memory_used_bytes, sm_clock_mhz, temperature_c, power_w;
+  Statistic sm_active_pct, occupancy_pct, tensor_active_pct, dram_active_pct, fp32_active_pct, fp64_active_pct;
+  Statistic pcie_tx_bytes_per_s, pcie_rx_bytes_per_s;
+  Reading power_limit_w;
+  Reading energy_j;
+  Reading nvlink_tx_bytes, nvlink_rx_bytes;
+  std::optional<std::map<std::string, IntervalSet>> throttled;  ///< By reason; nothing where the driver gave none.
+};
+
+struct DeviceReport {
+  DeviceId device{};
+  std::optional<TraceSummary> trace;  ///< Nothing where no tracer could have seen its work.
+  SampleSummary samples;
+  SampleSummary steady_samples;      ///< The same over the steady part; over everything where there is none.
+  std::string limit;                 ///< For a GPU that is kept busy, a sentence on what limits it.
+  std::vector<std::string> remarks;  ///< Sentences on what the trace cannot show.
+};
+
+struct ProcessReport {
+  ProcessId process{};
+  std::optional<uint64_t> peak_allocated_bytes;
+  std::optional<uint64_t> peak_lower_bound_bytes;  ///< Where allocations were traced, but not all of them.
+  std::optional<uint64_t> peak_sampled_bytes;
+  DeviceId peak_device{};
+  std::optional<Nanos> peak_time;
+  std::vector<LineTotal> peak_bytes_by_line;  ///< Of the allocations held at the peak, those that a sample caught.
+  std::vector<std::string> memory_remarks;
+
+  // Over the steady part.
+  Reading cpu_cores;           ///< Used by the whole process.
+  Reading cpu_cores_allowed;   ///< By its affinity and its cgroup's quota.
+  Reading feeding_thread_cpu;  ///< The share of a core that the busiest thread that calls CUDA used.
+  Reading spinning;            ///< The share of the time that it spent spinning inside CUDA calls.
+  std::vector<std::string> host_remarks;
+};
+
+struct Diagnosis {
+  std::vector<DeviceReport> devices;
+  std::vector<ProcessReport> processes;  ///< Those that used a GPU; where none did, the program itself.
+  std::vector<Finding> findings;         ///< Largest saving first.
+  std::vector<Finding> notes;            ///< Causes that are real, but save less.
+  std::map<std::string, Reading> losses;
+  std::vector<std::string> notices;  ///< What the recording lacks, and why.
+};
+
+/// `recording` must be sorted.
+Diagnosis diagnose(const Recording& recording);
+
+}  // namespace gpuwhy

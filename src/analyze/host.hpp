@@ -1,0 +1,69 @@
+// What the host's threads were doing, from their samples.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "analyze/cause.hpp"
+#include "analyze/stacks.hpp"
+#include "model/recording.hpp"
+
+namespace gpuwhy {
+
+/// A sample, with the cause that it would be if the GPU were idle at the time.
+struct Activity {
+  Nanos time = 0;
+  StackId stack{};
+  ThreadId gil_holder = 0;
+  ThreadState state{};
+  Cause cause{};
+};
+
+/// What was used over a stretch of time, in nanoseconds and bytes.
+struct Used {
+  double measured = 0;  ///< The part of the stretch that was measured.
+  double cpu = 0, system = 0, queued = 0, read = 0, written = 0;
+
+  /// The share of its runnable time that the thread had no CPU.
+  double starvation() const { return ratio(queued, queued + cpu); }
+};
+
+class Host {
+ public:
+  using Thread = std::pair<ProcessId, ThreadId>;
+
+  explicit Host(const Recording& recording);
+
+  const StackReader& stacks() const { return stacks_; }
+
+  /// The samples that explain a thread in that time. A thread with no Python frames, such as autograd's, works for
+  /// the Python thread that waits for it: it gets that thread's stacks, and its state too unless it is itself at work.
+  std::span<const Activity> during(Thread thread, Interval time) const;
+
+  /// With thread 0, by the whole process.
+  Used used(Thread thread, Interval time) const;
+
+  /// The raw samples of the process's other threads and of its descendants, in that time.
+  std::vector<const HostSample*> others_during(Thread thread, Interval time) const;
+
+  /// Whether `process` is `ancestor` or descends from it.
+  bool descends(ProcessId process, ProcessId ancestor) const;
+
+ private:
+  std::vector<Activity> explain(Thread thread) const;
+  Thread owner_of(Thread thread) const;
+  void find_kernel_io(Thread thread, std::vector<Activity>& activities) const;
+  void classify(Thread thread, std::vector<Activity>& activities) const;
+  Cause awaited(Thread thread, Interval wait, bool regular) const;
+
+  const Recording& recording_;
+  StackReader stacks_;
+  std::map<Thread, std::vector<const HostSample*>> samples_;
+  std::map<Thread, std::vector<const Usage*>> usage_;
+  std::map<Thread, size_t> calls_;
+  std::map<ProcessId, size_t> uploads_;
+  mutable std::map<Thread, std::vector<Activity>> explained_;
+};
+
+}  // namespace gpuwhy

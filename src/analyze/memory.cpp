@@ -1,0 +1,213 @@
+#include "analyze/memory.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <unordered_map>
+
+#include "analyze/thresholds.hpp"
+#include "base/units.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// The same number as cudaErrorMemoryAllocation and as CUDA_ERROR_OUT_OF_MEMORY.
+constexpr uint32_t kOutOfMemory = 2;
+
+/// Growth of less than this is a cache settling.
+constexpr double kNotableGrowthBytes = 64 << 20;
+
+std::string bytes_text(uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
+
+/// One process's device memory, replayed in order.
+class Ledger {
+ public:
+  Ledger(const Recording& recording, ProcessId process) : rows_(recording.allocations), process_(process) {}
+
+  /// Applies the next allocation or release up to `time`, and returns it.
+  const Allocation* step(Nanos time) {
+    while (next_ < rows_.size() && rows_[next_].time <= time) {
+      const Allocation& row = rows_[next_++];
+      if (row.process != process_ || (row.memory != MemoryKind::device && row.memory != MemoryKind::array)) continue;
+      // A block from before tracing began is unknown, and one that is allocated twice was freed unseen.
+      if (const auto old = live_.extract(row.address)) held_[old.mapped()->device] -= old.mapped()->bytes;
+      if (!row.release) held_[row.device] += live_.emplace(row.address, &row).first->second->bytes;
+      return &row;
+    }
+    return nullptr;
+  }
+
+  Ledger& advance(Nanos time) {
+    while (step(time) != nullptr) {
+    }
+    return *this;
+  }
+
+  /// On the GPU where it holds most.
+  std::pair<DeviceId, uint64_t> most_held() const {
+    if (held_.empty()) return {};
+    return *std::ranges::max_element(held_, {}, &std::pair<const DeviceId, uint64_t>::second);
+  }
+
+  const std::unordered_map<uint64_t, const Allocation*>& live() const { return live_; }
+
+ private:
+  const std::vector<Allocation>& rows_;
+  ProcessId process_;
+  size_t next_ = 0;
+  std::unordered_map<uint64_t, const Allocation*> live_;
+  std::map<DeviceId, uint64_t> held_;
+};
+
+class MemoryAnalysis {
+ public:
+  MemoryAnalysis(const Recording& recording, const CallIndex& calls, const Host& host, ProcessReport& report)
+      : recording_(recording), calls_(calls), host_(host), report_(report) {}
+
+  void find_peak();
+  void explain_peak();
+  void find_growth(Interval steady);
+  void find_failure();
+
+ private:
+  FrameId line_of(const Call& call, Nanos reach) const;
+  Tally<FrameId> lines_of(const Ledger& ledger, Nanos since) const;
+  std::string at(FrameId line) const { return line == FrameId::none ? "" : " at " + describe(recording_, line); }
+
+  const Recording& recording_;
+  const CallIndex& calls_;
+  const Host& host_;
+  ProcessReport& report_;
+  uint64_t peak_ = 0;
+  uint64_t largest_block_ = 0;
+};
+
+FrameId MemoryAnalysis::line_of(const Call& call, Nanos reach) const {
+  LineTally lines(host_.stacks());
+  for (const Activity& activity : host_.during({call.process, call.thread}, {call.start, call.end + reach}))
+    lines.add(activity.stack);
+  return lines.top();
+}
+
+Tally<FrameId> MemoryAnalysis::lines_of(const Ledger& ledger, Nanos since) const {
+  Tally<FrameId> lines;
+  for (const auto& [address, block] : ledger.live()) {
+    const Index call = calls_.find(block->process, block->correlation);
+    if (call == kNoIndex || block->time < since || block->device != report_.peak_device) continue;
+    if (const FrameId line = line_of(recording_.calls[call], 0); line != FrameId::none) lines.add(line, block->bytes);
+  }
+  return lines;
+}
+
+void MemoryAnalysis::find_peak() {
+  Ledger ledger(recording_, report_.process);
+  const auto consider = [&](Nanos time) {
+    const auto [device, held] = ledger.most_held();
+    if (held <= peak_) return;
+    peak_ = held;
+    report_.peak_device = device;
+    report_.peak_time = time;
+  };
+  for (const Interval& part :
+       recording_.selection.empty() ? std::vector<Interval>{{-kForever, kForever}} : recording_.selection) {
+    ledger.advance(part.start);
+    consider(part.start);
+    while (const Allocation* row = ledger.step(part.end)) consider(row->time);
+  }
+
+  const Process& process = recording_.processes[report_.process];
+  const bool damaged = std::ranges::any_of(
+      recording_.losses, [&](const Loss& loss) { return recording_.text(loss.name) == "damaged_chunks"; });
+  if (process.allocations_complete && !damaged) {
+    report_.peak_allocated_bytes = peak_;
+  } else if (peak_ > 0) {
+    report_.peak_lower_bound_bytes = peak_;
+    report_.memory_remarks.emplace_back("Not every allocation was seen, so the peak is a lower bound.");
+  }
+  if (!report_.peak_time) return;
+
+  Ledger at_peak(recording_, report_.process);
+  at_peak.advance(*report_.peak_time);
+  for (const auto& [address, block] : at_peak.live()) largest_block_ = std::max(largest_block_, block->bytes);
+  for (const auto& [line, bytes] : lines_of(at_peak, -kForever).ranked())
+    report_.peak_bytes_by_line.push_back({line, bytes});
+}
+
+void MemoryAnalysis::explain_peak() {
+  if (peak_ == 0) return;
+  const std::string_view framework = recording_.fact("framework", report_.process).value_or("");
+  const bool up_front = ratio(largest_block_, recording_.devices[report_.peak_device].memory_bytes.value_or(0)) >= 0.3;
+  std::vector<std::string>& remarks = report_.memory_remarks;
+  if (framework == "jax" && up_front) {
+    remarks.emplace_back(
+        "That is reserved: JAX takes most of the card up front. XLA_PYTHON_CLIENT_PREALLOCATE=false shows the real "
+        "need.");
+  } else if (framework == "tensorflow" && up_front) {
+    remarks.emplace_back(
+        "That is reserved: TensorFlow takes most of the card up front. TF_FORCE_GPU_ALLOW_GROWTH=true shows the real "
+        "need.");
+  } else if (framework == "pytorch" && !recording_.fact("env.PYTORCH_NO_CUDA_MEMORY_CACHING", report_.process)) {
+    remarks.emplace_back("That is reserved by PyTorch's cache; torch.cuda.max_memory_allocated() gives the real need.");
+  } else if (framework == "cupy") {
+    remarks.emplace_back(
+        "That is reserved by CuPy's pool; cupy.get_default_memory_pool().used_bytes() gives the real need.");
+  }
+}
+
+void MemoryAnalysis::find_growth(Interval steady) {
+  constexpr size_t kMarks = 5;
+  if (steady.length() <= 0) return;
+  Ledger ledger(recording_, report_.process);
+  std::array<uint64_t, kMarks> held{};
+  for (size_t i = 0; i < kMarks; ++i) {
+    held[i] = ledger.advance(steady.start + (steady.length() / static_cast<Nanos>(kMarks - 1) * static_cast<Nanos>(i)))
+                  .most_held()
+                  .second;
+    if (i > 0 && held[i] <= held[i - 1]) return;
+  }
+  const auto growth = static_cast<double>(held.back() - held.front());
+  if (growth < kNotableGrowthBytes) return;
+  report_.memory_remarks.push_back(fmt::format(
+      "Memory grows steadily{}: from {} to {}, or {} a second.", at(lines_of(ledger, steady.start).top()),
+      bytes_text(held.front()), bytes_text(held.back()), format_bytes(ratio(growth * kSecond, steady.length()))));
+}
+
+void MemoryAnalysis::find_failure() {
+  const Call* last = nullptr;
+  uint64_t failures = 0;
+  for (const Call& call : recording_.calls) {
+    const bool allocates = call.kind == CallKind::allocate || call.kind == CallKind::allocate_async;
+    if (call.process != report_.process || !allocates || call.result != kOutOfMemory) continue;
+    last = &call;
+    ++failures;
+  }
+  if (last == nullptr) return;
+  // A framework spends a while on that line afterwards, as it empties its cache or builds its exception.
+  const uint64_t held = Ledger(recording_, report_.process).advance(last->start).most_held().second;
+  report_.memory_remarks.insert(
+      report_.memory_remarks.begin(),
+      fmt::format("Out of memory: {} failed{}, {} into the run, with {} held ({}).", recording_.text(last->name),
+                  at(line_of(*last, kMillisecond)), format_time(static_cast<double>(last->start - recording_.origin())),
+                  bytes_text(held), format_count(failures, "failure", "failures")));
+}
+
+}  // namespace
+
+void add_memory(const Recording& recording, const CallIndex& calls, const Host& host,
+                const std::map<DeviceId, Tenants>& tenants, Interval steady, ProcessReport& report) {
+  for (const ProcessSample& sample : recording.process_samples) {
+    const auto on_device = tenants.find(sample.device);
+    if (on_device == tenants.end() || sample.memory_bytes.value_or(-1) < 0) continue;
+    const auto own = on_device->second.own.find(sample.driver_pid);
+    if (own == on_device->second.own.end() || own->second != report.process) continue;
+    report.peak_sampled_bytes =
+        std::max(report.peak_sampled_bytes.value_or(0), static_cast<uint64_t>(*sample.memory_bytes));
+  }
+  MemoryAnalysis analysis(recording, calls, host, report);
+  analysis.find_peak();
+  analysis.explain_peak();
+  analysis.find_growth(steady);
+  analysis.find_failure();
+}
+
+}  // namespace gpuwhy

@@ -1,0 +1,222 @@
+#include "analyze/phases.hpp"
+
+#include <numeric>
+#include <optional>
+#include <set>
+
+#include "analyze/statistics.hpp"
+#include "analyze/thresholds.hpp"
+
+namespace gpuwhy {
+namespace {
+
+constexpr size_t kFewestSteps = 4;
+
+/// Enough to find a period in, whatever the length of the recording.
+constexpr size_t kMostCompared = 200'000;
+constexpr size_t kMostPeriods = 24;
+
+/// A shorter period wins unless a longer one explains this much more: the layers of a model repeat within a step and
+/// miss its ends, while something that happens every hundredth step misses far less.
+constexpr double kPeriodTolerance = 0.02;
+
+bool computes(const Work& item) { return item->kind == OperationKind::kernel || item->kind == OperationKind::graph; }
+
+struct KindTotal {
+  size_t count = 0;
+  Nanos time = 0;  ///< Its own and the short gaps after it, so that tiny kernels count for what they cost.
+  Index first = 0;
+  Index last = 0;
+  bool computes = false;
+};
+
+std::vector<KindTotal> usage_by_signature(const Timeline& timeline) {
+  std::vector<KindTotal> usage(timeline.signatures);
+  for (Index i = 0; i < timeline.work.size(); ++i) {
+    const Work& item = timeline.work[i];
+    if (item->process != timeline.main_process) continue;
+    KindTotal& entry = usage[item.signature];
+    if (entry.count++ == 0) entry.first = i;
+    const Nanos gap = i + 1 < timeline.work.size() ? timeline.work[i + 1]->start - item->end : 0;
+    entry.time += item->duration() + std::clamp<Nanos>(gap, 0, limits::kShortestLongPause);
+    entry.last = i;
+    entry.computes = computes(item);
+  }
+  return usage;
+}
+
+/// What the loop spends most on. Loading a model is a loop of copies too, so a kernel is preferred.
+std::optional<KindTotal> heart_of_the_loop(const std::vector<KindTotal>& usage) {
+  const auto weight = [](const KindTotal& entry) {
+    constexpr double kCopyDiscount = 0.01;
+    return entry.count < kFewestSteps ? 0 : static_cast<double>(entry.time) * (entry.computes ? 1 : kCopyDiscount);
+  };
+  const auto best = std::ranges::max_element(usage, {}, weight);
+  return best != usage.end() && best->count >= kFewestSteps ? std::optional(*best) : std::nullopt;
+}
+
+/// The work between the first and last of `heart`, with each run of one signature as its first, if that leaves a loop.
+std::vector<Index> loop_sequence(const Timeline& timeline, const KindTotal& heart) {
+  std::vector<Index> all;
+  std::vector<Index> collapsed;
+  for (Index i = heart.first; i <= heart.last; ++i) {
+    if (timeline.work[i]->process != timeline.main_process) continue;
+    if (all.empty() || timeline.work[all.back()].signature != timeline.work[i].signature) collapsed.push_back(i);
+    all.push_back(i);
+  }
+  return collapsed.size() >= 2 * kFewestSteps ? collapsed : all;
+}
+
+double repeat_share(const Timeline& timeline, const std::vector<Index>& sequence, size_t period) {
+  const size_t count = std::min(sequence.size() - period, kMostCompared);
+  const size_t first = (sequence.size() - period - count) / 2;
+  size_t same = 0;
+  for (size_t i = first; i < first + count; ++i) {
+    same += timeline.work[sequence[i]].signature == timeline.work[sequence[i + period]].signature ? 1 : 0;
+  }
+  return ratio(same, count);
+}
+
+/// The work that opens each step: the occurrences of something that happens once in the sequence's period.
+std::vector<Index> step_openers(const Timeline& timeline, const std::vector<Index>& sequence) {
+  std::vector<std::vector<Index>> places(timeline.signatures);
+  for (Index i = 0; i < sequence.size(); ++i) places[timeline.work[sequence[i]].signature].push_back(i);
+
+  struct Candidate {
+    size_t regular = 0;  ///< How many of its distances are the period.
+    const std::vector<Index>* places = nullptr;
+  };
+  std::map<size_t, Candidate> by_period;
+  for (const std::vector<Index>& at : places) {
+    if (at.size() < kFewestSteps) continue;
+    std::vector<Index> distances(at.size() - 1);
+    for (size_t i = 0; i < distances.size(); ++i) distances[i] = at[i + 1] - at[i];
+    const Index period = median(distances);
+    const auto regular = static_cast<size_t>(std::ranges::count(distances, period));
+    if (regular > by_period[period].regular) by_period[period] = {regular, &at};
+  }
+
+  std::vector<std::pair<size_t, Candidate>> candidates(by_period.begin(), by_period.end());
+  std::ranges::sort(candidates, std::greater<>(), [](const auto& entry) { return entry.first * entry.second.regular; });
+  candidates.resize(std::min(candidates.size(), kMostPeriods));
+  std::ranges::sort(candidates, {}, &std::pair<size_t, Candidate>::first);
+  std::vector<double> shares(candidates.size());
+  std::ranges::transform(candidates, shares.begin(),
+                         [&](const auto& entry) { return repeat_share(timeline, sequence, entry.first); });
+  if (shares.empty() || std::ranges::max(shares) < 0.5) return {};
+
+  const double enough = std::ranges::max(shares) - kPeriodTolerance;
+  const auto chosen = std::ranges::find_if(shares, [&](double share) { return share >= enough; }) - shares.begin();
+  std::vector<Index> openers = *candidates[static_cast<size_t>(chosen)].second.places;
+  for (Index& opener : openers) opener = sequence[opener];
+  return openers;
+}
+
+/// The first work of each step that the program has marked as one.
+std::vector<Index> marked_openers(const Timeline& timeline) {
+  std::vector<Index> openers;
+  Index next = 0;
+  const auto launched = [&](Index i) {
+    return timeline.work[i].call != kNoIndex ? timeline.calls[timeline.work[i].call]->start : timeline.work[i]->start;
+  };
+  for (const Range& range : timeline.recording.ranges) {
+    if (range.kind != RangeKind::step || range.process != timeline.main_process) continue;
+    while (next < timeline.work.size() && launched(next) < range.start) ++next;
+    if (next < timeline.work.size() && launched(next) < range.end) openers.push_back(next++);
+  }
+  return openers;
+}
+
+std::vector<Nanos> differences(const std::vector<Nanos>& times) {
+  std::vector<Nanos> lengths(times.size() - 1);
+  for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = times[i + 1] - times[i];
+  return lengths;
+}
+
+/// The leading steps that load a kernel for the first time, and the slow ones straight after them.
+size_t warm_up_steps(const std::vector<Index>& openers, const std::vector<Nanos>& starts,
+                     const std::vector<bool>& first_use) {
+  const size_t most = std::clamp<size_t>(openers.size() / 4, 1, limits::kMostWarmUpSteps);
+  size_t skipped = 0;
+  for (size_t step = 0; step < most; ++step) {
+    const auto end = first_use.begin() + openers[step + 1];
+    if (std::find(first_use.begin() + openers[step], end, true) != end) skipped = step + 1;
+  }
+  const std::vector<Nanos> lengths = differences(starts);
+  const double slow = limits::kSlowStepFactor * static_cast<double>(median(lengths));
+  while (skipped<most&& static_cast<double>(lengths[skipped])> slow) ++skipped;
+  return skipped;
+}
+
+/// Where an earlier phase of the program starts: a quarter of the run or more in which known kernels keep running.
+std::optional<Nanos> first_routine_stretch(const Timeline& timeline, const std::vector<bool>& first_use, Nanos span) {
+  constexpr size_t kFewestKernels = 20;
+  Interval stretch;
+  Nanos longest_gap = 0;
+  size_t kernels = 0;
+  const auto is_routine = [&] {
+    return kernels >= kFewestKernels && stretch.length() * 4 >= span && longest_gap * 4 <= stretch.length();
+  };
+  for (const Index i : timeline.by_start) {
+    const Work& item = timeline.work[i];
+    if (!computes(item)) continue;
+    if (first_use[i]) {
+      if (is_routine()) break;
+      kernels = 0;
+    } else if (kernels++ == 0) {
+      stretch = when(*item.operation);
+      longest_gap = 0;
+    } else {
+      longest_gap = std::max(longest_gap, item->start - stretch.end);
+      stretch.end = std::max(stretch.end, item->end);
+    }
+  }
+  return is_routine() ? std::optional(stretch.start) : std::nullopt;
+}
+
+}  // namespace
+
+Phases find_phases(const Timeline& timeline) {
+  const std::vector<Work>& work = timeline.work;
+  Phases phases{.steady = {work[timeline.by_start.front()]->start, 0}, .first_use = std::vector<bool>(work.size())};
+  phases.steady.end = phases.steady.start;
+  std::vector<bool> seen(timeline.signatures);
+  for (size_t i = 0; i < work.size(); ++i) {
+    phases.steady.end = std::max(phases.steady.end, work[i]->end);
+    phases.first_use[i] = computes(work[i]) && !seen[work[i].signature];
+    seen[work[i].signature] = true;
+  }
+
+  const std::vector<KindTotal> usage = usage_by_signature(timeline);
+  const auto heart = heart_of_the_loop(usage);
+  std::vector<Index> openers = marked_openers(timeline);
+  if (openers.size() < kFewestSteps && heart) openers = step_openers(timeline, loop_sequence(timeline, *heart));
+  const auto routine = first_routine_stretch(timeline, phases.first_use, phases.steady.length());
+  if (openers.size() < kFewestSteps) {
+    phases.steady.start = routine.value_or(phases.steady.start);
+    return phases;
+  }
+
+  std::vector<Nanos> starts;
+  for (const Index opener : openers)
+    starts.push_back(std::max(work[opener]->start, starts.empty() ? -kForever : starts.back()));
+  const size_t skipped = warm_up_steps(openers, starts, phases.first_use);
+  phases.step_starts.assign(starts.begin() + static_cast<ptrdiff_t>(skipped), starts.end());
+  phases.step_operations = static_cast<size_t>(median(differences({openers.begin(), openers.end()})));
+
+  // The steady part ends with the last step, or with a later phase's kernels; saving the result is shut-down.
+  size_t last = std::min(openers.back() + phases.step_operations, work.size()) - 1;
+  while (last > openers.back() &&
+         (usage[work[last].signature].count < kFewestSteps ||
+          work[last].signature != work[last - std::min(last, phases.step_operations)].signature)) {
+    --last;
+  }
+  for (const KindTotal& entry : usage) {
+    if (entry.computes && entry.count >= kFewestSteps) last = std::max<size_t>(last, entry.last);
+  }
+  phases.steady = {std::min(starts[skipped], routine.value_or(kForever)), starts.back()};
+  for (size_t i = 0; i <= last; ++i) phases.steady.end = std::max(phases.steady.end, work[i]->end);
+  return phases;
+}
+
+}  // namespace gpuwhy

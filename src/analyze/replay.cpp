@@ -1,0 +1,94 @@
+#include "analyze/replay.hpp"
+
+#include "analyze/thresholds.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// A recorded lag can be negative, where two things overlapped or the clocks disagree. That stays as it is.
+Nanos shortened(const Fix::Shorten& change, Index index, Nanos value) {
+  return change && value > 0 ? std::clamp<Nanos>(change(index, value), 0, value) : value;
+}
+
+}  // namespace
+
+Replay::Replay(const Timeline& timeline, const Pauses& pauses, const Dependencies& dependencies, Interval steady)
+    : timeline_(timeline), pauses_(pauses), dependencies_(dependencies), steady_(steady) {
+  for (const Work& item : timeline.work) {
+    if (item->start >= steady.start) first_call_ = std::min(first_call_, item.call);
+  }
+  unfixed_ = length({}, limits::kTracerCost);
+}
+
+Nanos Replay::length(const Fix& fix, Nanos tracer_cost) const {
+  std::vector<Nanos> call_ends(timeline_.calls.size());
+  std::vector<Nanos> work_ends(timeline_.work.size());
+  Nanos call_start = 0;
+  bool waits = true;
+  Nanos finish = steady_.start;
+
+  const auto start_of = [&](Index call) {
+    const HostCall& at = timeline_.calls[call];
+    if (at.trigger == kNoIndex) return at->start;
+    Nanos from = call_ends[at.trigger];
+    Nanos pause = timeline_.pause_before(call).length();
+    if (const Index awaited = pauses_.unseen_wait(call); awaited != kNoIndex) {
+      pause = at->start - timeline_.work[awaited]->end;
+      if (!fix.stops_unseen_wait || !fix.stops_unseen_wait(call)) from = std::max(from, work_ends[awaited]);
+    }
+    return std::max(from + shortened(fix.pause, call, pause),
+                    at.previous != kNoIndex ? call_ends[at.previous] : -kForever);
+  };
+
+  const auto end_of = [&](Index call) {
+    if (call < first_call_) return timeline_.calls[call]->end;
+    const CallNode& node = dependencies_.calls[call];
+    const Nanos traced = timeline_.calls[call].work != kNoIndex ? std::min(tracer_cost, node.cost) : 0;
+    const Nanos cost = waits ? node.cost - traced : std::min(node.cost - traced, limits::kLaunchLatency);
+    Nanos end = call_start + shortened(fix.cost, call, cost);
+    for (const Edge& edge : dependencies_.edges_of(node)) {
+      if (waits) end = std::max(end, work_ends[edge.from] + shortened(fix.cost, call, edge.lag));
+    }
+    return end;
+  };
+
+  const auto begin_call = [&](Index call) {
+    call_start = call < first_call_ ? timeline_.calls[call]->start : start_of(call);
+    waits = call < first_call_ || !fix.stops_waiting || !fix.stops_waiting(call);
+    if (!dependencies_.calls[call].waits_for_own_work) call_ends[call] = end_of(call);
+  };
+
+  const auto run_work = [&](Index index) {
+    const Work& item = timeline_.work[index];
+    const WorkNode& node = dependencies_.work[index];
+    if (item->start < steady_.start || (item.call == kNoIndex && node.edges == 0)) {
+      work_ends[index] = item->end;
+    } else {
+      Nanos start = steady_.start;
+      if (item.call != kNoIndex) {
+        const Nanos launched = dependencies_.calls[item.call].waits_for_own_work ? call_start : call_ends[item.call];
+        const Nanos latency = waits ? node.latency : std::min(node.latency, limits::kLaunchLatency);
+        start = std::max(start, launched + shortened(fix.lag, index, latency));
+      }
+      for (const Edge& edge : dependencies_.edges_of(node)) {
+        if (!fix.drops || !fix.drops(index, edge))
+          start = std::max(start, work_ends[edge.from] + shortened(fix.lag, index, edge.lag));
+      }
+      work_ends[index] = start + shortened(fix.duration, index, item->duration());
+    }
+    if (item->start <= steady_.end)
+      finish = std::max(finish, work_ends[index] - std::max<Nanos>(item->end - steady_.end, 0));
+  };
+
+  timeline_.walk(begin_call, run_work, [&](Index call) {
+    if (dependencies_.calls[call].waits_for_own_work) call_ends[call] = end_of(call);
+  });
+  return finish - steady_.start;
+}
+
+double Replay::saving(const Fix& fix) const {
+  const Nanos untraced = steady_.length() - timeline_.traced.overlap(steady_);
+  return std::clamp(ratio(unfixed_ - length(fix, limits::kTracerCost), unfixed_ - untraced), 0.0, 1.0);
+}
+
+}  // namespace gpuwhy

@@ -1,0 +1,100 @@
+#include "analyze/stacks.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "model/names.hpp"
+
+namespace gpuwhy {
+namespace {
+
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> all) {
+  return std::ranges::find(all, text) != all.end();
+}
+
+bool compiles(std::string_view file, std::string_view function, std::string_view module) {
+  // Each of these is entered only to trace, compile or tune, and not to run what was compiled.
+  return contains_any(file,
+                      {"torch/_dynamo/convert_frame", "torch/_inductor/compile_fx", "torch/_inductor/async_compile",
+                       "torch/_inductor/runtime/benchmarking", "triton/compiler/", "triton/testing.py",
+                       "jax/_src/compiler.py", "cupy/cuda/compiler.py", "numba/core/compiler", "numba/cuda/compiler",
+                       "numba/cuda/core/compiler", "polymorphic_function/tracing_compilation"}) ||
+         (contains(file, "jax/_src/") &&
+          starts_with_any(function, {"trace_to_jaxpr", "lower_", "_pjit_lower", "compile"})) ||
+         starts_with_any(base_name(module), {"libnvrtc", "libnvidia-ptxjitcompiler", "libnvJitLink"}) ||
+         function.starts_with("nvrtcCompile");
+}
+
+bool loads_data(std::string_view file, std::string_view function) {
+  return contains_any(file, {"torch/utils/data/", "tensorflow/python/data/", "/gen_dataset_ops.py",
+                             "trainers/data_adapters/", "nvidia/dali/", "-packages/datasets/", "-packages/webdataset/",
+                             "-packages/grain/", "-packages/ffcv/", "ray/data/"}) ||
+         function.starts_with("enumerate(DataLoader)");
+}
+
+bool awaits(std::string_view file, std::string_view function) {
+  return (contains_any(file, {"/queue.py", "multiprocessing/queues.py"}) && function == "get") ||
+         (contains(file, "multiprocessing/") && is_one_of(function, {"next", "wait", "recv"})) ||
+         (contains(file, "concurrent/futures/") && is_one_of(function, {"result", "wait", "as_completed"})) ||
+         (file.ends_with("/selectors.py") && function == "select") || contains(file, "-packages/zmq/");
+}
+
+Purpose purpose_of(const Recording& recording, const Frame& frame) {
+  const std::string& file = recording.text(frame.file);
+  const std::string& function = recording.text(frame.function);
+  if (compiles(file, function, recording.text(frame.module))) return Purpose::compiling;
+  if (file.starts_with("<frozen importlib")) return Purpose::importing;
+  if (loads_data(file, function)) return Purpose::loading_data;
+  return awaits(file, function) ? Purpose::awaiting : Purpose::other;
+}
+
+/// How much a library frame tells. The insides of the driver, libc and the standard library tell least.
+int interest_of(const Recording& recording, const Frame& frame) {
+  const std::string& file = recording.text(frame.file);
+  const std::string& function = recording.text(frame.function);
+  if (frame.language == Language::python) return contains(file, "-packages/") ? 3 : 2;
+  if (is_user_source(file)) return 3;
+  if (function.empty() || function.starts_with("libcudart")) return 0;
+  return starts_with_any(base_name(recording.text(frame.module)), {"libcuda.", "libc.", "libc-", "[vdso]"}) ? 1 : 2;
+}
+
+}  // namespace
+
+StackReader::StackReader(const Recording& recording) : summaries_(recording.stacks.size() + 1) {
+  struct About {
+    Purpose purpose{};
+    int interest = 0;
+  };
+  std::vector<About> frames(1);
+  for (const Frame& frame : recording.frames.rows())
+    frames.push_back({purpose_of(recording, frame), interest_of(recording, frame)});
+
+  for (const StackId id : recording.stacks.ids()) {
+    const Stack& stack = recording.stacks[id];
+    Summary& summary = summaries_[static_cast<size_t>(id)];
+    if (stack.caller < id) summary = at(stack.caller);
+    if (!recording.frames.has(stack.frame)) continue;
+    const About& frame = frames[static_cast<size_t>(stack.frame)];
+    // A program that is itself run by an import does more than import.
+    if (recording.frames[stack.frame].user && summary.purpose == Purpose::importing) summary.purpose = Purpose::other;
+    summary.purpose = std::max(summary.purpose, frame.purpose);
+    if (recording.frames[stack.frame].user) summary.user = stack.frame;
+    if (frame.interest >= std::max(1, frames[static_cast<size_t>(summary.telling)].interest))
+      summary.telling = stack.frame;
+  }
+}
+
+std::string describe(const Recording& recording, FrameId id) {
+  const Frame& frame = recording.frames[id];
+  const std::string& function = recording.text(frame.function);
+  if (frame.file == StringId::none) {
+    return frame.module == StringId::none ? function
+                                          : fmt::format("{} ({})", function, base_name(recording.text(frame.module)));
+  }
+  std::string text(base_name(recording.text(frame.file)));
+  if (frame.line > 0) text += fmt::format(":{}", frame.line);
+  if (!function.empty() && function != "<module>") text += " in " + (function == "operator" ? "a lambda" : function);
+  return text;
+}
+
+}  // namespace gpuwhy

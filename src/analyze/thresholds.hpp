@@ -1,0 +1,93 @@
+// Every threshold of the diagnosis, with where its value comes from. Measurements are from an H100 with CUDA 13.
+#pragma once
+
+#include <cstddef>
+
+#include "model/types.hpp"
+
+namespace gpuwhy::limits {
+
+// What is reported.
+
+/// A fix that saves this share of the steady time is a finding; one that saves less is a note, down to `kNote`.
+constexpr double kFinding = 0.10;
+constexpr double kNote = 0.02;
+
+/// What happens fewer times than this is an incident, and not a habit of the loop.
+constexpr size_t kRecurring = 3;
+
+/// Mean utilization under which a GPU with no trace is called underused, given enough samples.
+constexpr double kUnderusedPct = 40;
+constexpr size_t kFewestSamples = 5;
+
+/// A GPU that is busy for this share of the steady time is told what limits it.
+constexpr double kKeptBusy = 0.85;
+
+// How CUDA behaves.
+
+/// From a launch call's return to the kernel's start, on an idle GPU: 2 to 3 µs measured.
+constexpr Nanos kLaunchLatency = 3 * kMicrosecond;
+
+/// Between two queued operations of a stream: 1.2 µs measured; and between two nodes of a graph.
+constexpr Nanos kQueuedGap = 1200;
+constexpr Nanos kGraphGap = 500;
+
+/// The longest that the GPU itself takes to start queued work, as when it passes from one engine to another.
+constexpr Nanos kLongestDispatch = 20 * kMicrosecond;
+
+/// From an operation's end to the return of a sync that waits for it: 3 to 4 µs measured.
+constexpr Nanos kWakeUp = 3 * kMicrosecond;
+
+/// CUPTI interpolates GPU times onto the host's clock, so the two can disagree by this much.
+constexpr Nanos kClockSkew = 20 * kMicrosecond;
+
+/// A launch takes 3 to 15 µs. One that takes this long was held up, as by a full queue.
+constexpr Nanos kHeldUp = 50 * kMicrosecond;
+
+/// What CUPTI adds to a launch: 3.6 µs untraced against 4.8 µs traced.
+constexpr Nanos kTracerCost = 1200;
+
+/// Below this size a copy spends longer being set up (5 to 10 µs) than on the link, and pinning it gains little.
+constexpr double kSmallCopyBytes = 128 << 10;
+
+/// This many small copies with no kernel between them could have been one.
+constexpr size_t kCopyRun = 8;
+
+/// Pinned copies reach 53 of PCIe 5's 63 GB/s.
+constexpr double kLinkEfficiency = 0.85;
+
+/// The driver gives each process the GPU for about 2 ms at a time; nothing else delays a kernel by this much.
+constexpr Nanos kTimeSlice = 500 * kMicrosecond;
+
+// The host.
+
+/// A pause between two calls is "other code", and not the cost of launching, when it is this many times the usual one.
+/// Frameworks take 5 to 50 µs between launches and up to 200 µs between layers, which gives the bounds.
+constexpr double kLongPauseFactor = 20;
+constexpr Nanos kShortestLongPause = 200 * kMicrosecond;
+constexpr Nanos kLongestShortPause = 500 * kMicrosecond;
+
+/// A thread that spends this share of its runnable time waiting for a CPU is starved. An idle machine gives under 1%.
+constexpr double kStarved = 0.15;
+
+/// Kernel time that moves at least this many bytes a second is I/O; the page cache moves 1 to 10 GB/s.
+constexpr double kIoBytesPerSecond = 100e6;
+
+// Steps.
+
+/// A step is slow when it takes this many medians, and this much longer than one.
+constexpr double kSlowStepFactor = 2;
+constexpr Nanos kSlowStepExcess = 2 * kMillisecond;
+
+/// Loading, tuning and growing a cache last no more steps than this.
+constexpr size_t kMostWarmUpSteps = 10;
+
+// Waste in busy time.
+
+/// A shorter kernel is bound by its launch and its latency, whatever its grid or its instructions.
+constexpr Nanos kLongKernel = 50 * kMicrosecond;
+
+/// Libraries pick tiles that use half the multiprocessors on purpose; a third or less is a small grid.
+constexpr double kSmallGrid = 1.0 / 3;
+
+}  // namespace gpuwhy::limits

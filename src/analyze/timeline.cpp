@@ -1,0 +1,156 @@
+#include "analyze/timeline.hpp"
+
+#include <map>
+#include <numeric>
+#include <queue>
+#include <tuple>
+#include <unordered_map>
+
+#include "analyze/statistics.hpp"
+#include "analyze/thresholds.hpp"
+
+namespace gpuwhy {
+namespace {
+
+bool is_small_copy(const Operation& operation) {
+  return operation.crosses_link() && operation.bytes && *operation.bytes < limits::kSmallCopyBytes;
+}
+
+/// Time is traced where every process that used the device was traced, or could not have used it.
+IntervalSet traced_time(const Recording& recording, DeviceId device, const std::vector<bool>& involved) {
+  std::map<ProcessId, std::vector<Interval>> by_process;
+  std::vector<Interval> any;
+  for (const Traced& traced : recording.traced.rows()) {
+    const auto process = static_cast<size_t>(traced.process);
+    const bool relevant = process == 0 || (process < involved.size() && involved[process]);
+    if (!relevant || (traced.device != DeviceId::none && traced.device != device)) continue;
+    by_process[traced.process].push_back(when(traced));
+    any.push_back(when(traced));
+  }
+  IntervalSet all(std::move(any));
+  for (auto& [process, intervals] : by_process) {
+    const IntervalSet own(std::move(intervals));
+    if (!own.empty())
+      all = all.subtract(IntervalSet({{own.intervals().front().start, own.intervals().back().end}}).subtract(own));
+  }
+  return all;
+}
+
+}  // namespace
+
+Timeline::Timeline(const Recording& source, const CallIndex& index, DeviceId id) : recording(source), device(id) {
+  std::vector<size_t> counts(recording.processes.size() + 1);
+  for (const Operation& operation : recording.operations) {
+    if (operation.device != device) continue;
+    work.push_back({&operation});
+    busy.append(when(operation));
+    if (recording.processes.has(operation.process)) ++counts[static_cast<size_t>(operation.process)];
+  }
+  main_process = static_cast<ProcessId>(std::ranges::max_element(counts) - counts.begin());
+  const std::vector<bool> involved(counts.begin(), counts.end());
+
+  const std::vector<Index> outermost = collect_calls(involved);
+  const auto find = [&](ProcessId process, uint64_t correlation) {
+    const Index call = index.find(process, correlation);
+    return call != kNoIndex ? outermost[call] : kNoIndex;
+  };
+  for (Work& item : work) item.call = find(item->process, item->correlation);
+  for (const CallTarget& target : recording.call_targets) {
+    if (const Index call = find(target.process, target.correlation); call != kNoIndex) {
+      calls[call].stream = target.stream;
+      calls[call].event = target.event;
+    }
+  }
+  find_triggers();
+  order_work();
+  classify_work();
+
+  const IntervalSet claimed = traced_time(recording, device, involved);
+  std::vector<Interval> covered = busy.subtract(claimed).intervals();
+  covered.insert(covered.end(), claimed.begin(), claimed.end());
+  traced = IntervalSet(std::move(covered));
+}
+
+/// Returns, for each of the recording's calls, the position in `calls` of itself or of the call around it.
+std::vector<Index> Timeline::collect_calls(const std::vector<bool>& involved) {
+  std::vector<Index> outermost(recording.calls.size(), kNoIndex);
+  std::map<std::pair<ProcessId, ThreadId>, Index> latest;
+  for (size_t i = 0; i < recording.calls.size(); ++i) {
+    const Call& call = recording.calls[i];
+    if (!recording.processes.has(call.process) || !involved[static_cast<size_t>(call.process)]) continue;
+    Index& previous = latest.try_emplace({call.process, call.thread}, kNoIndex).first->second;
+    const bool nested = previous != kNoIndex && call.start < calls[previous]->end && call.end <= calls[previous]->end;
+    if (!nested) {
+      const bool follows = previous != kNoIndex && calls[previous]->end <= call.start;
+      calls.push_back({.call = &call, .previous = follows ? previous : kNoIndex});
+      previous = static_cast<Index>(calls.size() - 1);
+    }
+    outermost[i] = previous;
+  }
+  return outermost;
+}
+
+void Timeline::find_triggers() {
+  struct Host {
+    std::priority_queue<std::pair<Nanos, Index>, std::vector<std::pair<Nanos, Index>>, std::greater<>> open;
+    Index ended = kNoIndex;
+  };
+  std::map<ProcessId, Host> hosts;
+  for (Index i = 0; i < calls.size(); ++i) {
+    Host& host = hosts[calls[i]->process];
+    for (; !host.open.empty() && host.open.top().first <= calls[i]->start; host.open.pop())
+      host.ended = host.open.top().second;
+    calls[i].trigger = host.ended;
+    host.open.emplace(calls[i]->end, i);
+  }
+}
+
+void Timeline::order_work() {
+  // Work whose launch is unknown was launched before its start, and before whatever follows it in its stream.
+  std::unordered_map<StreamId, Index> following;
+  for (auto item = work.rbegin(); item != work.rend(); ++item) {
+    Index& limit = following.try_emplace((*item)->stream, kNoIndex).first->second;
+    if (item->call != kNoIndex) {
+      item->after = item->call + 1;
+      limit = item->call;
+    } else {
+      const auto begun =
+          std::ranges::upper_bound(calls, (*item)->start, {}, [](const HostCall& call) { return call->start; });
+      limit = item->after = std::min(limit, static_cast<Index>(begun - calls.begin()));
+    }
+  }
+  const auto order = [](const Work& item) { return std::tuple(item.after, item.call == kNoIndex, item.operation); };
+  if (!std::ranges::is_sorted(work, {}, order)) std::ranges::sort(work, {}, order);
+
+  by_start.resize(work.size());
+  std::iota(by_start.begin(), by_start.end(), 0);
+  const auto position = [&](Index i) { return work[i].operation; };
+  if (!std::ranges::is_sorted(by_start, {}, position)) std::ranges::sort(by_start, {}, position);
+  for (auto i = static_cast<Index>(work.size()); i-- > 0;) {
+    if (work[i].call != kNoIndex) calls[work[i].call].work = i;
+  }
+}
+
+void Timeline::classify_work() {
+  std::unordered_map<uint64_t, uint32_t> known;
+  size_t run = 0;
+  size_t small_uploads = 0;
+  for (size_t i = 0; i < work.size(); ++i) {
+    const Operation& operation = *work[i].operation;
+    const uint64_t key = static_cast<uint64_t>(operation.name) << 16U | static_cast<uint64_t>(operation.kind) << 8U |
+                         static_cast<uint64_t>(operation.direction);
+    work[i].signature = known.try_emplace(key, static_cast<uint32_t>(known.size())).first->second;
+    run = is_small_copy(operation) ? run + 1 : 0;
+    small_uploads += run > 0 && operation.direction == Direction::to_device ? 1 : 0;
+    for (size_t back = 0; run >= limits::kCopyRun && back < (run == limits::kCopyRun ? run : 1); ++back) {
+      work[i - back].small_copy = true;
+    }
+  }
+  signatures = static_cast<uint32_t>(known.size());
+
+  // Uploads can be gathered ahead of time even with kernels between them. A download between kernels is a sync.
+  if (ratio(small_uploads, work.size()) < 0.4) return;
+  for (Work& item : work) item.small_copy |= is_small_copy(*item.operation) && item->direction == Direction::to_device;
+}
+
+}  // namespace gpuwhy
