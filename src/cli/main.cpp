@@ -1,0 +1,28 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/command.hpp"
+
+namespace gpuwhy::cli {
+
+std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> demo_command();
+
+std::vector<std::unique_ptr<Command>> all_commands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  commands.push_back(run_command());
+  commands.push_back(report_command());
+  commands.push_back(demo_command());
+  return commands;
+}
+
+}  // namespace gpuwhy::cli
+
+int main(int argc, char** argv) {
+  // A file of ours must never get the number of a closed standard stream. The program still finds that closed.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+  return gpuwhy::cli::dispatch(argc, argv);
+}

@@ -1,0 +1,50 @@
+#include <unistd.h>
+
+#include "analyze/diagnosis.hpp"
+#include "cli/command.hpp"
+#include "cli/terminal.hpp"
+#include "import/load.hpp"
+#include "model/select.hpp"
+#include "present/json.hpp"
+#include "present/text.hpp"
+
+namespace gpuwhy::cli {
+namespace {
+
+class Report : public Command {
+ public:
+  Description describe() const override {
+    return {"report", "Diagnose a recording", "gpuwhy report train.gpuwhy --last 30s"};
+  }
+
+  void declare(Options& options) override {
+    options.argument("FILE", path_, "The file to diagnose");
+    options.flag("--json", json_, "Write one JSON object");
+    options.flag("--all", all_, "Show every table in full, and not only what fits one screen");
+    options.time("--from", part_.from, "Leave out what came before this time, counted from the start");
+    options.time("--to", part_.to, "Leave out what came after this time");
+    options.time("--last", part_.last, "Only this much of the end");
+    options.text("--range", "NAME", part_.range, "Only the NVTX ranges of this name, and the work that they launched");
+  }
+
+  int run() override {
+    Recording recording = load(path_);
+    select(recording, part_);
+    const Diagnosis diagnosis = diagnose(recording);
+    print(json_ ? json_report(recording, diagnosis)
+                : text_report(recording, diagnosis, style_for(STDOUT_FILENO), all_ ? Detail::all : Detail::screen));
+    return 0;
+  }
+
+ private:
+  std::string path_;
+  bool json_ = false;
+  bool all_ = false;
+  Part part_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> report_command() { return std::make_unique<Report>(); }
+
+}  // namespace gpuwhy::cli

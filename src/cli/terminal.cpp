@@ -1,0 +1,29 @@
+#include "cli/terminal.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/os.hpp"
+
+namespace gpuwhy::cli {
+
+TextStyle style_for(int fd) {
+  constexpr size_t kNarrowest = 60;
+  constexpr size_t kWidest = 120;
+  TextStyle style;
+  if (isatty(fd) == 0) return style;
+  style.color = environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  if (winsize size{}; ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    style.width = std::clamp<size_t>(size.ws_col, kNarrowest, kWidest);
+  }
+  return style;
+}
+
+void print(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) throw system_error("cannot write to standard output");
+}
+
+}  // namespace gpuwhy::cli

@@ -1,0 +1,244 @@
+#include "present/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "model/names.hpp"
+
+namespace gpuwhy {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A table can have a row for each of a million ranges.
+constexpr size_t kMostRows = 100;
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+double rounded(double value) { return std::round(value * 1e4) / 1e4; }
+Json real(Reading value) { return value ? Json(rounded(*value)) : Json(); }
+Json whole(Reading value) { return value ? Json(std::llround(*value)) : Json(); }
+
+template <class Rows, class Convert>
+Json array_of(const Rows& rows, Convert convert) {
+  Json array = Json::array();
+  for (size_t i = 0; i < std::min(rows.size(), kMostRows); ++i) array.push_back(convert(rows[i]));
+  return array;
+}
+
+Json by_cause(const std::map<Cause, Nanos>& times) {
+  Json object = Json::object();
+  for (const auto& [cause, time] : times) object[std::string(name_of(cause))] = time;
+  return object;
+}
+
+class Writer {
+ public:
+  explicit Writer(const Recording& recording) : recording_(recording), origin_(recording.origin()) {}
+
+  Json report(const Diagnosis& diagnosis) const;
+
+ private:
+  Json text(StringId id) const { return id != StringId::none ? Json(recording_.text(id)) : Json(); }
+  Json index_of(DeviceId id) const {
+    return recording_.devices[id].index >= 0 ? Json(recording_.devices[id].index) : Json();
+  }
+  Json interval(Interval time) const { return {{"start_ns", time.start - origin_}, {"end_ns", time.end - origin_}}; }
+  Json where(FrameId id) const;
+  Json gap(const Gap& gap) const;
+  Json steps(const Steps& steps) const;
+  Json lines(const std::vector<LineTotal>& totals, const char* unit) const;
+  Json kernel(const KernelTotal& total) const;
+  Json traced(const TraceSummary& trace) const;
+  Json device(const DeviceReport& report) const;
+  Json process(const ProcessReport& report) const;
+  Json findings(const std::vector<Finding>& all) const;
+
+  const Recording& recording_;
+  Nanos origin_;
+};
+
+Json Writer::where(FrameId id) const {
+  if (!recording_.frames.has(id)) return nullptr;
+  const Frame& frame = recording_.frames[id];
+  return {{"file", text(frame.file)},
+          {"line", frame.line > 0 ? Json(frame.line) : Json()},
+          {"function", text(frame.function)},
+          {"source", text(frame.source)},
+          {"module", text(frame.module)}};
+}
+
+Json Writer::gap(const Gap& gap) const {
+  Json object = interval(gap.time);
+  object.update({{"cause", name_of(gap.cause)},
+                 {"where", where(gap.where)},
+                 {"range", text(gap.range)},
+                 {"stack", Json::array()}});
+  for (StackId id = gap.stack; recording_.stacks.has(id);) {
+    object["stack"].push_back(where(recording_.stacks[id].frame));
+    id = recording_.stacks[id].caller < id ? recording_.stacks[id].caller : StackId::none;
+  }
+  return object;
+}
+
+Json Writer::steps(const Steps& steps) const {
+  return {{"count", steps.count()},
+          {"median_ns", steps.median_ns},
+          {"operations", steps.operations},
+          {"slow", steps.slow},
+          {"slow_excess_ns", steps.slow_excess_ns},
+          {"slow_every", or_null(steps.slow_every)},
+          {"slowest", array_of(steps.slowest, [&](const Gap& step) { return gap(step); })}};
+}
+
+Json Writer::lines(const std::vector<LineTotal>& totals, const char* unit) const {
+  return array_of(
+      totals, [&](const LineTotal& total) { return Json{{"where", where(total.where)}, {unit, whole(total.value)}}; });
+}
+
+Json Writer::kernel(const KernelTotal& total) const {
+  const Shape& shape = recording_.shapes[total.shape];
+  const auto if_known = [&](const Json& value) { return total.shape != ShapeId::none ? value : Json(); };
+  return {{"name", demangle(recording_.text(total.name))},
+          {"count", total.count},
+          {"total_ns", total.total_ns},
+          {"grid", if_known({shape.grid_x, shape.grid_y, shape.grid_z})},
+          {"block", if_known({shape.block_x, shape.block_y, shape.block_z})},
+          {"registers", if_known(shape.registers)},
+          {"shared_bytes", if_known(shape.static_shared_bytes + shape.dynamic_shared_bytes)}};
+}
+
+Json Writer::traced(const TraceSummary& trace) const {
+  Json steady = interval(trace.steady);
+  steady.update(
+      {{"span_ns", trace.steady_ns}, {"busy_ns", trace.steady_busy_ns}, {"idle_ns", by_cause(trace.steady_idle_ns)}});
+  const auto copy = [](const CopyTotal& total) {
+    return Json{{"direction", name_of(total.direction)},
+                {"host_memory", total.host_memory != MemoryKind::unknown ? Json(name_of(total.host_memory)) : Json()},
+                {"count", total.count},
+                {"total_ns", total.total_ns},
+                {"bytes", whole(total.bytes)},
+                {"bytes_per_s",
+                 total.total_ns > 0 ? whole(*total.bytes * kSecond / static_cast<double>(total.total_ns)) : Json()}};
+  };
+  const auto range = [&](const RangeTotal& total) {
+    return Json{
+        {"name", text(total.name)}, {"count", total.count}, {"host_ns", total.host_ns}, {"gpu_ns", total.gpu_ns}};
+  };
+  return {{"kernels", trace.kernels},
+          {"graphs", trace.graphs},
+          {"copies", trace.copies},
+          {"memsets", trace.memsets},
+          {"kernel_ns", trace.kernel_ns},
+          {"span_ns", trace.span_ns},
+          {"busy_ns", trace.busy_ns},
+          {"idle_ns", by_cause(trace.idle_ns)},
+          {"comm_ns", trace.comm_ns},
+          {"comm_hidden_ns", trace.comm_hidden_ns},
+          {"steady", trace.steady_ns > 0 ? steady : Json()},
+          {"steps", trace.steps ? steps(*trace.steps) : Json()},
+          {"longest_gaps", array_of(trace.longest_gaps, [&](const Gap& each) { return gap(each); })},
+          {"top_kernels", array_of(trace.top_kernels, [&](const KernelTotal& total) { return kernel(total); })},
+          {"copy_totals", array_of(trace.copy_totals, copy)},
+          {"ranges", array_of(trace.range_totals, range)},
+          {"sampled_lines", lines(trace.gpu_ns_by_line, "gpu_ns")}};
+}
+
+Json Writer::device(const DeviceReport& report) const {
+  const Device& gpu = recording_.devices[report.device];
+  Json object{
+      {"index", index_of(report.device)}, {"name", text(gpu.name)}, {"uuid", text(gpu.uuid)}, {"host", text(gpu.host)}};
+  const Json trace = report.trace ? traced(*report.trace) : traced({});
+  for (const auto& [key, value] : trace.items()) object[key] = report.trace ? value : Json();
+
+  const SampleSummary& samples = report.samples;
+  Json throttled;
+  if (samples.throttled) {
+    throttled = Json::object();
+    for (const auto& [reason, time] : *samples.throttled) throttled[reason] = time.length();
+  }
+  object.update({{"samples", samples.count},
+                 {"sampled_ns", samples.count > 0 ? Json(samples.sampled_ns) : Json()},
+                 {"utilization_mean", real(samples.utilization_pct.mean)},
+                 {"memory_used_max_bytes", whole(samples.memory_used_bytes.max)},
+                 {"memory_total_bytes", whole(gpu.memory_bytes)},
+                 {"throttle_ns", throttled},
+                 {"nvlink_tx_bytes", whole(samples.nvlink_tx_bytes)},
+                 {"nvlink_rx_bytes", whole(samples.nvlink_rx_bytes)},
+                 {"sm_active_mean", real(samples.sm_active_pct.mean)},
+                 {"occupancy_mean", real(samples.occupancy_pct.mean)},
+                 {"tensor_active_mean", real(samples.tensor_active_pct.mean)},
+                 {"dram_active_mean", real(samples.dram_active_pct.mean)},
+                 {"sm_clock_mean_mhz", real(samples.sm_clock_mhz.mean)},
+                 {"temperature_max_c", real(samples.temperature_c.max)},
+                 {"power_mean_w", real(samples.power_w.mean)},
+                 {"power_max_w", real(samples.power_w.max)},
+                 {"power_limit_w", real(samples.power_limit_w)},
+                 {"energy_j", real(samples.energy_j)},
+                 {"pcie_tx_mean_bytes_per_s", whole(samples.pcie_tx_bytes_per_s.mean)},
+                 {"pcie_rx_mean_bytes_per_s", whole(samples.pcie_rx_bytes_per_s.mean)},
+                 {"limit", report.limit.empty() ? Json() : Json(report.limit)},
+                 {"remarks", report.remarks}});
+  return object;
+}
+
+Json Writer::process(const ProcessReport& report) const {
+  const Process& row = recording_.processes[report.process];
+  std::vector<std::string> remarks = report.memory_remarks;
+  remarks.insert(remarks.end(), report.host_remarks.begin(), report.host_remarks.end());
+  return {{"pid", row.pid != 0 ? Json(row.pid) : Json()},
+          {"rank", row.rank >= 0 ? Json(row.rank) : Json()},
+          {"command", text(row.command)},
+          {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
+          {"peak_lower_bound_bytes", or_null(report.peak_lower_bound_bytes)},
+          {"peak_sampled_bytes", or_null(report.peak_sampled_bytes)},
+          {"peak_lines", lines(report.peak_bytes_by_line, "bytes")},
+          {"cpu_cores", real(report.cpu_cores)},
+          {"cpu_cores_allowed", real(report.cpu_cores_allowed)},
+          {"feeding_thread_cpu", real(report.feeding_thread_cpu)},
+          {"spinning", real(report.spinning)},
+          {"remarks", remarks}};
+}
+
+Json Writer::findings(const std::vector<Finding>& all) const {
+  Json array = Json::array();
+  for (const Finding& finding : all) {
+    const int32_t pid = recording_.processes[finding.process].pid;
+    array.push_back({{"cause", name_of(finding.cause)},
+                     {"device", index_of(finding.device)},
+                     {"pid", pid != 0 ? Json(pid) : Json()},
+                     {"saving", finding.saving ? Json(rounded(*finding.saving)) : Json()},
+                     {"where", where(finding.where)},
+                     {"headline", finding.headline},
+                     {"evidence", finding.evidence},
+                     {"advice", finding.advice},
+                     {"example", finding.example ? interval(*finding.example) : Json()}});
+  }
+  return array;
+}
+
+Json Writer::report(const Diagnosis& diagnosis) const {
+  Json object{{"schema", 1}, {"devices", Json::array()}, {"processes", Json::array()}};
+  for (const DeviceReport& report : diagnosis.devices) object["devices"].push_back(device(report));
+  for (const ProcessReport& report : diagnosis.processes) object["processes"].push_back(process(report));
+  object.update({{"findings", findings(diagnosis.findings)},
+                 {"notes", findings(diagnosis.notes)},
+                 {"losses", Json::object()},
+                 {"notices", diagnosis.notices},
+                 {"source", or_null(recording_.fact("source"))},
+                 {"ending", or_null(recording_.fact("ending"))},
+                 {"duration_ns", recording_.extent().length()}});
+  for (const auto& [name, count] : diagnosis.losses) object["losses"][name] = whole(count);
+  return object;
+}
+
+}  // namespace
+
+std::string json_report(const Recording& recording, const Diagnosis& diagnosis) {
+  return Writer(recording).report(diagnosis).dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace gpuwhy

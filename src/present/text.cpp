@@ -1,0 +1,275 @@
+#include "present/text.hpp"
+
+#include <fmt/format.h>
+
+#include "analyze/stacks.hpp"
+#include "analyze/thresholds.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "present/text_tables.hpp"
+
+namespace gpuwhy {
+namespace {
+
+constexpr size_t kScreenLines = 44;
+constexpr size_t kMostScreenRows = 5;
+
+/// More findings, notes or processes than this wait for --all.
+constexpr size_t kMostListed = 4;
+
+std::string time_of(Nanos time) { return format_time(static_cast<double>(time)); }
+
+class TextReport {
+ public:
+  TextReport(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail)
+      : recording_(recording), diagnosis_(diagnosis), detail_(detail), page_(style) {
+    // Of a machine's GPUs, those that the program worked on; failing that, those that it held; failing that, all.
+    for (const DeviceReport& report : diagnosis.devices) {
+      if (report.trace && report.trace->span_ns > 0) shown_.push_back(&report);
+    }
+    const bool any_traced = !shown_.empty();
+    for (const DeviceReport& report : diagnosis.devices) {
+      const bool blamed =
+          std::ranges::find(diagnosis.findings, report.device, &Finding::device) != diagnosis.findings.end();
+      if (any_traced ? blamed && std::ranges::find(shown_, &report) == shown_.end() : true) shown_.push_back(&report);
+    }
+  }
+
+  std::string write();
+
+ private:
+  size_t most_listed() const { return detail_ == Detail::all ? SIZE_MAX : kMostListed; }
+  std::string device_name(DeviceId id) const;
+  std::string sparkline(const DeviceReport& report) const;
+  void put_heading(const DeviceReport& report);
+  void put_shares(const TraceSummary& trace);
+  void put_finding(const Finding& finding, const std::string& label);
+  void put_verdict();
+  void put_notes();
+  void put_remarks();
+  void put_figures();
+  void put_tables();
+
+  const Recording& recording_;
+  const Diagnosis& diagnosis_;
+  Detail detail_;
+  Page page_;
+  std::vector<const DeviceReport*> shown_;
+};
+
+std::string TextReport::device_name(DeviceId id) const {
+  const int32_t index = recording_.devices[id].index;
+  return index >= 0 ? fmt::format("GPU {}", index) : "GPU";
+}
+
+/// How busy the GPU was over the whole recording. A space is time of which nothing is known.
+std::string TextReport::sparkline(const DeviceReport& report) const {
+  constexpr const char* kLevels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  constexpr Nanos kCells = 12;
+  const bool traced = report.trace && !report.trace->busy.empty();
+  const Interval all =
+      traced ? Interval{report.trace->busy.intervals().front().start, report.trace->busy.intervals().back().end}
+             : recording_.extent();
+  if (!traced && report.samples.count < kCells) return {};
+  std::string line;
+  for (Nanos i = 0; i < kCells; ++i) {
+    const Interval cell{all.start + (all.length() / kCells * i), all.start + (all.length() / kCells * (i + 1))};
+    double busy = traced ? static_cast<double>(report.trace->busy.overlap(cell)) : 0;
+    double known = traced ? static_cast<double>(report.trace->traced.overlap(cell)) : 0;
+    for (const Sample& sample : recording_.samples) {
+      if (traced || sample.device != report.device || !cell.contains(sample.time) || !sample.utilization_pct) continue;
+      busy += *sample.utilization_pct / 100;
+      ++known;
+    }
+    line += known > 0 ? kLevels[static_cast<size_t>(std::clamp(busy / known * 8, 0.0, 7.0))] : " ";
+  }
+  return line;
+}
+
+void TextReport::put_heading(const DeviceReport& report) {
+  page_.put(device_name(report.device), Tone::strong)
+      .put("  " + recording_.text(recording_.devices[report.device].name) + "   ");
+  if (report.trace && report.trace->steady_ns > 0) {
+    const TraceSummary& trace = *report.trace;
+    page_.put(fmt::format("busy {} of {}", format_share(ratio(trace.steady_busy_ns, trace.steady_ns)),
+                          time_of(trace.steady_ns)),
+              Tone::strong);
+    const Nanos start_up = trace.steady.start - recording_.extent().start;
+    if (recording_.selection.empty() && !recording_.fact("delay") && start_up >= kMillisecond) {
+      page_.put(fmt::format("  (after {} of start-up)", time_of(start_up)), Tone::faint);
+    }
+  } else if (report.samples.count > 0) {
+    const Reading mean = report.samples.utilization_pct.mean;
+    page_.put(fmt::format("utilization {} over {}", mean ? fmt::format("{:.0f}%", *mean) : "n/a",
+                          report.samples.sampled_ns > 0 ? time_of(report.samples.sampled_ns)
+                                                        : format_count(report.samples.count, "sample", "samples")),
+              Tone::strong);
+  }
+  constexpr size_t kWidthWithSparkline = 96;
+  if (page_.width() >= kWidthWithSparkline) page_.put("  " + sparkline(report), Tone::good);
+  page_.end_line();
+}
+
+void TextReport::put_shares(const TraceSummary& trace) {
+  constexpr size_t kBarWidth = 30;
+  constexpr size_t kMostCauses = 4;
+  const auto put_share = [&](std::string_view name, Nanos time, Tone tone) {
+    const double share = ratio(time, trace.steady_ns);
+    std::string bar;
+    for (auto cells = std::llround(share * kBarWidth); cells > 0; --cells) bar += "█";
+    page_.put("  " + pad_right(name, 19))
+        .put(pad_right(bar, kBarWidth), tone)
+        .put(pad_left(format_share(share), 6))
+        .end_line();
+  };
+  put_share("busy", trace.steady_busy_ns, Tone::good);
+  Tally<Cause> causes;
+  for (const auto& [cause, time] : trace.steady_idle_ns) causes.add(cause, time);
+  Nanos other = trace.steady_ns - trace.steady_busy_ns;
+  size_t listed = 0;
+  for (const auto& [cause, time] : causes.ranked()) {
+    if (ratio(time, trace.steady_ns) < limits::kNote || listed++ == kMostCauses) break;
+    put_share(name_of(cause), static_cast<Nanos>(time), Tone::bad);
+    other -= static_cast<Nanos>(time);
+  }
+  if (ratio(other, trace.steady_ns) > 0.005) put_share(listed > 0 ? "other" : "idle", other, Tone::faint);
+  if (trace.steps) {
+    page_.paragraph("  ", fmt::format("{} of {}, each with {}. {}", format_count(trace.steps->count(), "step", "steps"),
+                                      time_of(trace.steps->median_ns),
+                                      format_count(trace.steps->operations, "operation", "operations"),
+                                      slow_steps_sentence(recording_, *trace.steps)));
+  }
+}
+
+void TextReport::put_finding(const Finding& finding, const std::string& label) {
+  const std::string indent(label.size(), ' ');
+  std::string headline =
+      shown_.size() > 1 && finding.device != DeviceId::none ? device_name(finding.device) + ": " : "";
+  headline += finding.headline;
+  if (finding.saving) headline += fmt::format(" Fixing it saves about {} of the time.", format_share(*finding.saving));
+  page_.paragraph(label, headline, Tone::strong, Tone::strong);
+  if (finding.where != FrameId::none) {
+    page_.put(indent).put(describe(recording_, finding.where), Tone::code);
+    page_.put("   " + recording_.text(recording_.frames[finding.where].source), Tone::faint).end_line();
+  }
+  page_.paragraph(indent, finding.evidence);
+  page_.paragraph(indent, finding.advice, Tone::good);
+}
+
+void TextReport::put_verdict() {
+  const std::vector<Finding>& findings = diagnosis_.findings;
+  for (size_t i = 0; i < std::min(findings.size(), most_listed()); ++i) {
+    put_finding(findings[i], fmt::format("{}. ", i + 1));
+    page_.skip_line();
+  }
+  if (findings.size() > most_listed())
+    page_.paragraph("", fmt::format("{} more with --all.", findings.size() - most_listed()));
+  for (const DeviceReport* report : shown_) {
+    if (!report->trace || report->trace->steady_ns == 0) continue;
+    if (std::ranges::find(findings, report->device, &Finding::device) != findings.end()) continue;
+    const std::string name = shown_.size() > 1 ? device_name(report->device) + ": " : "";
+    const std::string opening =
+        report->limit.empty() ? "No fix was found that would save 10% of the time." : "Healthy: the GPU is kept busy.";
+    page_.put(name + opening, Tone::strong).end_line();
+    if (!report->limit.empty()) page_.paragraph("   ", report->limit);
+    page_.skip_line();
+  }
+}
+
+void TextReport::put_notes() {
+  for (size_t i = 0; i < std::min(diagnosis_.notes.size(), most_listed()); ++i) {
+    const Finding& note = diagnosis_.notes[i];
+    if (detail_ == Detail::all) {
+      put_finding(note, "Note: ");
+      continue;
+    }
+    const std::string at = note.where != FrameId::none ? " (" + describe(recording_, note.where) + ")" : "";
+    page_.paragraph(
+        "Note: ", note.saving ? fmt::format("{} That costs about {}{}.", note.headline, format_share(*note.saving), at)
+                              : fmt::format("{} {}", note.headline, note.evidence));
+  }
+}
+
+void TextReport::put_remarks() {
+  for (const DeviceReport* report : shown_) {
+    for (const std::string& remark : report->remarks) page_.paragraph("Note: ", remark);
+  }
+  for (const std::string& notice : diagnosis_.notices) page_.paragraph("Note: ", notice, Tone::bad);
+  std::vector<std::string> losses;
+  for (const auto& [name, count] : diagnosis_.losses) {
+    std::string words = name.ends_with("_ns") ? "of " + name.substr(0, name.find('_')) : name;
+    std::ranges::replace(words, '_', ' ');
+    const std::string amount = !count                  ? "an unknown number of"
+                               : name.ends_with("_ns") ? format_time(*count)
+                                                       : format_count(static_cast<uint64_t>(*count));
+    losses.push_back(fmt::format("{} {}", amount, words));
+  }
+  if (!losses.empty()) page_.paragraph("Lost: ", fmt::format("{}.", fmt::join(losses, ", ")), Tone::bad);
+  if (const auto ending = recording_.fact("ending"); ending && ending != "exited with status 0") {
+    page_.paragraph("Note: ", fmt::format("The program {}.", *ending));
+  }
+}
+
+void TextReport::put_figures() {
+  for (const DeviceReport* report : shown_) {
+    if (shown_.size() > 1 && (detail_ == Detail::all || shown_.size() <= kMostListed) && report->samples.count > 0) {
+      page_.put(device_name(report->device), Tone::strong).end_line();
+    }
+    if (detail_ == Detail::all || shown_.size() <= kMostListed) put_device_figures(page_, recording_, *report);
+  }
+  for (size_t i = 0; i < std::min(diagnosis_.processes.size(), most_listed()); ++i) {
+    put_process_figures(page_, recording_, diagnosis_.processes[i], diagnosis_.processes.size() > 1);
+  }
+}
+
+void TextReport::put_tables() {
+  bool cut = false;
+  for (const DeviceReport* report : shown_) {
+    if (!report->trace) continue;
+    const std::vector<Table> tables = device_tables(recording_, *report->trace);
+    for (size_t i = 0; i < tables.size(); ++i) {
+      // The screen's remaining lines are shared among the tables, each of which also takes a gap and a heading.
+      const size_t room =
+          (kScreenLines - std::min(kScreenLines, page_.lines() + 2)) / std::min<size_t>(tables.size() - i, 3);
+      const size_t rows = detail_ == Detail::all ? SIZE_MAX : std::min(std::max<size_t>(room, 3) - 2, kMostScreenRows);
+      const bool fits = detail_ == Detail::all || (report == shown_.front() && page_.lines() + 5 <= kScreenLines);
+      cut |= !fits || rows < tables[i].size() - 1;
+      if (!fits) continue;
+      page_.skip_line();
+      if (i == 0 && shown_.size() > 1) page_.put(device_name(report->device), Tone::strong).end_line();
+      page_.table(
+          {tables[i].begin(), tables[i].begin() + 1 + static_cast<ptrdiff_t>(std::min(rows, tables[i].size() - 1))});
+    }
+  }
+  if (cut) page_.put("  --all shows the rest.", Tone::faint).end_line();
+}
+
+std::string TextReport::write() {
+  for (const DeviceReport* report : shown_) {
+    put_heading(*report);
+    const bool has_room = detail_ == Detail::all || shown_.size() <= 2;
+    if (!report->trace || report->trace->steady_ns == 0 || !has_room) continue;
+    if (shown_.size() == 1) page_.skip_line();
+    put_shares(*report->trace);
+    page_.skip_line();
+  }
+  if (shown_.empty() && diagnosis_.findings.empty())
+    page_.put("There is nothing of a GPU in this recording.", Tone::strong).end_line();
+  page_.skip_line();
+  put_verdict();
+  put_notes();
+  put_remarks();
+  page_.skip_line();
+  put_figures();
+  if (detail_ != Detail::verdict) put_tables();
+  if (detail_ == Detail::verdict) page_.skip_line();
+  return page_.text();
+}
+
+}  // namespace
+
+std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail) {
+  return TextReport(recording, diagnosis, style, detail).write();
+}
+
+}  // namespace gpuwhy

@@ -1,0 +1,162 @@
+#include "present/text_tables.hpp"
+
+#include <fmt/format.h>
+
+#include "analyze/hardware.hpp"
+#include "analyze/stacks.hpp"
+#include "base/units.hpp"
+#include "model/names.hpp"
+
+namespace gpuwhy {
+namespace {
+
+constexpr size_t kMostRows = 30;
+
+std::string time_of(Nanos time) { return format_time(static_cast<double>(time)); }
+std::string bytes_of(uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
+std::string label(std::string_view name) { return "  " + pad_right(name, 9); }
+
+std::string gap_place(const Recording& recording, const Gap& gap) {
+  std::string text(name_of(gap.cause));
+  if (gap.where != FrameId::none) text += " at " + describe(recording, gap.where);
+  if (gap.range != StringId::none) text += ", in range " + recording.text(gap.range);
+  return text;
+}
+
+template <class Rows, class Format>
+void add_table(std::vector<Table>& tables, std::vector<std::string> heading, const Rows& rows, Format format) {
+  if (rows.empty()) return;
+  Table& table = tables.emplace_back(Table{std::move(heading)});
+  for (size_t i = 0; i < std::min(rows.size(), kMostRows); ++i) table.push_back(format(rows[i]));
+}
+
+/// Adds "name 12 unit" to `parts` where the reading is known.
+void add_figure(std::vector<std::string>& parts, const char* pattern, Reading value) {
+  if (value) parts.push_back(fmt::format(fmt::runtime(pattern), *value));
+}
+
+std::string power_figures(const SampleSummary& steady, const SampleSummary& whole) {
+  std::vector<std::string> parts;
+  add_figure(parts, "{:.0f} W", steady.power_w.mean);
+  if (!parts.empty() && whole.power_limit_w) parts.back() += fmt::format(" of {:.0f}", *whole.power_limit_w);
+  add_figure(parts, "{:.0f} MHz", steady.sm_clock_mhz.mean);
+  add_figure(parts, "up to {:.0f} °C", whole.temperature_c.max);
+  add_figure(parts, "{:.3g} Wh in all", *whole.energy_j / 3600);
+  if (whole.throttled) {
+    for (const auto& [reason, time] : *whole.throttled)
+      parts.push_back(fmt::format("{} for {}", reason, time_of(time.length())));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string peak_sentence(const ProcessReport& report) {
+  const auto peak = report.peak_allocated_bytes ? report.peak_allocated_bytes : report.peak_lower_bound_bytes;
+  const auto sampled = report.peak_sampled_bytes;
+  if (!peak)
+    return sampled ? fmt::format("peak {} as the driver was seen to charge it, context included.", bytes_of(*sampled))
+                   : "";
+  std::string text =
+      fmt::format("peak {}{} allocated", report.peak_allocated_bytes ? "" : "at least ", bytes_of(*peak));
+  if (!sampled) return text + ".";
+  return text + fmt::format("; the driver's samples show {}, {}.", bytes_of(*sampled),
+                            *sampled >= *peak ? "with the context and code" : "as the peak fell between two");
+}
+
+}  // namespace
+
+std::vector<Table> device_tables(const Recording& recording, const TraceSummary& trace) {
+  using Row = std::vector<std::string>;
+  const auto share = [&](auto time) { return format_share(std::min(ratio(time, trace.busy_ns), 1.0)); };
+  std::vector<Table> tables;
+  add_table(tables, {"of busy", "time", "runs", "kernel"}, trace.top_kernels, [&](const KernelTotal& total) {
+    return Row{share(total.total_ns), time_of(total.total_ns), format_count(total.count),
+               short_kernel_name(recording.text(total.name))};
+  });
+  add_table(tables, {"of busy", "time", "size", "rate", "copies"}, trace.copy_totals, [&](const CopyTotal& total) {
+    const std::string memory =
+        total.host_memory == MemoryKind::unknown ? "" : fmt::format(", {}", name_of(total.host_memory));
+    return Row{share(total.total_ns), time_of(total.total_ns), total.bytes ? format_bytes(*total.bytes) : "n/a",
+               total.bytes ? format_rate(ratio(*total.bytes * kSecond, total.total_ns)) : "n/a",
+               fmt::format("{} {}{}", format_count(total.count), name_of(total.direction), memory)};
+  });
+  add_table(tables, {"on GPU", "on host", "times", "range"}, trace.range_totals, [&](const RangeTotal& total) {
+    return Row{time_of(total.gpu_ns), time_of(total.host_ns), format_count(total.count), recording.text(total.name)};
+  });
+  add_table(tables, {"gap", "at", "cause of the longest gaps"}, trace.longest_gaps,
+            [&, origin = recording.origin()](const Gap& gap) {
+              return Row{time_of(gap.time.length()), fmt::format("{:.3f} s", ratio(gap.time.start - origin, kSecond)),
+                         gap_place(recording, gap)};
+            });
+  add_table(tables, {"of busy", "line that launched it (sampled)"}, trace.gpu_ns_by_line, [&](const LineTotal& total) {
+    return Row{share(total.value),
+               describe(recording, total.where) + "  " + recording.text(recording.frames[total.where].source)};
+  });
+  return tables;
+}
+
+std::string slow_steps_sentence(const Recording& recording, const Steps& steps) {
+  if (steps.slowest.empty()) return {};
+  const Gap& slowest = steps.slowest.front();
+  return fmt::format("{}{} slow, which costs {}. The slowest takes {}{}.", format_count(steps.slow, "step", "steps"),
+                     steps.slow_every  ? fmt::format(", one in every {}, are", *steps.slow_every)
+                     : steps.slow == 1 ? " is"
+                                       : " are",
+                     time_of(steps.slow_excess_ns), time_of(slowest.time.length()),
+                     slowest.cause != Cause::unknown ? ": " + gap_place(recording, slowest) : "");
+}
+
+void put_device_figures(Page& page, const Recording& recording, const DeviceReport& report) {
+  const SampleSummary& samples = report.steady_samples.count > 0 ? report.steady_samples : report.samples;
+  std::vector<std::string> parts;
+  add_figure(parts, "utilization {:.0f}%", samples.utilization_pct.mean);
+  add_figure(parts, "multiprocessors {:.0f}%", samples.sm_active_pct.mean);
+  add_figure(parts, "tensor cores {:.0f}%", samples.tensor_active_pct.mean);
+  add_figure(parts, "memory bandwidth {:.0f}%", samples.dram_active_pct.mean);
+  if (!report.trace && samples.memory_used_bytes.max) {
+    const Reading total = recording.devices[report.device].memory_bytes;
+    parts.push_back("memory up to " + format_bytes(*samples.memory_used_bytes.max) +
+                    (total ? " of " + format_bytes(*total) : ""));
+  }
+  constexpr double kNotableRate = 500e6;
+  if (const double rate = *samples.pcie_rx_bytes_per_s.mean + *samples.pcie_tx_bytes_per_s.mean; rate >= kNotableRate) {
+    parts.push_back("PCIe " + format_rate(rate));
+  }
+  if (!parts.empty()) page.paragraph(label("activity"), fmt::to_string(fmt::join(parts, ", ")));
+  if (const std::string power = power_figures(samples, report.samples); !power.empty())
+    page.paragraph(label("power"), power);
+}
+
+void put_process_figures(Page& page, const Recording& recording, const ProcessReport& report, bool name_it) {
+  const Process& process = recording.processes[report.process];
+  if (name_it) {
+    page.put(label("process"), Tone::faint)
+        .put(fmt::format("{}{}  {}", process.pid, process.rank >= 0 ? fmt::format(", rank {}", process.rank) : "",
+                         recording.text(process.command)))
+        .end_line();
+  }
+  std::string memory = peak_sentence(report);
+  for (const std::string& remark : report.memory_remarks) memory += " " + remark;
+  const auto peak = report.peak_allocated_bytes.value_or(report.peak_lower_bound_bytes.value_or(0));
+  if (!report.peak_bytes_by_line.empty() && ratio(report.peak_bytes_by_line[0].value, peak) >= 0.25) {
+    memory += fmt::format(" {} of the peak is from {}.", format_bytes(report.peak_bytes_by_line[0].value),
+                          describe(recording, report.peak_bytes_by_line[0].where));
+  }
+  if (!memory.empty()) page.paragraph(label("memory"), memory);
+
+  std::string host;
+  if (report.cpu_cores) {
+    host =
+        fmt::format("{:.1f} cores{}", *report.cpu_cores,
+                    report.cpu_cores_allowed
+                        ? fmt::format(" of {:.3g}{}", *report.cpu_cores_allowed,
+                                      report.cpu_cores_allowed == process.cpu_quota ? " (the container's quota)" : "")
+                        : "");
+    host += report.feeding_thread_cpu
+                ? fmt::format("; the feeding thread uses {} of one.", format_share(*report.feeding_thread_cpu))
+                : ".";
+  }
+  for (const std::string& remark : report.host_remarks) host += " " + remark;
+  if (!host.empty()) page.paragraph(label("CPU"), host);
+}
+
+}  // namespace gpuwhy

@@ -1,0 +1,24 @@
+// The parts of the text report that follow the verdict.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analyze/diagnosis.hpp"
+#include "present/page.hpp"
+
+namespace gpuwhy {
+
+using Table = std::vector<std::vector<std::string>>;
+
+/// A device's tables, the most useful first, each with a heading and at least one row.
+std::vector<Table> device_tables(const Recording& recording, const TraceSummary& trace);
+
+/// A few labelled lines each.
+void put_device_figures(Page& page, const Recording& recording, const DeviceReport& report);
+void put_process_figures(Page& page, const Recording& recording, const ProcessReport& report, bool name_it);
+
+/// "4 steps are slow, every 100th: ...", or nothing.
+std::string slow_steps_sentence(const Recording& recording, const Steps& steps);
+
+}  // namespace gpuwhy
