@@ -1,0 +1,42 @@
+gpuwhy_need_cmake(GTest "libgtest-dev libgmock-dev")
+find_library(RAPIDCHECK rapidcheck)
+if(NOT RAPIDCHECK)
+  gpuwhy_missing(RapidCheck librapidcheck-dev)
+endif()
+
+# Tests spend their time compiling, not running.
+add_compile_options(-O0)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${sources})
+target_link_libraries(unit_tests PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present GTest::gtest_main ${RAPIDCHECK})
+target_compile_definitions(unit_tests PRIVATE GPUWHY_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+add_test(NAME unit COMMAND unit_tests)
+
+# Each fake has the name of the library that it stands in for, in a folder of its own.
+function(gpuwhy_fake name library major)
+  add_library(fake_${name} SHARED fakes/${name}.cpp)
+  target_link_libraries(fake_${name} PRIVATE nvidia_headers ${ARGN})
+  set_target_properties(fake_${name} PROPERTIES
+    OUTPUT_NAME ${library} SOVERSION ${major} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fakes/${name})
+endfunction()
+gpuwhy_fake(cuda cuda 1 ${CMAKE_DL_LIBS})
+gpuwhy_fake(cupti cupti 13 fake_cuda)
+gpuwhy_fake(nvml nvidia-ml 1)
+
+file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)
+foreach(source IN LISTS programs)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  # As users build theirs: optimized, with debug information that names the sources by their full paths.
+  target_compile_options(${name} PRIVATE -O2 -g -fdebug-prefix-map=${PROJECT_SOURCE_DIR}/=${PROJECT_SOURCE_DIR}/)
+  target_include_directories(${name} SYSTEM PRIVATE ${GPUWHY_NVIDIA_INCLUDE})
+  target_link_libraries(${name} PRIVATE fake_cuda Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${name} PROPERTIES
+    CXX_COMPILER_LAUNCHER "" RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/programs)
+endforeach()
+
+add_executable(dump tools/dump.cpp)
+target_link_libraries(dump PRIVATE gpuwhy_import)
+add_executable(make_fixture tools/make_fixture.cpp)
+target_link_libraries(make_fixture PRIVATE gpuwhy_import)

@@ -1,0 +1,79 @@
+"""A few lines of ctypes over the fake driver, for the programs that the tests record. Times are in microseconds."""
+
+import ctypes
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+
+driver = ctypes.CDLL("libcuda.so.1")
+_functions = {}
+
+
+def _made_by(function, *arguments):
+    handle = c_void_p()
+    status = function(byref(handle), *arguments)
+    if status:
+        raise MemoryError(f"CUDA error {status}")
+    return handle
+
+
+def init(device=0):
+    assert driver.cuInit(0) == 0
+    driver.cuCtxSetCurrent(_made_by(driver.cuDevicePrimaryCtxRetain, device))
+
+
+def launch(name, microseconds, stream=None, blocks=4096, threads=256):
+    if name not in _functions:
+        _functions[name] = _made_by(driver.cuModuleGetFunction, None, name.encode())
+    length = c_uint64(int(microseconds * 1000))
+    parameters = (c_void_p * 1)(ctypes.addressof(length))
+    driver.cuLaunchKernel(_functions[name], blocks, 1, 1, threads, 1, 1, 0, stream, parameters, None)
+
+
+def launch_graph(microseconds, stream=None):
+    driver.cuGraphLaunch(c_void_p(int(microseconds * 1000)), stream)
+
+
+def load_module():
+    _made_by(driver.cuModuleLoadData, b"")
+
+
+def allocate(size):
+    return _made_by(driver.cuMemAlloc_v2, c_size_t(size))
+
+
+def allocate_pinned(size):
+    return _made_by(driver.cuMemAllocHost_v2, c_size_t(size))
+
+
+def free(address):
+    driver.cuMemFree_v2(address)
+
+
+def upload(size, host=None, stream=None):
+    """From pageable memory, unless `host` is from allocate_pinned."""
+    driver.cuMemcpyHtoDAsync_v2(None, host, c_size_t(size), stream)
+
+
+def download(size, host=None, stream=None):
+    driver.cuMemcpyDtoHAsync_v2(host, None, c_size_t(size), stream)
+
+
+def memset(size, stream=None):
+    driver.cuMemsetD8Async(None, 0, c_size_t(size), stream)
+
+
+def stream(blocking=True):
+    return _made_by(driver.cuStreamCreate, 0 if blocking else 1)
+
+
+def record_event(stream=None):
+    event = _made_by(driver.cuEventCreate, 0)
+    driver.cuEventRecord(event, stream)
+    return event
+
+
+def wait_event(stream, event):
+    driver.cuStreamWaitEvent(stream, event, 0)
+
+
+def synchronize(stream=None):
+    driver.cuStreamSynchronize(stream) if stream else driver.cuCtxSynchronize()

@@ -1,0 +1,182 @@
+// A fake libcupti.so.13, fed by the fake driver. Like the real one, it withholds a buffer until its last record is
+// complete, calls back under a lock of its own, allows one subscriber, and hangs when a forked child flushes.
+#include <unistd.h>
+
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "fake.hpp"
+
+namespace {
+
+struct Buffer {
+  uint8_t* data = nullptr;
+  size_t size = 0;
+  size_t filled = 0;
+  uint64_t complete = 0;
+};
+
+struct State {
+  std::mutex mutex;
+  CUpti_BuffersCallbackRequestFunc request = nullptr;
+  CUpti_BuffersCallbackCompleteFunc complete = nullptr;
+  std::set<CUpti_ActivityKind> kinds;
+  std::set<CUpti_CallbackId> calls;
+  std::deque<Buffer> buffers;
+  bool subscribed = fake::setting("cupti_taken", 0) != 0;
+  int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
+  int64_t dropped = fake::setting("dropped_records", 0);
+  pid_t owner = getpid();
+};
+
+State& state() {
+  static auto* const instance = new State;
+  return *instance;
+}
+
+/// Every record takes this much of a buffer.
+constexpr size_t kStride = 256;
+
+void deliver(bool forced, size_t keep) {
+  auto& buffers = state().buffers;
+  while (buffers.size() > keep && (forced || buffers.front().complete <= fake::now())) {
+    const Buffer buffer = buffers.front();
+    buffers.pop_front();
+    for (size_t at = 0; at < buffer.filled; at += kStride) {
+      auto* kernel = reinterpret_cast<CUpti_ActivityKernel10*>(buffer.data + at);
+      if (kernel->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) continue;
+      if (kernel->end > fake::now()) kernel->end = 0;
+      if (state().untimed_kernels-- > 0) kernel->start = kernel->end = 0;
+    }
+    state().complete(nullptr, 0, buffer.data, buffer.size, buffer.filled);
+  }
+}
+
+void on_record(const CUpti_Activity* record, size_t size, uint64_t complete) {
+  const std::scoped_lock lock(state().mutex);
+  const bool chosen_call = record->kind == CUPTI_ACTIVITY_KIND_DRIVER &&
+                           state().calls.contains(reinterpret_cast<const CUpti_ActivityAPI*>(record)->cbid);
+  if (!chosen_call && !state().kinds.contains(record->kind)) return;
+  auto& buffers = state().buffers;
+  if (buffers.empty() || buffers.back().filled + kStride > buffers.back().size) {
+    Buffer& fresh = buffers.emplace_back();
+    size_t most_records = 0;
+    state().request(&fresh.data, &fresh.size, &most_records);
+    deliver(false, 1);
+  }
+  Buffer& buffer = buffers.back();
+  std::memcpy(buffer.data + buffer.filled, record, size);
+  buffer.filled += kStride;
+  buffer.complete = std::max(buffer.complete, complete);
+}
+
+template <class Set, class Key>
+CUptiResult set(Set& all, Key key, bool on) {
+  const std::scoped_lock lock(state().mutex);
+  if (on) {
+    all.insert(key);
+  } else {
+    all.erase(key);
+  }
+  return CUPTI_SUCCESS;
+}
+
+}  // namespace
+
+/// How many kinds and calls are switched on, for tests of what a detached tracer leaves behind.
+extern "C" size_t fake_cupti_enabled() { return state().kinds.size() + state().calls.size(); }
+
+extern "C" CUptiResult cuptiGetVersion(uint32_t* version) {
+  *version = 130001;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char** text) {
+  *text = result == CUPTI_ERROR_INVALID_DEVICE ? "CUPTI_ERROR_INVALID_DEVICE" : "CUPTI_ERROR_UNKNOWN";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t* time) {
+  *time = fake::now();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*) {
+  const std::scoped_lock lock(state().mutex);
+  if (state().subscribed) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  state().subscribed = true;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
+  const std::scoped_lock lock(state().mutex);
+  state().subscribed = false;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char** name) {
+#define NAMED(call)                       \
+  {                                       \
+    CUPTI_DRIVER_TRACE_CBID_##call, #call \
+  }
+  static const auto& names = *new std::map<uint32_t, const char*>{
+      NAMED(cuLaunchKernel),       NAMED(cuGraphLaunch),        NAMED(cuModuleLoadData),   NAMED(cuMemAlloc_v2),
+      NAMED(cuMemFree_v2),         NAMED(cuMemAllocHost_v2),    NAMED(cuMemcpyHtoD_v2),    NAMED(cuMemcpyDtoH_v2),
+      NAMED(cuMemcpyHtoDAsync_v2), NAMED(cuMemcpyDtoHAsync_v2), NAMED(cuMemsetD8Async),    NAMED(cuStreamSynchronize),
+      NAMED(cuCtxSynchronize),     NAMED(cuEventRecord),        NAMED(cuEventSynchronize), NAMED(cuStreamWaitEvent)};
+  if (domain != CUPTI_CB_DOMAIN_DRIVER_API || !names.contains(id)) return CUPTI_ERROR_INVALID_PARAMETER;
+  *name = names.at(id);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType) { return CUPTI_SUCCESS; }
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  const std::scoped_lock lock(state().mutex);
+  state().request = request;
+  state().complete = complete;
+  fake_cuda_listen(on_record);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  const auto failure = static_cast<CUptiResult>(fake::setting("cupti_enable", CUPTI_SUCCESS));
+  return failure != CUPTI_SUCCESS ? failure : set(state().kinds, kind, true);
+}
+
+CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
+  const CUptiResult result = cuptiActivityEnable(kind);
+  fake_cuda_dump(kind);
+  return result;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return set(state().kinds, kind, false); }
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) { return set(state().calls, id, on != 0); }
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CUPTI_SUCCESS; }
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+  while (getpid() != state().owner) pause();
+  const std::scoped_lock lock(state().mutex);
+  deliver((flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0, 0);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activity** record) {
+  uint8_t* next = *record == nullptr ? buffer : reinterpret_cast<uint8_t*>(*record) + kStride;
+  if (next >= buffer + size) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  *record = reinterpret_cast<CUpti_Activity*>(next);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) {
+  const std::scoped_lock lock(state().mutex);
+  if (state().dropped < 0) return CUPTI_ERROR_NOT_COMPATIBLE;
+  *dropped = static_cast<size_t>(state().dropped);
+  state().dropped = 0;
+  return CUPTI_SUCCESS;
+}
