@@ -148,7 +148,7 @@ void Analyst::rank() {
   for (Finding& verdict : verdicts_) {
     const bool stands_alone = verdict.cause == Cause::gpu_unused || verdict.cause == Cause::underused ||
                               verdict.cause == Cause::throttle || verdict.cause == Cause::stalled;
-    if (verdict.saving ? *verdict.saving >= limits::kFinding : stands_alone) {
+    if (!verdict.expected && (verdict.saving ? *verdict.saving >= limits::kFinding : stands_alone)) {
       diagnosis_.findings.push_back(std::move(verdict));
     } else if (verdict.saving.value_or(limits::kNote) >= limits::kNote) {
       diagnosis_.notes.push_back(std::move(verdict));

@@ -22,6 +22,7 @@ struct Finding {
   std::string evidence;
   std::string advice;
   std::optional<Interval> example;  ///< A typical instance.
+  bool expected = false;            ///< It is how the hardware is meant to work, and so never more than a note.
 };
 
 /// A stretch of idle time with one cause. A gap between two operations can be made of several.
@@ -120,11 +121,62 @@ struct SampleSummary {
   Nanos sampled_ns = 0;
   Statistic utilization_pct, memory_used_bytes, sm_clock_mhz, temperature_c, power_w;
   Statistic sm_active_pct, occupancy_pct, tensor_active_pct, dram_active_pct, fp32_active_pct, fp64_active_pct;
-  Statistic pcie_tx_bytes_per_s, pcie_rx_bytes_per_s;
+  Statistic pcie_tx_bytes_per_s, pcie_rx_bytes_per_s, nvlink_tx_bytes_per_s, nvlink_rx_bytes_per_s;
   Reading power_limit_w;
   Reading energy_j;
   Reading nvlink_tx_bytes, nvlink_rx_bytes;
   std::optional<std::map<std::string, IntervalSet>> throttled;  ///< By reason; nothing where the driver gave none.
+};
+
+struct NvLinkReport {
+  NvLink link;
+  std::optional<bool> active;  ///< At the last sample.
+  Reading tx_bytes, rx_bytes;
+  Statistic tx_bytes_per_s, rx_bytes_per_s;
+  Reading errors;  ///< During the recording.
+};
+
+/// The copies between this GPU and one other.
+struct PeerTotal {
+  DeviceId peer{};
+  uint64_t count = 0;
+  Nanos total_ns = 0;
+  Reading bytes;
+};
+
+/// How the rate varies among copies of one size, direction and kind of memory.
+struct CopySpread {
+  Direction direction{};
+  MemoryKind host_memory{};
+  double bytes = 0;  ///< Of each.
+  uint64_t count = 0;
+  double slow_bytes_per_s = 0, median_bytes_per_s = 0, fast_bytes_per_s = 0;  ///< The 5th, 50th and 95th percentile.
+};
+
+enum class NvLinkUse : uint8_t {
+  unknown,
+  absent,
+  inactive,  ///< The GPU has links, and none is up.
+  unused,
+  bypassed,  ///< Unused, while traffic between GPUs crosses PCIe.
+  used,
+};
+
+constexpr std::string_view name_of(NvLinkUse use) {
+  constexpr std::string_view kNames[] = {"unknown", "absent", "inactive", "unused", "bypassed", "used"};
+  return kNames[static_cast<size_t>(use)];
+}
+
+/// How a GPU is joined to the host and to other GPUs, and what crossed.
+struct LinkReport {
+  NvLinkUse nvlink_use{};
+  std::string nvlink_answer;  ///< A sentence on whether NVLink is used; empty where that is unknown.
+  std::vector<NvLinkReport> nvlinks;
+  std::vector<PeerTotal> peer_copies;    ///< Largest first.
+  std::vector<CopySpread> copy_spreads;  ///< Those that take most time first.
+  Reading pcie_generation, pcie_width;   ///< The best that was seen under load: an idle link slows itself.
+  Reading far_thread_share;  ///< Of the copied bytes, those whose thread ran on another node than the GPU's.
+  Reading far_memory_share;  ///< Of the pinned memory, that on another node.
 };
 
 struct DeviceReport {
@@ -134,6 +186,8 @@ struct DeviceReport {
   SampleSummary steady_samples;      ///< The same over the steady part; over everything where there is none.
   std::string limit;                 ///< For a GPU that is kept busy, a sentence on what limits it.
   std::vector<std::string> remarks;  ///< Sentences on what the trace cannot show.
+  LinkReport links;
+  std::vector<LineTotal> idle_ns_by_line;  ///< With no trace: the lines that ran while samples show the GPU idle.
 };
 
 struct ProcessReport {

@@ -27,6 +27,26 @@ struct Device {
   Reading default_power_limit_w;
   Reading max_pcie_generation;  ///< What the GPU and its slot can do together.
   Reading max_pcie_width;
+  Reading own_pcie_generation;  ///< What the GPU could do in a better slot.
+  Reading numa_node;            ///< The host's node that is nearest to it.
+  StringId near_cpus{};         ///< That node's CPUs, as Linux lists them: "0-23,48-71".
+  Reading nvlink_count;         ///< Active or not.
+  int32_t mig_instance = -1;    ///< For a MIG instance, its number on GPU `index`, whose power and clocks it shares.
+  bool shares_memory = false;   ///< It has no memory of its own: `memory_bytes` is the host's.
+};
+
+enum class PeerKind : uint8_t { unknown, gpu, nvswitch, cpu };
+
+/// One of a GPU's NVLinks, as it was at `time`.
+struct NvLink {
+  Nanos time = 0;
+  DeviceId device{};
+  uint32_t number = 0;
+  Reading generation;       ///< As NVIDIA names it: 3.1, and not NVML's enumerator 5.
+  Reading max_bytes_per_s;  ///< Each way.
+  PeerKind peer_kind{};
+  DeviceId peer{};  ///< None where the other end is no GPU of the recording.
+  StringId peer_pci_bus{};
 };
 
 /// One program image: a process that execs becomes a new row.
@@ -43,6 +63,7 @@ struct Process {
   bool allocations_complete = false;  ///< Every allocation since the process began is in the recording.
   Reading cpus_allowed;
   Reading cpu_quota;  ///< A cgroup's limit, in cores.
+  StringId user{};    ///< Only where a whole machine was watched.
 };
 
 enum class StreamKind : uint8_t { unknown, blocking, non_blocking, legacy_default };

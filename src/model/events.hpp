@@ -138,6 +138,34 @@ struct Sample {
   Reading dram_active_pct;
   Reading fp32_active_pct;
   Reading fp64_active_pct;
+  // Payload over all links: means since the last row that has them.
+  Reading nvlink_tx_bytes_per_s;
+  Reading nvlink_rx_bytes_per_s;
+  // Counters of the time for which each held the clocks down. They catch what falls between two `clock_reasons`.
+  Reading sw_thermal_us;
+  Reading hw_thermal_us;
+  Reading hw_power_brake_us;
+};
+
+/// One reading of one NVLink. The counters are the driver's, which everyone shares: take differences.
+struct NvLinkSample {
+  Nanos time = 0;
+  DeviceId device{};
+  uint32_t number = 0;
+  Reading active;  ///< 1 or 0.
+  Reading tx_bytes;
+  Reading rx_bytes;
+  Reading errors;  ///< Of every kind.
+};
+
+enum class DeviceEventKind : uint8_t { xid, lost };
+
+/// A fault of a GPU.
+struct DeviceEvent {
+  Nanos time = 0;
+  DeviceId device{};
+  DeviceEventKind kind{};
+  Reading code;  ///< The Xid's number.
 };
 
 /// One entry of the driver's list of the processes on a GPU.
@@ -148,6 +176,7 @@ struct ProcessSample {
   ProcessId process{};      ///< None until it is matched.
   Reading memory_bytes;
   Reading utilization_pct;
+  Reading peak_memory_bytes;  ///< The driver's own maximum since the process began, where accounting is on.
 };
 
 enum class ThreadState : uint8_t {
@@ -187,6 +216,16 @@ struct Usage {
   Reading queued_us;  ///< Ready to run, with no CPU to run on.
   Reading read_bytes;
   Reading written_bytes;
+};
+
+/// The NUMA node that a thread ran on; or, with `thread` 0, one that holds `pinned_bytes` of the process's pinned
+/// memory. A machine with one node has no such rows.
+struct Placement {
+  Nanos time = 0;
+  ProcessId process{};
+  ThreadId thread = 0;
+  uint32_t node = 0;
+  Reading pinned_bytes;
 };
 
 /// The wall clock at a point of the recording's own clock.

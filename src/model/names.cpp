@@ -77,6 +77,48 @@ std::string_view name_of(ThreadState state) {
                       "waiting for requests", "waiting on a pipe", "waiting for a child process", "waiting"});
 }
 
+std::string_view name_of(PeerKind kind) { return pick(kind, {"unknown", "gpu", "nvswitch", "cpu"}); }
+std::string_view name_of(DeviceEventKind kind) { return pick(kind, {"xid", "lost"}); }
+
+std::string device_label(const Device& device) {
+  if (device.index < 0) return "GPU";
+  return device.mig_instance < 0 ? fmt::format("GPU {}", device.index)
+                                 : fmt::format("GPU {}:{}", device.index, device.mig_instance);
+}
+
+std::string event_label(const DeviceEvent& event) {
+  constexpr std::pair<int, std::string_view> kMeanings[] = {{13, "a kernel raised an exception"},
+                                                            {31, "a kernel used a bad address"},
+                                                            {43, "a program's work was stopped after a fault"},
+                                                            {45, "a program's work was cleaned up early"},
+                                                            {48, "an uncorrectable memory error"},
+                                                            {63, "a faulty part of memory is being retired"},
+                                                            {64, "a faulty part of memory could not be retired"},
+                                                            {74, "an NVLink error"},
+                                                            {79, "the GPU has fallen off the bus"},
+                                                            {92, "many correctable memory errors"},
+                                                            {94, "a contained memory error"},
+                                                            {95, "an uncontained memory error"},
+                                                            {119, "the GPU's firmware did not answer"},
+                                                            {120, "an error in the GPU's firmware"}};
+  if (event.kind == DeviceEventKind::lost) return "lost to the driver";
+  for (const auto& [code, meaning] : kMeanings) {
+    if (*event.code == code) return fmt::format("Xid {} ({})", code, meaning);
+  }
+  return event.code ? fmt::format("Xid {:.0f}", *event.code) : "an Xid of unknown number";
+}
+
+std::string_view clock_reason_words(std::string_view name) {
+  constexpr std::pair<std::string_view, std::string_view> kWords[] = {
+      {"sw-power-cap", "power cap"},  {"hw-slowdown", "hardware slowdown"}, {"sync-boost", "synced to a slower GPU"},
+      {"sw-thermal", "heat"},         {"hw-thermal", "overheating"},        {"hw-power-brake", "power brake"},
+      {"board-limit", "board limit"}, {"reliability", "voltage limit"}};
+  for (const auto& [known, words] : kWords) {
+    if (name == known) return words;
+  }
+  return name;
+}
+
 std::vector<std::string> clock_reason_names(uint64_t mask) {
   constexpr std::string_view kNames[] = {"idle",          "application-clocks", "sw-power-cap", "hw-slowdown",
                                          "sync-boost",    "sw-thermal",         "hw-thermal",   "hw-power-brake",

@@ -32,9 +32,13 @@ struct Recording {
   std::vector<HostSample> host_samples;
   std::vector<Usage> usage;
   std::vector<ClockAnchor> anchors;
+  std::vector<NvLinkSample> nvlink_samples;
+  std::vector<DeviceEvent> device_events;
+  std::vector<Placement> placements;
   std::vector<Fact> facts;
   std::vector<Notice> notices;
   std::vector<Loss> losses;
+  std::vector<NvLink> nvlinks;
 
   /// Set by `select`: the parts that are left. Allocations outside them stay, since they decide what is held inside.
   std::vector<Interval> selection;

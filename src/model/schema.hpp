@@ -41,6 +41,9 @@ void for_each_event_table(R& recording, Visit&& visit) {
   visit(40, "host_samples", recording.host_samples);
   visit(41, "usage", recording.usage);
   visit(42, "anchors", recording.anchors);
+  visit(43, "nvlink_samples", recording.nvlink_samples);
+  visit(44, "device_events", recording.device_events);
+  visit(45, "placements", recording.placements);
 }
 
 /// The same for the tables that describe the recording, whose rows hold whatever part of it is selected.
@@ -49,6 +52,7 @@ void for_each_remark_table(R& recording, Visit&& visit) {
   visit(96, "facts", recording.facts);
   visit(97, "notices", recording.notices);
   visit(98, "losses", recording.losses);
+  visit(99, "nvlinks", recording.nvlinks);
 }
 
 /// `Columns<Row>::each(visit)` calls `visit(name, pointer to member, coding)` for each column.
@@ -68,11 +72,12 @@ GPUWHY_COLUMNS(Device) {
   PLAIN(multiprocessors); PLAIN(threads_per_multiprocessor); PLAIN(blocks_per_multiprocessor);
   PLAIN(registers_per_multiprocessor); PLAIN(shared_bytes_per_multiprocessor); PLAIN(copy_engines);
   PLAIN(memory_bytes); PLAIN(memory_bytes_per_s); PLAIN(max_sm_clock_mhz); PLAIN(default_power_limit_w);
-  PLAIN(max_pcie_generation); PLAIN(max_pcie_width);
+  PLAIN(max_pcie_generation); PLAIN(max_pcie_width); PLAIN(own_pcie_generation); PLAIN(numa_node); PLAIN(near_cpus);
+  PLAIN(nvlink_count); PLAIN(mig_instance); PLAIN(shares_memory);
 }
 GPUWHY_COLUMNS(Process) {
   SPAN(); PLAIN(pid); PLAIN(parent); PLAIN(host); PLAIN(command); PLAIN(rank); PLAIN(opened_gpu);
-  PLAIN(tracer_worked); PLAIN(allocations_complete); PLAIN(cpus_allowed); PLAIN(cpu_quota);
+  PLAIN(tracer_worked); PLAIN(allocations_complete); PLAIN(cpus_allowed); PLAIN(cpu_quota); PLAIN(user);
 }
 GPUWHY_COLUMNS(Stream) { PLAIN(process); PLAIN(device); PLAIN(context); PLAIN(number); PLAIN(kind); }
 GPUWHY_COLUMNS(Shape) {
@@ -102,10 +107,17 @@ GPUWHY_COLUMNS(Sample) {
   DELTA(memory_reserved_bytes); DELTA(sm_clock_mhz); DELTA(memory_clock_mhz); DELTA(temperature_c); DELTA(power_w);
   DELTA(power_limit_w); DELTA(energy_j); PLAIN(clock_reasons); PLAIN(pcie_tx_bytes_per_s); PLAIN(pcie_rx_bytes_per_s);
   PLAIN(pcie_generation); PLAIN(pcie_width); PLAIN(sm_active_pct); PLAIN(occupancy_pct); PLAIN(tensor_active_pct);
-  PLAIN(dram_active_pct); PLAIN(fp32_active_pct); PLAIN(fp64_active_pct);
+  PLAIN(dram_active_pct); PLAIN(fp32_active_pct); PLAIN(fp64_active_pct); PLAIN(nvlink_tx_bytes_per_s);
+  PLAIN(nvlink_rx_bytes_per_s); DELTA(sw_thermal_us); DELTA(hw_thermal_us); DELTA(hw_power_brake_us);
 }
+GPUWHY_COLUMNS(NvLinkSample) {
+  TIME(); PLAIN(device); PLAIN(number); PLAIN(active); DELTA(tx_bytes); DELTA(rx_bytes); PLAIN(errors);
+}
+GPUWHY_COLUMNS(DeviceEvent) { TIME(); PLAIN(device); PLAIN(kind); PLAIN(code); }
+GPUWHY_COLUMNS(Placement) { TIME(); PLAIN(process); DELTA(thread); PLAIN(node); PLAIN(pinned_bytes); }
 GPUWHY_COLUMNS(ProcessSample) {
   TIME(); PLAIN(device); DELTA(driver_pid); PLAIN(process); DELTA(memory_bytes); PLAIN(utilization_pct);
+  DELTA(peak_memory_bytes);
 }
 GPUWHY_COLUMNS(HostSample) { TIME(); PLAIN(process); DELTA(thread); PLAIN(stack); PLAIN(gil_holder); PLAIN(state); }
 GPUWHY_COLUMNS(Usage) {
@@ -116,6 +128,10 @@ GPUWHY_COLUMNS(ClockAnchor) { TIME(); visit("wall_clock_ns", &Row::wall_clock, C
 GPUWHY_COLUMNS(Fact) { TIME(); PLAIN(process); PLAIN(key); PLAIN(value); }
 GPUWHY_COLUMNS(Notice) { TIME(); PLAIN(process); PLAIN(text); }
 GPUWHY_COLUMNS(Loss) { TIME(); PLAIN(process); PLAIN(name); PLAIN(count); }
+GPUWHY_COLUMNS(NvLink) {
+  TIME(); PLAIN(device); PLAIN(number); PLAIN(generation); PLAIN(max_bytes_per_s); PLAIN(peer_kind); PLAIN(peer);
+  PLAIN(peer_pci_bus);
+}
 // clang-format on
 
 #undef GPUWHY_COLUMNS

@@ -112,6 +112,9 @@ void select(Recording& recording, const Part& part) {
   drop_outside(recording.usage, kept);
   drop_outside(recording.samples, kept);
   drop_outside(recording.process_samples, kept);
+  drop_outside(recording.nvlink_samples, kept);
+  drop_outside(recording.device_events, kept);
+  drop_outside(recording.placements, kept);
   narrow_traced(recording, kept);
   recording.selection = kept.intervals();
 }
