@@ -12,9 +12,12 @@ gpuwhy_layer(model gpuwhy_base)
 gpuwhy_layer(format gpuwhy_model PkgConfig::libzstd PkgConfig::libxxhash)
 gpuwhy_layer(sample gpuwhy_model nvidia_headers PkgConfig::libelf ${CMAKE_DL_LIBS})
 gpuwhy_layer(record gpuwhy_format gpuwhy_sample PkgConfig::libdw Threads::Threads)
-gpuwhy_layer(import gpuwhy_format)
+gpuwhy_layer(import gpuwhy_format PkgConfig::sqlite3 PkgConfig::zlib Threads::Threads)
+# Privately, since its flags would change every file that links this.
+target_link_libraries(gpuwhy_import PRIVATE simdjson::simdjson)
 gpuwhy_layer(analyze gpuwhy_model)
 gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json)
+target_include_directories(gpuwhy_present SYSTEM PRIVATE ${GPUWHY_PROTOZERO_INCLUDE})
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(gpuwhy ${sources})

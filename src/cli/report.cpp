@@ -2,8 +2,8 @@
 
 #include "analyze/diagnosis.hpp"
 #include "cli/command.hpp"
+#include "cli/loader.hpp"
 #include "cli/terminal.hpp"
-#include "import/load.hpp"
 #include "model/select.hpp"
 #include "present/json.hpp"
 #include "present/text.hpp"
@@ -25,10 +25,11 @@ class Report : public Command {
     options.time("--to", part_.to, "Leave out what came after this time");
     options.time("--last", part_.last, "Only this much of the end");
     options.text("--range", "NAME", part_.range, "Only the NVTX ranges of this name, and the work that they launched");
+    loader_.declare(options);
   }
 
   int run() override {
-    Recording recording = load(path_);
+    Recording recording = loader_.load(path_);
     select(recording, part_);
     const Diagnosis diagnosis = diagnose(recording);
     print(json_ ? json_report(recording, diagnosis)
@@ -41,6 +42,7 @@ class Report : public Command {
   bool json_ = false;
   bool all_ = false;
   Part part_;
+  Loader loader_;
 };
 
 }  // namespace

@@ -1,12 +1,26 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "model/recording.hpp"
 
 namespace gpuwhy {
 
-/// Reads any file that gpuwhy knows, recognised by its content, into a sorted recording. Throws `Error`.
-Recording load(const std::string& path);
+/// Is told, now and then, what share of a file has been read: 0 to 1.
+using Progress = std::function<void(double)>;
+
+/// What a file may be unable to say of itself.
+struct LoadOptions {
+  std::vector<std::string> columns;  ///< Of an nvidia-smi log with no header, as `--query-gpu` names them.
+  std::optional<int> gpus;           ///< How many GPUs take turns in a log with no column that tells them apart.
+  Progress progress;
+};
+
+/// Reads any file that gpuwhy knows, gzipped or not and recognised by its content, into a sorted recording.
+/// Throws `Error`.
+Recording load(const std::string& path, const LoadOptions& options = {});
 
 }  // namespace gpuwhy

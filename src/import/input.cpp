@@ -1,0 +1,69 @@
+#include "import/input.hpp"
+
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "base/error.hpp"
+
+namespace gpuwhy {
+namespace {
+
+constexpr size_t kHeadBytes = 64U << 10U;
+constexpr size_t kBlockBytes = 256U << 10U;
+
+}  // namespace
+
+Input::Input(const std::string& path, Progress progress)
+    : path_(path), progress_(std::move(progress)), file_(gzopen(path.c_str(), "rbe"), gzclose) {
+  if (!file_) throw system_error("cannot open " + path);
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) size_ = status.st_size;
+  gzbuffer(file_.get(), kHeadBytes / 2);
+  head_.resize(kHeadBytes);
+  try {
+    head_.resize(read_file(head_));
+  } catch (const Error& error) {
+    throw Error("cannot read " + path + ": " + error.what());
+  }
+  plain_ = size_ > 0 && gzdirect(file_.get()) != 0;
+}
+
+size_t Input::read_file(std::span<char> buffer) {
+  size_t filled = 0;
+  while (filled < buffer.size() && !cut_) {
+    // zlib gives nothing of a block in which it meets damage, so blocks are small.
+    const auto wanted = static_cast<unsigned>(std::min(buffer.size() - filled, kBlockBytes));
+    const int got = gzread(file_.get(), buffer.data() + filled, wanted);
+    if (got > 0) {
+      filled += static_cast<size_t>(got);
+      continue;
+    }
+    int status = Z_OK;
+    const int reason = errno;
+    gzerror(file_.get(), &status);
+    if (status == Z_ERRNO) throw Error(errno_text(reason));
+    cut_ = status != Z_OK;
+    break;
+  }
+  return filled;
+}
+
+size_t Input::read(std::span<char> buffer) {
+  const size_t from_head = head_.copy(buffer.data(), buffer.size(), head_used_);
+  head_used_ += from_head;
+  const size_t filled = from_head + read_file(buffer.subspan(from_head));
+  if (progress_ && size_ > 0) progress_(static_cast<double>(gzoffset(file_.get())) / static_cast<double>(size_));
+  return filled;
+}
+
+std::string Input::read_all() {
+  std::string bytes;
+  for (size_t got = kBlockBytes; got == kBlockBytes;) {
+    const size_t before = bytes.size();
+    bytes.resize(before + kBlockBytes);
+    got = read({bytes.data() + before, kBlockBytes});
+    bytes.resize(before + got);
+  }
+  return bytes;
+}
+
+}  // namespace gpuwhy
