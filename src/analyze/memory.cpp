@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <unordered_map>
 
+#include "analyze/ledger.hpp"
 #include "analyze/thresholds.hpp"
 #include "base/units.hpp"
 
@@ -18,46 +18,6 @@ constexpr uint32_t kOutOfMemory = 2;
 constexpr double kNotableGrowthBytes = 64 << 20;
 
 std::string bytes_text(uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
-
-/// One process's device memory, replayed in order.
-class Ledger {
- public:
-  Ledger(const Recording& recording, ProcessId process) : rows_(recording.allocations), process_(process) {}
-
-  /// Applies the next allocation or release up to `time`, and returns it.
-  const Allocation* step(Nanos time) {
-    while (next_ < rows_.size() && rows_[next_].time <= time) {
-      const Allocation& row = rows_[next_++];
-      if (row.process != process_ || (row.memory != MemoryKind::device && row.memory != MemoryKind::array)) continue;
-      // A block from before tracing began is unknown, and one that is allocated twice was freed unseen.
-      if (const auto old = live_.extract(row.address)) held_[old.mapped()->device] -= old.mapped()->bytes;
-      if (!row.release) held_[row.device] += live_.emplace(row.address, &row).first->second->bytes;
-      return &row;
-    }
-    return nullptr;
-  }
-
-  Ledger& advance(Nanos time) {
-    while (step(time) != nullptr) {
-    }
-    return *this;
-  }
-
-  /// On the GPU where it holds most.
-  std::pair<DeviceId, uint64_t> most_held() const {
-    if (held_.empty()) return {};
-    return *std::ranges::max_element(held_, {}, &std::pair<const DeviceId, uint64_t>::second);
-  }
-
-  const std::unordered_map<uint64_t, const Allocation*>& live() const { return live_; }
-
- private:
-  const std::vector<Allocation>& rows_;
-  ProcessId process_;
-  size_t next_ = 0;
-  std::unordered_map<uint64_t, const Allocation*> live_;
-  std::map<DeviceId, uint64_t> held_;
-};
 
 class MemoryAnalysis {
  public:

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "present/text_tables.hpp"
+#include "present/wording.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -17,29 +18,19 @@ constexpr size_t kMostScreenRows = 5;
 /// More findings, notes or processes than this wait for --all.
 constexpr size_t kMostListed = 4;
 
-std::string time_of(Nanos time) { return format_time(static_cast<double>(time)); }
-
 class TextReport {
  public:
   TextReport(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail)
-      : recording_(recording), diagnosis_(diagnosis), detail_(detail), page_(style) {
-    // Of a machine's GPUs, those that the program worked on; failing that, those that it held; failing that, all.
-    for (const DeviceReport& report : diagnosis.devices) {
-      if (report.trace && report.trace->span_ns > 0) shown_.push_back(&report);
-    }
-    const bool any_traced = !shown_.empty();
-    for (const DeviceReport& report : diagnosis.devices) {
-      const bool blamed =
-          std::ranges::find(diagnosis.findings, report.device, &Finding::device) != diagnosis.findings.end();
-      if (any_traced ? blamed && std::ranges::find(shown_, &report) == shown_.end() : true) shown_.push_back(&report);
-    }
-  }
+      : recording_(recording),
+        diagnosis_(diagnosis),
+        detail_(detail),
+        page_(style),
+        shown_(devices_in_use(diagnosis)) {}
 
   std::string write();
 
  private:
   size_t most_listed() const { return detail_ == Detail::all ? SIZE_MAX : kMostListed; }
-  std::string device_name(DeviceId id) const;
   std::string sparkline(const DeviceReport& report) const;
   void put_heading(const DeviceReport& report);
   void put_shares(const TraceSummary& trace);
@@ -56,11 +47,6 @@ class TextReport {
   Page page_;
   std::vector<const DeviceReport*> shown_;
 };
-
-std::string TextReport::device_name(DeviceId id) const {
-  const int32_t index = recording_.devices[id].index;
-  return index >= 0 ? fmt::format("GPU {}", index) : "GPU";
-}
 
 /// How busy the GPU was over the whole recording. A space is time of which nothing is known.
 std::string TextReport::sparkline(const DeviceReport& report) const {
@@ -87,24 +73,11 @@ std::string TextReport::sparkline(const DeviceReport& report) const {
 }
 
 void TextReport::put_heading(const DeviceReport& report) {
-  page_.put(device_name(report.device), Tone::strong)
+  page_.put(device_name(recording_, report.device), Tone::strong)
       .put("  " + recording_.text(recording_.devices[report.device].name) + "   ");
-  if (report.trace && report.trace->steady_ns > 0) {
-    const TraceSummary& trace = *report.trace;
-    page_.put(fmt::format("busy {} of {}", format_share(ratio(trace.steady_busy_ns, trace.steady_ns)),
-                          time_of(trace.steady_ns)),
-              Tone::strong);
-    const Nanos start_up = trace.steady.start - recording_.extent().start;
-    if (recording_.selection.empty() && !recording_.fact("delay") && start_up >= kMillisecond) {
-      page_.put(fmt::format("  (after {} of start-up)", time_of(start_up)), Tone::faint);
-    }
-  } else if (report.samples.count > 0) {
-    const Reading mean = report.samples.utilization_pct.mean;
-    page_.put(fmt::format("utilization {} over {}", mean ? fmt::format("{:.0f}%", *mean) : "n/a",
-                          report.samples.sampled_ns > 0 ? time_of(report.samples.sampled_ns)
-                                                        : format_count(report.samples.count, "sample", "samples")),
-              Tone::strong);
-  }
+  page_.put(how_busy(report), Tone::strong);
+  if (const std::string start_up = after_start_up(recording_, report); !start_up.empty())
+    page_.put("  (" + start_up + ")", Tone::faint);
   constexpr size_t kWidthWithSparkline = 96;
   if (page_.width() >= kWidthWithSparkline) page_.put("  " + sparkline(report), Tone::good);
   page_.end_line();
@@ -133,18 +106,13 @@ void TextReport::put_shares(const TraceSummary& trace) {
     other -= static_cast<Nanos>(time);
   }
   if (ratio(other, trace.steady_ns) > 0.005) put_share(listed > 0 ? "other" : "idle", other, Tone::faint);
-  if (trace.steps) {
-    page_.paragraph("  ", fmt::format("{} of {}, each with {}. {}", format_count(trace.steps->count(), "step", "steps"),
-                                      time_of(trace.steps->median_ns),
-                                      format_count(trace.steps->operations, "operation", "operations"),
-                                      slow_steps_sentence(recording_, *trace.steps)));
-  }
+  if (trace.steps) page_.paragraph("  ", steps_sentences(recording_, *trace.steps));
 }
 
 void TextReport::put_finding(const Finding& finding, const std::string& label) {
   const std::string indent(label.size(), ' ');
   std::string headline =
-      shown_.size() > 1 && finding.device != DeviceId::none ? device_name(finding.device) + ": " : "";
+      shown_.size() > 1 && finding.device != DeviceId::none ? device_name(recording_, finding.device) + ": " : "";
   headline += finding.headline;
   if (finding.saving) headline += fmt::format(" Fixing it saves about {} of the time.", format_share(*finding.saving));
   page_.paragraph(label, headline, Tone::strong, Tone::strong);
@@ -165,11 +133,9 @@ void TextReport::put_verdict() {
   if (findings.size() > most_listed())
     page_.paragraph("", fmt::format("{} more with --all.", findings.size() - most_listed()));
   for (const DeviceReport* report : shown_) {
-    if (!report->trace || report->trace->steady_ns == 0) continue;
-    if (std::ranges::find(findings, report->device, &Finding::device) != findings.end()) continue;
-    const std::string name = shown_.size() > 1 ? device_name(report->device) + ": " : "";
-    const std::string opening =
-        report->limit.empty() ? "No fix was found that would save 10% of the time." : "Healthy: the GPU is kept busy.";
+    const std::string opening = all_clear(diagnosis_, *report);
+    if (opening.empty()) continue;
+    const std::string name = shown_.size() > 1 ? device_name(recording_, report->device) + ": " : "";
     page_.put(name + opening, Tone::strong).end_line();
     if (!report->limit.empty()) page_.paragraph("   ", report->limit);
     page_.skip_line();
@@ -195,25 +161,14 @@ void TextReport::put_remarks() {
     for (const std::string& remark : report->remarks) page_.paragraph("Note: ", remark);
   }
   for (const std::string& notice : diagnosis_.notices) page_.paragraph("Note: ", notice, Tone::bad);
-  std::vector<std::string> losses;
-  for (const auto& [name, count] : diagnosis_.losses) {
-    std::string words = name.ends_with("_ns") ? "of " + name.substr(0, name.find('_')) : name;
-    std::ranges::replace(words, '_', ' ');
-    const std::string amount = !count                  ? "an unknown number of"
-                               : name.ends_with("_ns") ? format_time(*count)
-                                                       : format_count(static_cast<uint64_t>(*count));
-    losses.push_back(fmt::format("{} {}", amount, words));
-  }
-  if (!losses.empty()) page_.paragraph("Lost: ", fmt::format("{}.", fmt::join(losses, ", ")), Tone::bad);
-  if (const auto ending = recording_.fact("ending"); ending && ending != "exited with status 0") {
-    page_.paragraph("Note: ", fmt::format("The program {}.", *ending));
-  }
+  if (!diagnosis_.losses.empty()) page_.paragraph("Lost: ", losses_sentence(diagnosis_), Tone::bad);
+  if (const std::string ending = ending_sentence(recording_); !ending.empty()) page_.paragraph("Note: ", ending);
 }
 
 void TextReport::put_figures() {
   for (const DeviceReport* report : shown_) {
     if (shown_.size() > 1 && (detail_ == Detail::all || shown_.size() <= kMostListed) && report->samples.count > 0) {
-      page_.put(device_name(report->device), Tone::strong).end_line();
+      page_.put(device_name(recording_, report->device), Tone::strong).end_line();
     }
     if (detail_ == Detail::all || shown_.size() <= kMostListed) put_device_figures(page_, recording_, *report);
   }
@@ -236,7 +191,7 @@ void TextReport::put_tables() {
       cut |= !fits || rows < tables[i].size() - 1;
       if (!fits) continue;
       page_.skip_line();
-      if (i == 0 && shown_.size() > 1) page_.put(device_name(report->device), Tone::strong).end_line();
+      if (i == 0 && shown_.size() > 1) page_.put(device_name(recording_, report->device), Tone::strong).end_line();
       page_.table(
           {tables[i].begin(), tables[i].begin() + 1 + static_cast<ptrdiff_t>(std::min(rows, tables[i].size() - 1))});
     }

@@ -6,22 +6,14 @@
 #include "analyze/stacks.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "present/wording.hpp"
 
 namespace gpuwhy {
 namespace {
 
 constexpr size_t kMostRows = 30;
 
-std::string time_of(Nanos time) { return format_time(static_cast<double>(time)); }
-std::string bytes_of(uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
 std::string label(std::string_view name) { return "  " + pad_right(name, 9); }
-
-std::string gap_place(const Recording& recording, const Gap& gap) {
-  std::string text(name_of(gap.cause));
-  if (gap.where != FrameId::none) text += " at " + describe(recording, gap.where);
-  if (gap.range != StringId::none) text += ", in range " + recording.text(gap.range);
-  return text;
-}
 
 template <class Rows, class Format>
 void add_table(std::vector<Table>& tables, std::vector<std::string> heading, const Rows& rows, Format format) {
@@ -47,19 +39,6 @@ std::string power_figures(const SampleSummary& steady, const SampleSummary& whol
       parts.push_back(fmt::format("{} for {}", reason, time_of(time.length())));
   }
   return fmt::to_string(fmt::join(parts, ", "));
-}
-
-std::string peak_sentence(const ProcessReport& report) {
-  const auto peak = report.peak_allocated_bytes ? report.peak_allocated_bytes : report.peak_lower_bound_bytes;
-  const auto sampled = report.peak_sampled_bytes;
-  if (!peak)
-    return sampled ? fmt::format("peak {} as the driver was seen to charge it, context included.", bytes_of(*sampled))
-                   : "";
-  std::string text =
-      fmt::format("peak {}{} allocated", report.peak_allocated_bytes ? "" : "at least ", bytes_of(*peak));
-  if (!sampled) return text + ".";
-  return text + fmt::format("; the driver's samples show {}, {}.", bytes_of(*sampled),
-                            *sampled >= *peak ? "with the context and code" : "as the peak fell between two");
 }
 
 }  // namespace
@@ -94,17 +73,6 @@ std::vector<Table> device_tables(const Recording& recording, const TraceSummary&
   return tables;
 }
 
-std::string slow_steps_sentence(const Recording& recording, const Steps& steps) {
-  if (steps.slowest.empty()) return {};
-  const Gap& slowest = steps.slowest.front();
-  return fmt::format("{}{} slow, which costs {}. The slowest takes {}{}.", format_count(steps.slow, "step", "steps"),
-                     steps.slow_every  ? fmt::format(", one in every {}, are", *steps.slow_every)
-                     : steps.slow == 1 ? " is"
-                                       : " are",
-                     time_of(steps.slow_excess_ns), time_of(slowest.time.length()),
-                     slowest.cause != Cause::unknown ? ": " + gap_place(recording, slowest) : "");
-}
-
 void put_device_figures(Page& page, const Recording& recording, const DeviceReport& report) {
   const SampleSummary& samples = report.steady_samples.count > 0 ? report.steady_samples : report.samples;
   std::vector<std::string> parts;
@@ -134,29 +102,9 @@ void put_process_figures(Page& page, const Recording& recording, const ProcessRe
                          recording.text(process.command)))
         .end_line();
   }
-  std::string memory = peak_sentence(report);
-  for (const std::string& remark : report.memory_remarks) memory += " " + remark;
-  const auto peak = report.peak_allocated_bytes.value_or(report.peak_lower_bound_bytes.value_or(0));
-  if (!report.peak_bytes_by_line.empty() && ratio(report.peak_bytes_by_line[0].value, peak) >= 0.25) {
-    memory += fmt::format(" {} of the peak is from {}.", format_bytes(report.peak_bytes_by_line[0].value),
-                          describe(recording, report.peak_bytes_by_line[0].where));
-  }
-  if (!memory.empty()) page.paragraph(label("memory"), memory);
-
-  std::string host;
-  if (report.cpu_cores) {
-    host =
-        fmt::format("{:.1f} cores{}", *report.cpu_cores,
-                    report.cpu_cores_allowed
-                        ? fmt::format(" of {:.3g}{}", *report.cpu_cores_allowed,
-                                      report.cpu_cores_allowed == process.cpu_quota ? " (the container's quota)" : "")
-                        : "");
-    host += report.feeding_thread_cpu
-                ? fmt::format("; the feeding thread uses {} of one.", format_share(*report.feeding_thread_cpu))
-                : ".";
-  }
-  for (const std::string& remark : report.host_remarks) host += " " + remark;
-  if (!host.empty()) page.paragraph(label("CPU"), host);
+  if (const std::string memory = memory_sentences(recording, report); !memory.empty())
+    page.paragraph(label("memory"), memory);
+  if (const std::string host = cpu_sentences(recording, report); !host.empty()) page.paragraph(label("CPU"), host);
 }
 
 }  // namespace gpuwhy

@@ -18,7 +18,4 @@ std::vector<Table> device_tables(const Recording& recording, const TraceSummary&
 void put_device_figures(Page& page, const Recording& recording, const DeviceReport& report);
 void put_process_figures(Page& page, const Recording& recording, const ProcessReport& report, bool name_it);
 
-/// "4 steps are slow, every 100th: ...", or nothing.
-std::string slow_steps_sentence(const Recording& recording, const Steps& steps);
-
 }  // namespace gpuwhy

@@ -1,0 +1,149 @@
+#include "present/wording.hpp"
+
+#include <fmt/format.h>
+
+#include "analyze/stacks.hpp"
+#include "base/units.hpp"
+
+namespace gpuwhy {
+namespace {
+
+std::string bytes_of(uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
+
+bool has_steady_part(const DeviceReport& report) { return report.trace && report.trace->steady_ns > 0; }
+
+bool is_blamed(const Diagnosis& diagnosis, DeviceId device) {
+  return std::ranges::find(diagnosis.findings, device, &Finding::device) != diagnosis.findings.end();
+}
+
+std::string peak_sentence(const ProcessReport& report) {
+  const auto peak = report.peak_allocated_bytes ? report.peak_allocated_bytes : report.peak_lower_bound_bytes;
+  const auto sampled = report.peak_sampled_bytes;
+  if (!peak)
+    return sampled ? fmt::format("peak {} as the driver was seen to charge it, context included.", bytes_of(*sampled))
+                   : "";
+  std::string text =
+      fmt::format("peak {}{} allocated", report.peak_allocated_bytes ? "" : "at least ", bytes_of(*peak));
+  if (!sampled) return text + ".";
+  return text + fmt::format("; the driver's samples show {}, {}.", bytes_of(*sampled),
+                            *sampled >= *peak ? "with the context and code" : "as the peak fell between two");
+}
+
+std::string slow_steps_sentence(const Recording& recording, const Steps& steps) {
+  if (steps.slowest.empty()) return {};
+  const Gap& slowest = steps.slowest.front();
+  return fmt::format("{}{} slow, which costs {}. The slowest takes {}{}.", format_count(steps.slow, "step", "steps"),
+                     steps.slow_every  ? fmt::format(", one in every {}, are", *steps.slow_every)
+                     : steps.slow == 1 ? " is"
+                                       : " are",
+                     time_of(steps.slow_excess_ns), time_of(slowest.time.length()),
+                     slowest.cause != Cause::unknown ? ": " + gap_place(recording, slowest) : "");
+}
+
+}  // namespace
+
+std::vector<const DeviceReport*> devices_in_use(const Diagnosis& diagnosis) {
+  const auto worked = [](const DeviceReport& report) { return report.trace && report.trace->span_ns > 0; };
+  std::vector<const DeviceReport*> used;
+  for (const DeviceReport& report : diagnosis.devices) {
+    if (worked(report)) used.push_back(&report);
+  }
+  const bool any_worked = !used.empty();
+  for (const DeviceReport& report : diagnosis.devices) {
+    if (!any_worked || (!worked(report) && is_blamed(diagnosis, report.device))) used.push_back(&report);
+  }
+  return used;
+}
+
+std::string time_of(Nanos time) { return format_time(static_cast<double>(time)); }
+
+std::string device_name(const Recording& recording, DeviceId device) {
+  const int32_t index = recording.devices[device].index;
+  return index >= 0 ? fmt::format("GPU {}", index) : "GPU";
+}
+
+std::string how_busy(const DeviceReport& report) {
+  if (has_steady_part(report)) {
+    const TraceSummary& trace = *report.trace;
+    return fmt::format("busy {} of {}", format_share(ratio(trace.steady_busy_ns, trace.steady_ns)),
+                       time_of(trace.steady_ns));
+  }
+  if (report.samples.count == 0) return {};
+  const Reading mean = report.samples.utilization_pct.mean;
+  return fmt::format("utilization {} over {}", mean ? fmt::format("{:.0f}%", *mean) : "n/a",
+                     report.samples.sampled_ns > 0 ? time_of(report.samples.sampled_ns)
+                                                   : format_count(report.samples.count, "sample", "samples"));
+}
+
+std::string after_start_up(const Recording& recording, const DeviceReport& report) {
+  if (!has_steady_part(report) || !recording.selection.empty() || recording.fact("delay")) return {};
+  const Nanos start_up = report.trace->steady.start - recording.extent().start;
+  return start_up >= kMillisecond ? fmt::format("after {} of start-up", time_of(start_up)) : "";
+}
+
+std::string gap_place(const Recording& recording, const Gap& gap) {
+  std::string text(name_of(gap.cause));
+  if (gap.where != FrameId::none) text += " at " + describe(recording, gap.where);
+  if (gap.range != StringId::none) text += ", in range " + recording.text(gap.range);
+  return text;
+}
+
+std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
+  if (!has_steady_part(report) || is_blamed(diagnosis, report.device)) return {};
+  return report.limit.empty() ? "No fix was found that would save 10% of the time." : "Healthy: the GPU is kept busy.";
+}
+
+std::string steps_sentences(const Recording& recording, const Steps& steps) {
+  return fmt::format("{} of {}, each with {}. {}", format_count(steps.count(), "step", "steps"),
+                     time_of(steps.median_ns), format_count(steps.operations, "operation", "operations"),
+                     slow_steps_sentence(recording, steps));
+}
+
+std::string memory_sentences(const Recording& recording, const ProcessReport& report) {
+  std::string memory = peak_sentence(report);
+  for (const std::string& remark : report.memory_remarks) memory += " " + remark;
+  const auto peak = report.peak_allocated_bytes.value_or(report.peak_lower_bound_bytes.value_or(0));
+  if (!report.peak_bytes_by_line.empty() && ratio(report.peak_bytes_by_line[0].value, peak) >= 0.25) {
+    memory += fmt::format(" {} of the peak is from {}.", format_bytes(report.peak_bytes_by_line[0].value),
+                          describe(recording, report.peak_bytes_by_line[0].where));
+  }
+  return memory;
+}
+
+std::string cpu_sentences(const Recording& recording, const ProcessReport& report) {
+  const Process& process = recording.processes[report.process];
+  std::string host;
+  if (report.cpu_cores) {
+    host =
+        fmt::format("{:.1f} cores{}", *report.cpu_cores,
+                    report.cpu_cores_allowed
+                        ? fmt::format(" of {:.3g}{}", *report.cpu_cores_allowed,
+                                      report.cpu_cores_allowed == process.cpu_quota ? " (the container's quota)" : "")
+                        : "");
+    host += report.feeding_thread_cpu
+                ? fmt::format("; the feeding thread uses {} of one.", format_share(*report.feeding_thread_cpu))
+                : ".";
+  }
+  for (const std::string& remark : report.host_remarks) host += " " + remark;
+  return host;
+}
+
+std::string losses_sentence(const Diagnosis& diagnosis) {
+  std::vector<std::string> losses;
+  for (const auto& [name, count] : diagnosis.losses) {
+    std::string words = name.ends_with("_ns") ? "of " + name.substr(0, name.find('_')) : name;
+    std::ranges::replace(words, '_', ' ');
+    const std::string amount = !count                  ? "an unknown number of"
+                               : name.ends_with("_ns") ? format_time(*count)
+                                                       : format_count(static_cast<uint64_t>(*count));
+    losses.push_back(fmt::format("{} {}", amount, words));
+  }
+  return losses.empty() ? "" : fmt::format("{}.", fmt::join(losses, ", "));
+}
+
+std::string ending_sentence(const Recording& recording) {
+  const auto ending = recording.fact("ending");
+  return ending && ending != "exited with status 0" ? fmt::format("The program {}.", *ending) : "";
+}
+
+}  // namespace gpuwhy
