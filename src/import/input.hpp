@@ -24,6 +24,9 @@ class Input {
   /// Whether `path()` can be opened again to get the same bytes: it is neither gzipped nor a pipe.
   bool is_plain_file() const { return plain_; }
 
+  /// For a reader that goes to the file itself.
+  const Progress& progress() const { return progress_; }
+
   /// Fills `buffer`, or as much of it as there is left. Returns how much.
   size_t read(std::span<char> buffer);
   std::string read_all();
@@ -43,5 +46,10 @@ class Input {
   bool plain_ = false;
   bool cut_ = false;
 };
+
+/// Without the three bytes that Windows puts before UTF-8.
+inline std::string_view without_byte_order_mark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
 
 }  // namespace gpuwhy

@@ -87,6 +87,25 @@ Database::Database(Input& input) : connection_(nullptr, sqlite3_close_v2) {
   sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
   // Despite its name, this is what lets SQLite read a file that is shorter than its header says.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, nullptr);
+  if (input.progress()) report_progress(input);
+}
+
+/// Importers read most tables once, so the pages fetched so far tell how far they are.
+void Database::report_progress(const Input& input) {
+  constexpr int kInstructions = 1'000'000;
+  Rows count = query("PRAGMA page_count");
+  const double pages = count.next() ? static_cast<double>(count.integer(0)) : 0;
+  on_progress_ = [this, pages, &input] {
+    int fetched = 0;
+    int unused = 0;
+    sqlite3_db_status(connection_.get(), SQLITE_DBSTATUS_CACHE_MISS, &fetched, &unused, 0);
+    input.progress()(fetched / std::max({pages, static_cast<double>(fetched), 1.0}));
+  };
+  const auto handler = [](void* self) {
+    static_cast<Database*>(self)->on_progress_();
+    return 0;
+  };
+  sqlite3_progress_handler(connection_.get(), kInstructions, handler, this);
 }
 
 Rows Database::query(const std::string& sql) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <string>
@@ -62,7 +63,9 @@ class Database {
 
  private:
   std::vector<std::string> columns_of(std::string_view table);
+  void report_progress(const Input& input);
 
+  std::function<void()> on_progress_;
   std::string bytes_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
   bool damaged_ = false;

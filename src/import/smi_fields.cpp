@@ -1,0 +1,167 @@
+#include "import/smi_fields.hpp"
+
+#include <fmt/core.h>
+
+#include <span>
+
+#include "base/text.hpp"
+
+namespace gpuwhy::smi {
+namespace {
+
+using enum Unit;
+
+constexpr Field reading(std::string_view names, Unit unit, Reading Sample::* member, bool stands_in = false) {
+  return {.names = names, .role = Role::number, .unit = unit, .reading = member, .stands_in = stands_in};
+}
+
+constexpr Field property(std::string_view names, Unit unit, Reading Device::* member) {
+  return {.names = names, .role = Role::number, .unit = unit, .property = member};
+}
+
+constexpr Field reason(std::string_view names, uint64_t bit) {
+  return {.names = names, .role = Role::reason, .bit = bit};
+}
+
+/// As `nvidia-smi --help-query-gpu` lists them, with their aliases.
+constexpr Field kQueryFields[] = {
+    {"timestamp time datetime", Role::timestamp},
+    {"date", Role::date},
+    {"index", Role::index},
+    {"count", Role::count},
+    {"name gpu.name", Role::name},
+    {"uuid gpu.uuid", Role::uuid},
+    {"pci.bus.id gpu.bus.id", Role::bus},
+    {"serial gpu.serial pci.bus", Role::serial},
+    {"hostname", Role::host},
+    {"reasons.active", Role::reasons},
+    reading("utilization.gpu", percent, &Sample::utilization_pct),
+    reading("utilization.memory", percent, &Sample::memory_utilization_pct),
+    reading("memory.used", mebibytes, &Sample::memory_used_bytes),
+    reading("memory.reserved", mebibytes, &Sample::memory_reserved_bytes),
+    reading("clocks.current.sm clocks.sm", megahertz, &Sample::sm_clock_mhz),
+    reading("clocks.current.graphics clocks.gr", megahertz, &Sample::sm_clock_mhz, true),
+    reading("clocks.current.memory clocks.mem", megahertz, &Sample::memory_clock_mhz),
+    reading("temperature.gpu", celsius, &Sample::temperature_c),
+    reading("power.draw", watts, &Sample::power_w),
+    reading("power.draw.average power.draw.instant", watts, &Sample::power_w, true),
+    reading("enforced.power.limit", watts, &Sample::power_limit_w),
+    reading("power.limit", watts, &Sample::power_limit_w, true),
+    reading("pcie.link.gen.current pcie.link.gen.gpucurrent", none, &Sample::pcie_generation),
+    reading("pcie.link.width.current", none, &Sample::pcie_width),
+    property("memory.total", mebibytes, &Device::memory_bytes),
+    property("compute.cap", none, &Device::compute_capability),
+    property("clocks.max.sm", megahertz, &Device::max_sm_clock_mhz),
+    property("power.default.limit", watts, &Device::default_power_limit_w),
+    property("pcie.link.gen.max", none, &Device::max_pcie_generation),
+    property("pcie.link.width.max", none, &Device::max_pcie_width),
+    reason("reasons.gpu.idle", 0x1),
+    reason("reasons.applications.clocks.setting", 0x2),
+    reason("reasons.sw.power.cap", 0x4),
+    reason("reasons.hw.slowdown", 0x8),
+    reason("reasons.sync.boost", 0x10),
+    reason("reasons.sw.thermal.slowdown", 0x20),
+    reason("reasons.hw.thermal.slowdown", 0x40),
+    reason("reasons.hw.power.brake.slowdown", 0x80),
+};
+
+constexpr Field kDmonFields[] = {
+    {"gpu", Role::index},
+    reading("sm", percent, &Sample::utilization_pct),
+    reading("mem", percent, &Sample::memory_utilization_pct),
+    reading("fb", mebibytes, &Sample::memory_used_bytes),
+    reading("pwr", watts, &Sample::power_w),
+    reading("gtemp temp", celsius, &Sample::temperature_c),
+    reading("pclk", megahertz, &Sample::sm_clock_mhz),
+    reading("mclk", megahertz, &Sample::memory_clock_mhz),
+    reading("rxpci", megabytes_per_s, &Sample::pcie_rx_bytes_per_s),
+    reading("txpci", megabytes_per_s, &Sample::pcie_tx_bytes_per_s),
+    reading("smutil", percent, &Sample::sm_active_pct),
+    reading("smocc", percent, &Sample::occupancy_pct),
+    reading("mmaact", percent, &Sample::tensor_active_pct),
+    reading("dram", percent, &Sample::dram_active_pct),
+    reading("fp32", percent, &Sample::fp32_active_pct),
+    reading("fp64", percent, &Sample::fp64_active_pct),
+    reason("pviol", 0x4),
+    reason("tviol", 0x20),
+};
+
+/// "memoryused" from "memory.used", "Memory_Used" or "memory used".
+std::string plain_name(std::string_view label) {
+  std::string name = lower_case(label);
+  std::erase_if(name, [](char c) { return contains("#._- \"'*:", std::string_view(&c, 1)); });
+  for (const std::string_view prefix : {"clockseventreasons", "clocksthrottlereasons"}) {
+    if (name.starts_with(prefix)) name.replace(0, prefix.size(), "reasons");
+  }
+  return name;
+}
+
+const Field* find(std::span<const Field> fields, const std::string& name) {
+  for (const Field& field : fields) {
+    for (const std::string_view alias : split(field.names, " ")) {
+      if (plain_name(alias) == name) return &field;
+    }
+  }
+  return nullptr;
+}
+
+/// What one of `unit` is in the model's unit. Unknown for a unit of something else.
+Reading size_of(Unit kind, std::string_view given) {
+  constexpr double kMebi = 1 << 20;
+  const std::string unit = lower_case(given);
+  const auto is = [&](std::string_view names) { return std::ranges::count(split(names, " "), unit) > 0; };
+  switch (kind) {
+    case percent: return unit.empty() || unit == "%" ? 1 : Reading();
+    case celsius: return unit.empty() || unit.ends_with('c') ? 1 : Reading();
+    // nvidia-smi writes MB for MiB.
+    case mebibytes:
+      return unit.empty() || is("mib mb") ? kMebi
+             : is("gib gb")               ? kMebi * 1024
+             : is("kib kb")               ? 1024
+             : is("b bytes")              ? 1
+                                          : Reading();
+    case megabytes_per_s: return unit.empty() || is("mb/s mib/s") ? kMebi : Reading();
+    case megahertz: return unit.empty() || unit == "mhz" ? 1 : unit == "ghz" ? 1000 : Reading();
+    case watts: return unit.empty() || unit == "w" ? 1 : unit == "mw" ? 0.001 : unit == "kw" ? 1000 : Reading();
+    default: return unit.empty() || unit == "x" ? 1 : Reading();
+  }
+}
+
+}  // namespace
+
+std::vector<Column> columns_named(const std::vector<std::string_view>& names) {
+  const bool dmon = std::ranges::any_of(names, [](std::string_view name) { return plain_name(name) == "gpu"; });
+  std::vector<Column> columns;
+  for (const std::string_view label : names) {
+    const size_t bracket = label.find_first_of("[(");
+    const std::string name = plain_name(label.substr(0, bracket));
+    Column& column = columns.emplace_back(Column{find(kQueryFields, name), std::string(label)});
+    if (column.field == nullptr && dmon) column.field = find(kDmonFields, name);
+    if (bracket != std::string_view::npos)
+      column.unit = trim(label.substr(bracket + 1, label.find_first_of("])", bracket) - bracket - 1));
+  }
+  return columns;
+}
+
+Reading read_number(const Column& column, std::string_view cell) {
+  if (logs::is_unknown(cell)) return {};
+  const Unit kind = column.field->unit;
+  const bool in_giga = contains_any(lower_case(column.unit + std::string(cell)), {"gib", "gb", "ghz"});
+  const bool whole = kind == mebibytes || kind == megahertz || kind == megabytes_per_s;
+  const auto [value, unit] = logs::parse_quantity(cell, kind == watts       ? logs::Digits::decimals
+                                                        : whole && !in_giga ? logs::Digits::whole
+                                                                            : logs::Digits::small);
+  const Reading size = size_of(kind, unit.empty() ? column.unit : unit);
+  if (!size || value < 0 || (kind == percent && value > 100))
+    throw Error(fmt::format("`{}` cannot be a value of {}", cell, column.label));
+  if (kind == percent && unit.empty() && value > 0 && value < 1 && column.field->reading == &Sample::utilization_pct) {
+    throw logs::Ambiguity(
+        fmt::format("`{}` under {} could be a share of 1 or of 100, since nvidia-smi writes whole percentages. Save "
+                    "the column with "
+                    "its % signs",
+                    cell, column.label));
+  }
+  return value * *size;
+}
+
+}  // namespace gpuwhy::smi

@@ -1,0 +1,55 @@
+// The fields of nvidia-smi that gpuwhy uses.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "import/log_text.hpp"
+#include "model/entities.hpp"
+#include "model/events.hpp"
+
+namespace gpuwhy::smi {
+
+enum class Role : uint8_t {
+  ignored,
+  timestamp,
+  date,  ///< dmon gives the day and the time apart.
+  index,
+  count,
+  name,
+  uuid,
+  bus,
+  serial,
+  host,
+  number,
+  reasons,  ///< The mask of clock event reasons.
+  reason,   ///< One of its bits.
+};
+
+enum class Unit : uint8_t { none, percent, celsius, mebibytes, megahertz, watts, megabytes_per_s };
+
+struct Field {
+  std::string_view names;  ///< Between spaces. Case and punctuation do not count.
+  Role role{};
+  Unit unit{};
+  Reading Sample::* reading = nullptr;
+  Reading Device::* property = nullptr;
+  uint64_t bit = 0;
+  bool stands_in = false;  ///< It counts only where no other field gives its value.
+};
+
+struct Column {
+  const Field* field = nullptr;  ///< Null for one that gpuwhy does not use.
+  std::string label;
+  std::string unit;  ///< From the header: "MiB" of "memory.used [MiB]".
+
+  Role role() const { return field != nullptr ? field->role : Role::ignored; }
+};
+
+/// dmon's names are too short to count unless they come with its `gpu` column.
+std::vector<Column> columns_named(const std::vector<std::string_view>& names);
+
+/// A cell of a numeric column, in the model's unit. Throws `Error`.
+Reading read_number(const Column& column, std::string_view cell);
+
+}  // namespace gpuwhy::smi

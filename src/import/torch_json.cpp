@@ -1,0 +1,263 @@
+#include "import/torch_json.hpp"
+
+// A batch can end in the middle of an object, and the parser must notice.
+#define SIMDJSON_CHECK_EOF 1
+#include <simdjson.h>
+
+#include "base/text.hpp"
+#include "import/json_stream.hpp"
+
+namespace gpuwhy::torch {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+/// Small enough for the text and its index to stay in the processor's cache.
+constexpr size_t kBatchBytes = 128U << 10U;
+
+std::string_view unquoted(json::value& value) {
+  std::string_view token = trim(value.raw_json_token());
+  return token.size() >= 2 && token.front() == '"' ? token.substr(1, token.size() - 2) : token;
+}
+
+std::string_view text_of(json::value& value) {
+  std::string_view text;
+  // A Windows path has backslashes that old versions did not escape.
+  const std::string_view raw = value.raw_json_token();
+  if (raw.starts_with('"') && contains(raw, "\\") && value.get_string().get(text) == simdjson::SUCCESS) return text;
+  if (!raw.starts_with('"')) return {};
+  return trim(raw).substr(1, trim(raw).size() - 2);
+}
+
+std::optional<int64_t> integer_of(json::value& value) {
+  const std::string_view token = unquoted(value);
+  return parse_integer<int64_t>(token.ends_with(".0") ? token.substr(0, token.size() - 2) : token);
+}
+
+std::optional<int64_t> identifier_of(json::value& value) {
+  const std::string_view token = unquoted(value);
+  return parse_integer<int64_t>(token.substr(token.rfind(' ') + 1));
+}
+
+std::array<uint32_t, 3> dimensions_of(json::value& value) {
+  std::array<uint32_t, 3> sizes{};
+  json::array array;
+  if (value.get_array().get(array) != simdjson::SUCCESS) return sizes;
+  size_t count = 0;
+  for (json::value size : array) {
+    if (count < sizes.size()) sizes[count++] = static_cast<uint32_t>(integer_of(size).value_or(0));
+  }
+  return sizes;
+}
+
+/// Calls `visit(key, value)` until it returns false. No key that matters needs unescaping.
+template <class Visit>
+void each_field(json::object object, Visit visit) {
+  for (json::field field : object) {
+    const char* const key = field.key().raw();
+    if (!visit(std::string_view(key, std::strchr(key, '"')), field.value())) return;
+  }
+}
+
+void read_argument(std::string_view key, json::value& value, Event& event) {
+  if (key == "correlation") {
+    event.correlation = integer_of(value);
+  } else if (key == "device" || key == "Device Id" || key == "inDevice") {
+    event.device = integer_of(value);
+  } else if (key == "context" || key == "inContext") {
+    event.context = integer_of(value);
+  } else if (key == "stream") {
+    event.stream = integer_of(value);
+  } else if (key == "bytes") {
+    event.bytes = integer_of(value);
+  } else if (key == "toDevice") {
+    event.peer_device = integer_of(value);
+  } else if (key == "registers per thread") {
+    event.registers = integer_of(value);
+  } else if (key == "shared memory") {
+    event.shared_bytes = integer_of(value);
+  } else if (key == "grid") {
+    event.grid = dimensions_of(value);
+  } else if (key == "block") {
+    event.block = dimensions_of(value);
+  } else if (key == "wait_on_stream") {
+    event.awaited_stream = integer_of(value);
+  } else if (key == "wait_on_cuda_event_record_corr_id") {
+    event.awaited_record = integer_of(value);
+  } else if (key == "Device Type") {
+    event.device_type = integer_of(value);
+  } else if (key == "Total Reserved") {
+    event.reserved_bytes = integer_of(value);
+  } else if (key == "Call stack") {
+    event.call_stack = text_of(value);
+  } else if (key == "name") {
+    event.label = text_of(value);
+  }
+}
+
+/// False for the arrows between events, which say nothing that correlation ids do not.
+bool read_event(json::object object, Event& event) {
+  const auto wanted = [&] { return event.phase != 's' && event.phase != 'f'; };
+  each_field(object, [&](std::string_view key, json::value& value) {
+    if (key == "ph") {
+      event.phase = unquoted(value).empty() ? '\0' : unquoted(value).front();
+    } else if (key == "cat") {
+      event.category = unquoted(value);
+    } else if (key == "name") {
+      event.name = text_of(value);
+    } else if (key == "ts") {
+      event.time = parse_microseconds(unquoted(value));
+    } else if (key == "dur") {
+      event.duration = parse_microseconds(unquoted(value));
+    } else if (key == "pid") {
+      event.pid = identifier_of(value);
+      event.pid_label = text_of(value);
+    } else if (key == "tid") {
+      event.tid = identifier_of(value);
+    } else if (json::object arguments; key == "args" && value.get_object().get(arguments) == simdjson::SUCCESS) {
+      each_field(arguments, [&](std::string_view name, json::value& argument) {
+        read_argument(name, argument, event);
+        return true;
+      });
+    }
+    return wanted();
+  });
+  return wanted();
+}
+
+class Reader {
+ public:
+  Reader(Input& input, const std::function<void(const Event&)>& take) : stream_(input), take_(take) {}
+
+  Summary read();
+
+ private:
+  bool read_object();
+  bool read_array();
+  bool read_batch(std::string_view events);
+  void read_property(std::string_view key, std::string_view value);
+
+  JsonStream stream_;
+  const std::function<void(const Event&)>& take_;
+  json::parser parser_;
+  std::string batch_;
+  std::vector<Event> events_;
+  Summary summary_;
+};
+
+/// Takes all of `events`, which commas separate, or none.
+bool Reader::read_batch(std::string_view events) {
+  // The null is reached only if the text is whole events, and the array does not end among them.
+  batch_.assign("[").append(events).append(",null]");
+  const size_t size = batch_.size();
+  batch_.append(simdjson::SIMDJSON_PADDING, '\0');
+  events_.clear();
+  bool whole = false;
+  try {
+    json::document document = parser_.iterate(batch_.data(), size, batch_.size());
+    for (json::value value : document.get_array()) {
+      whole = value.raw_json_token().starts_with("null");
+      if (!whole && !read_event(value.get_object(), events_.emplace_back())) events_.pop_back();
+    }
+  } catch (const simdjson::simdjson_error&) {
+    return false;
+  }
+  if (whole) std::ranges::for_each(events_, std::cref(take_));
+  return whole;
+}
+
+/// Returns whether the array ended. Finding where each event ends costs as much as parsing it, so a batch is cut at a
+/// likely place, and only one that then fails to parse is taken apart.
+bool Reader::read_array() {
+  for (;;) {
+    const std::string_view likely = stream_.likely_objects(kBatchBytes);
+    if (!likely.empty() && read_batch(likely)) {
+      stream_.skip(likely.size());
+      continue;
+    }
+    const uint64_t until = stream_.position() + likely.size();
+    do {
+      if (stream_.take(']')) return true;
+      const auto event = stream_.value();
+      if (!event) return false;
+      if (!read_batch(*event) && !read_batch(printable(*event))) ++summary_.unreadable;
+    } while (stream_.position() < until);
+  }
+}
+
+void Reader::read_property(std::string_view key, std::string_view value) {
+  if (key != "deviceProperties" && key != "distributedInfo" && key != "baseTimeNanoseconds" && key != "host_name")
+    return;
+  simdjson::dom::parser parser;
+  const auto root = parser.parse(printable(value));
+  if (int64_t rank = 0; key == "distributedInfo" && root["rank"].get(rank) == simdjson::SUCCESS) summary_.rank = rank;
+  if (int64_t base = 0; key == "baseTimeNanoseconds" && root.get(base) == simdjson::SUCCESS)
+    summary_.base_time = std::clamp<Nanos>(base, 0, kForever);
+  if (std::string_view host; key == "host_name" && root.get(host) == simdjson::SUCCESS) summary_.host = host;
+  simdjson::dom::array devices;
+  if (key != "deviceProperties" || root.get(devices) != simdjson::SUCCESS) return;
+  for (const simdjson::dom::element entry : devices) {
+    int64_t id = 0;
+    if (entry["id"].get(id) != simdjson::SUCCESS) continue;
+    DeviceProperties& device = summary_.devices[id];
+    const simdjson::dom::object fields = entry;
+    for (const auto [name, field] : fields) {
+      if (name == "name" && field.is_string()) device.name = std::string_view(field);
+      if (field.is_number()) device.numbers.emplace(name, double(field));
+    }
+  }
+}
+
+/// Returns whether the object ended.
+bool Reader::read_object() {
+  while (!stream_.take('}')) {
+    const auto quoted = stream_.value();
+    if (!quoted) return false;
+    const std::string key(quoted->size() >= 2 ? quoted->substr(1, quoted->size() - 2) : "");
+    if (!stream_.take(':')) return false;
+    if (key == "traceEvents" && stream_.take('[')) {
+      if (!read_array()) return false;
+    } else if (const auto value = stream_.value()) {
+      read_property(key, *value);
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+Summary Reader::read() {
+  summary_.cut = !(stream_.take('[') ? read_array() : stream_.take('{') && read_object());
+  return std::move(summary_);
+}
+
+}  // namespace
+
+bool is_json(std::string_view head) {
+  head = trim(without_byte_order_mark(head));
+  return head.size() > 1 && (head[0] == '{' || head[0] == '[') &&
+         trim(head.substr(1)).starts_with(head[0] == '{' ? '"' : '{');
+}
+
+Summary read_events(Input& input, const std::function<void(const Event&)>& take) { return Reader(input, take).read(); }
+
+std::optional<Nanos> parse_microseconds(std::string_view number) {
+  constexpr Nanos kMost = kForever / kMicrosecond;
+  const char* const end = number.data() + number.size();
+  Nanos whole = 0;
+  auto [at, error] = std::from_chars(number.data(), end, whole);
+  if (error != std::errc{} || whole >= kMost || whole <= -kMost) return std::nullopt;
+  Nanos tenths = 0;  // Of a nanosecond, for rounding.
+  if (at != end && *at == '.') {
+    for (Nanos place = kMicrosecond; ++at != end && *at >= '0' && *at <= '9'; place /= 10)
+      tenths += place * (*at - '0');
+  }
+  if (at == end) return (whole * kMicrosecond) + ((number[0] == '-' ? -1 : 1) * ((tenths + 5) / 10));
+
+  double value = 0;  // With an exponent, it was a double when it was written.
+  const auto result = std::from_chars(number.data(), end, value);
+  if (result.ec != std::errc{} || result.ptr != end || std::abs(value) >= kMost) return std::nullopt;
+  return std::llroundl(static_cast<long double>(value) * kMicrosecond);
+}
+
+}  // namespace gpuwhy::torch

@@ -1,0 +1,58 @@
+// The syntax of torch.profiler's traces: Chrome's trace event JSON, read in bounded memory.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "import/input.hpp"
+
+namespace gpuwhy::torch {
+
+/// The fields of an event that gpuwhy uses. Its views last until the next event.
+struct Event {
+  char phase = 0;
+  std::string_view category;
+  std::string_view name;
+  std::optional<Nanos> time;
+  std::optional<Nanos> duration;
+  std::optional<int64_t> pid;  ///< Also from a string that ends in a number, such as "stream 7".
+  std::optional<int64_t> tid;
+  std::string_view pid_label;  ///< Where `pid` is a string.
+
+  // From `args`.
+  std::optional<int64_t> device, context, stream, correlation, bytes, peer_device;
+  std::optional<int64_t> registers, shared_bytes;
+  std::array<uint32_t, 3> grid{}, block{};
+  std::optional<int64_t> awaited_stream, awaited_record;
+  std::optional<int64_t> device_type, reserved_bytes;
+  std::string_view call_stack;
+  std::string_view label;  ///< What a metadata event names its process or thread.
+};
+
+struct DeviceProperties {
+  std::string name;
+  std::map<std::string, double, std::less<>> numbers;
+};
+
+/// What stands beside the events, and how reading them went.
+struct Summary {
+  std::map<int64_t, DeviceProperties> devices;
+  std::optional<int64_t> rank;
+  Nanos base_time = 0;  ///< What to add to an event's time to get the wall clock.
+  std::string host;
+  uint64_t unreadable = 0;  ///< Events that are not JSON, as when a quote in a name is not escaped.
+  bool cut = false;
+};
+
+bool is_json(std::string_view head);
+
+Summary read_events(Input& input, const std::function<void(const Event&)>& take);
+
+/// Exactly, since a double cannot hold the nanoseconds of a time since the epoch. Nothing where it is out of range.
+std::optional<Nanos> parse_microseconds(std::string_view number);
+
+}  // namespace gpuwhy::torch

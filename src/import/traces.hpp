@@ -1,0 +1,34 @@
+// What the importers of traces have in common.
+#pragma once
+
+#include <map>
+
+#include "model/recording.hpp"
+
+namespace gpuwhy {
+
+/// The devices of a file that knows them by number.
+class NumberedDevices {
+ public:
+  explicit NumberedDevices(Recording& recording) : recording_(recording) {}
+
+  /// Adds the device when it is first asked for.
+  DeviceId operator()(int64_t index) {
+    const auto [entry, added] = ids_.try_emplace(index);
+    if (added) entry->second = recording_.devices.add({.index = static_cast<int32_t>(index)});
+    return entry->second;
+  }
+
+ private:
+  Recording& recording_;
+  std::map<int64_t, DeviceId> ids_;
+};
+
+/// Whether a file's times can be added and subtracted safely, and are in order.
+inline bool is_sound(Interval time) { return time.start > -kForever && time.start <= time.end && time.end < kForever; }
+
+/// For a file that traced without a break: every process with an operation or a call was traced throughout.
+/// `wall_clock` is that of the file's time 0, where known.
+void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_clock);
+
+}  // namespace gpuwhy
