@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <sys/auxv.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -20,9 +22,13 @@ constexpr pid_t kAnyThread = 1;
 
 #ifdef __aarch64__
 constexpr int kStackPointer = 31;
+constexpr int kFramePointer = 29;
 #else
 constexpr int kStackPointer = 7;
+constexpr int kFramePointer = 6;
 #endif
+
+constexpr int kMostFramePointerGuesses = 64;
 
 int find_elf(Dwfl_Module*, void**, const char* name, Dwarf_Addr, char** file_name, Elf** elf) {
   if (std::string_view(name) != "[vdso]") {
@@ -49,7 +55,7 @@ int find_no_debug_file(Dwfl_Module*, void**, const char*, Dwarf_Addr, const char
 
 constexpr Dwfl_Callbacks kCallbacks{.find_elf = find_elf, .find_debuginfo = find_no_debug_file};
 
-const StackSnapshot& snapshot_in(void* argument) { return **static_cast<const StackSnapshot**>(argument); }
+const Unwinder::Attempt& attempt_in(void* argument) { return *static_cast<const Unwinder::Attempt*>(argument); }
 
 constexpr Dwfl_Thread_Callbacks kThreadCallbacks{
     .next_thread = [](Dwfl*, void*, void**) -> pid_t { return 0; },
@@ -60,7 +66,7 @@ constexpr Dwfl_Thread_Callbacks kThreadCallbacks{
         },
     .memory_read =
         [](Dwfl*, Dwarf_Addr address, Dwarf_Word* value, void* argument) {
-          const StackSnapshot& snapshot = snapshot_in(argument);
+          const StackSnapshot& snapshot = *attempt_in(argument).snapshot;
           const Address offset = address - snapshot.sp;
           if (offset >= snapshot.bytes.size() || offset + sizeof *value > snapshot.bytes.size()) return false;
           std::memcpy(value, &snapshot.bytes[offset], sizeof *value);
@@ -68,12 +74,38 @@ constexpr Dwfl_Thread_Callbacks kThreadCallbacks{
         },
     .set_initial_registers =
         [](Dwfl_Thread* thread, void* argument) {
-          const StackSnapshot& snapshot = snapshot_in(argument);
+          const StackSnapshot& snapshot = *attempt_in(argument).snapshot;
           dwfl_thread_state_register_pc(thread, snapshot.pc);
+          if (const Address guess = attempt_in(argument).frame_pointer; guess != 0)
+            dwfl_thread_state_registers(thread, kFramePointer, 1, &guess);
           if (snapshot.registers.empty()) return dwfl_thread_state_registers(thread, kStackPointer, 1, &snapshot.sp);
           return dwfl_thread_state_registers(thread, 0, static_cast<unsigned>(snapshot.registers.size()),
                                              snapshot.registers.data());
         }};
+
+struct UnwindRule {
+  bool needs_frame_pointer = false;
+  bool outermost = false;  ///< The entry point of a program or thread.
+};
+
+UnwindRule rule_at(Dwfl* dwfl, Address address) {
+  Dwarf_Addr bias = 0;
+  Dwarf_CFI* table = dwfl_module_eh_cfi(dwfl_addrmodule(dwfl, address), &bias);
+  Dwarf_Frame* found = nullptr;
+  if (dwarf_cfi_addrframe(table, address - bias, &found) != 0) return {};
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> frame(found, std::free);
+
+  UnwindRule rule;
+  Dwarf_Op* operations = nullptr;
+  size_t count = 0;
+  rule.needs_frame_pointer = dwarf_frame_cfa(found, &operations, &count) == 0 && count == 1 &&
+                             operations->atom == DW_OP_bregx && operations->number == kFramePointer;
+  std::array<Dwarf_Op, 3> storage{};
+  const int return_address = dwarf_frame_info(found, nullptr, nullptr, nullptr);
+  rule.outermost = dwarf_frame_register(found, return_address, storage.data(), &operations, &count) == 0 &&
+                   count == 0 && operations == storage.data();  // How libdw says "undefined".
+  return rule;
+}
 
 /// Clang writes no table of address ranges, and older libdw needs one.
 Dwarf_Die* unit_holding(Dwfl_Module* module, Address address, Dwarf_Addr& bias) {
@@ -137,14 +169,34 @@ void Unwinder::set_modules(std::string_view maps) {
   for (const Module& module : parse_modules(maps))
     dwfl_report_module(dwfl_.get(), module.path.c_str(), module.start, module.end);
   dwfl_report_end(dwfl_.get(), nullptr, nullptr);
-  attached_ = attached_ ||
-              dwfl_attach_state(dwfl_.get(), nullptr, kAnyThread, &kThreadCallbacks, static_cast<void*>(&current_));
+  attached_ = attached_ || dwfl_attach_state(dwfl_.get(), nullptr, kAnyThread, &kThreadCallbacks, &attempt_);
 }
 
 std::vector<Address> Unwinder::unwind(const StackSnapshot& snapshot) {
+  if (!attached_) return {};
+  std::vector<Address> plain = walk({&snapshot});
+  if (!snapshot.registers.empty() || plain.empty() || !rule_at(dwfl_.get(), plain.back()).needs_frame_pointer)
+    return plain;
+
+  // /proc does not show a blocked thread's frame pointer. It points just below a return address, so try each such
+  // place, and believe the first from which the stack unwinds to its very end.
+  int guesses = 0;
+  constexpr size_t kWord = sizeof(Address);
+  for (size_t at = 0; at + (2 * kWord) <= snapshot.bytes.size() && guesses < kMostFramePointerGuesses; at += kWord) {
+    Address word = 0;
+    std::memcpy(&word, &snapshot.bytes[at + kWord], kWord);
+    if ((snapshot.sp + at) % (2 * kWord) != 0 || dwfl_addrmodule(dwfl_.get(), word) == nullptr) continue;
+    if (std::ranges::find(plain, word - 1) != plain.end()) continue;
+    ++guesses;
+    std::vector<Address> whole = walk({&snapshot, snapshot.sp + at});
+    if (whole.size() > plain.size() && rule_at(dwfl_.get(), whole.back()).outermost) return whole;
+  }
+  return plain;
+}
+
+std::vector<Address> Unwinder::walk(Attempt attempt) {
   std::vector<Address> addresses;
-  if (!attached_) return addresses;
-  current_ = &snapshot;
+  attempt_ = attempt;
   const auto on_frame = [](Dwfl_Frame* frame, void* out) -> int {
     auto& found = *static_cast<std::vector<Address>*>(out);
     Dwarf_Addr pc = 0;

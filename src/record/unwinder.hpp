@@ -43,9 +43,17 @@ class Unwinder {
   /// The function at `address`, then those that it was inlined into.
   std::vector<NativeFrame> describe(Address address);
 
+  /// What libdw's callbacks read.
+  struct Attempt {
+    const StackSnapshot* snapshot = nullptr;
+    Address frame_pointer = 0;  ///< A guess, where the snapshot has none.
+  };
+
  private:
+  std::vector<Address> walk(Attempt attempt);
+
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_;
-  const StackSnapshot* current_ = nullptr;
+  Attempt attempt_;
   bool attached_ = false;
 };
 
