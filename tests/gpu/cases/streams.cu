@@ -7,7 +7,9 @@
 
 int main(int argc, char** argv) {
   const std::string rule = has(argc, argv, "--fixed") ? "" : argv[1];
-  const bool uploads_only = std::string(argv[1]) == "copy-engine", kernels_only = std::string(argv[1]) == "full";
+  const bool uploads_only = std::string(argv[1]) == "copy-engine", chains = std::string(argv[1]) == "queues";
+  const bool kernels_only = chains || std::string(argv[1]) == "full";
+  if (rule == "queues") setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1);
   const int n = 4 << 20, bytes = n * sizeof(float), lanes = 4;
   cudaStream_t stream[lanes];
   cudaEvent_t done;
@@ -28,6 +30,10 @@ int main(int argc, char** argv) {
     if (rule == "event") cudaStreamWaitEvent(stream[i], done);
     if (rule == "free") cudaMalloc(&scratch, 256);
     if (!kernels_only) cudaMemcpyAsync(device[i], host[i], bytes, cudaMemcpyHostToDevice, stream[i]);
+    if (chains) {
+      for (int k = 0; k < 4; k++) relax<<<8, 256, 0, stream[i]>>>(device[i], 2048, 50000);
+      return;
+    }
     if (!uploads_only) relax<<<4096, 256, 0, stream[i]>>>(device[i], n, 2500);
     if (!kernels_only && !uploads_only) cudaMemcpyAsync(host[i], device[i], bytes, cudaMemcpyDeviceToHost, stream[i]);
     if (rule == "event") cudaEventRecord(done, stream[i]);
