@@ -9,7 +9,7 @@ add_compile_options(-O0)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present GTest::gtest_main ${RAPIDCHECK})
+target_link_libraries(unit_tests PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present GTest::gmock_main ${RAPIDCHECK})
 target_compile_definitions(unit_tests PRIVATE GPUWHY_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_test(NAME unit COMMAND unit_tests)
 

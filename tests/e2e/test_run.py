@@ -34,7 +34,7 @@ def test_streams_and_status_pass_through(machine):
 
 def test_a_program_killed_by_a_signal_ends_gpuwhy_the_same_way(machine):
     machine.gpuwhy("run", "-o", "a.gpuwhy", "--", "sh", "-c", "kill -TERM $$", status=-signal.SIGTERM)
-    assert "SIGTERM" in machine.gpuwhy("report", "a.gpuwhy").stdout
+    assert "killed by signal 15" in machine.gpuwhy("report", "a.gpuwhy").stdout
 
 
 @pytest.mark.parametrize("whole_group", [False, True])
