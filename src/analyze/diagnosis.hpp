@@ -52,7 +52,16 @@ struct Steps {
   std::optional<size_t> slow_every;  ///< Where they come at a regular distance, that distance in steps.
   std::vector<Gap> slowest;          ///< Those steps, each with the cause and line of its longest gap.
 
-  size_t count() const { return starts.empty() ? 0 : starts.size() - 1; }
+  size_t unlisted = 0;  ///< Steps that are not in `starts`, as when a long recording was read in stretches.
+
+  size_t count() const { return unlisted + (starts.empty() ? 0 : starts.size() - 1); }
+};
+
+/// The times between traced windows in which samples show that the GPU all but stopped.
+struct Stalls {
+  size_t count = 0;
+  Nanos total_ns = 0;
+  std::vector<Gap> longest;
 };
 
 struct KernelTotal {
@@ -102,6 +111,10 @@ struct TraceSummary {
   Nanos steady_busy_ns = 0;
   std::map<Cause, Nanos> steady_idle_ns;
   std::optional<Steps> steps;
+
+  Nanos untraced_ns = 0;  ///< While a tracer was attached: between its windows, and where the trace was lost.
+  Reading tracer_ns;      ///< An estimate of how much longer gpuwhy's tracing made the steady part.
+  Stalls stalls;
 
   // Each with the largest first.
   std::vector<KernelTotal> top_kernels;
