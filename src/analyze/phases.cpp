@@ -180,7 +180,9 @@ Phases find_phases(const Timeline& timeline) {
   const std::vector<Work>& work = timeline.work;
   Phases phases{.steady = {work[timeline.by_start.front()]->start, 0}, .first_use = std::vector<bool>(work.size())};
   phases.steady.end = phases.steady.start;
-  std::vector<bool> seen(timeline.signatures);
+  // Where a trace begins in mid-run, the first use of a kernel that it shows is not the program's first.
+  const bool warm = timeline.recording.fact("began") == "after start-up";
+  std::vector<bool> seen(timeline.signatures, warm);
   for (size_t i = 0; i < work.size(); ++i) {
     phases.steady.end = std::max(phases.steady.end, work[i]->end);
     phases.first_use[i] = computes(work[i]) && !seen[work[i].signature];
@@ -190,6 +192,14 @@ Phases find_phases(const Timeline& timeline) {
   const std::vector<KindTotal> usage = usage_by_signature(timeline);
   const auto heart = heart_of_the_loop(usage);
   std::vector<Index> openers = marked_openers(timeline);
+  // A profiler's schedule often keeps only one to three steps. What repeats inside those is the model's layers.
+  const bool marks_decide = warm && !openers.empty();
+  if (marks_decide && openers.size() < kFewestSteps) {
+    for (const Index opener : openers) phases.step_starts.push_back(work[opener]->start);
+    std::ranges::sort(phases.step_starts);
+    phases.step_operations = (work.size() - openers.front()) / openers.size();
+    return phases;
+  }
   if (openers.size() < kFewestSteps && heart) openers = step_openers(timeline, loop_sequence(timeline, *heart));
   const auto routine = first_routine_stretch(timeline, phases.first_use, phases.steady.length());
   if (openers.size() < kFewestSteps) {

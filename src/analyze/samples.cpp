@@ -95,8 +95,10 @@ SampleSummary summarize_samples(const Recording& recording, DeviceId device, Int
   summary.pcie_tx_bytes_per_s = statistic(samples, &Sample::pcie_tx_bytes_per_s);
   summary.pcie_rx_bytes_per_s = statistic(samples, &Sample::pcie_rx_bytes_per_s);
   summary.power_limit_w = statistic(samples, &Sample::power_limit_w).max;
+  // A log with no times has no length, and so no energy.
+  if (recording.fact("times") == "assumed") summary.sampled_ns = 0;
   summary.energy_j = energy(samples, summary);
-  summary.throttled = throttled(samples, IntervalSet(recording.selection));
+  if (recording.fact("times") != "assumed") summary.throttled = throttled(samples, IntervalSet(recording.selection));
   return summary;
 }
 

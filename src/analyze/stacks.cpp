@@ -22,7 +22,7 @@ bool compiles(std::string_view file, std::string_view function, std::string_view
          (contains(file, "jax/_src/") &&
           starts_with_any(function, {"trace_to_jaxpr", "lower_", "_pjit_lower", "compile"})) ||
          starts_with_any(base_name(module), {"libnvrtc", "libnvidia-ptxjitcompiler", "libnvJitLink"}) ||
-         function.starts_with("nvrtcCompile");
+         function.starts_with("nvrtcCompile") || function.ends_with("(dynamo_timed)");
 }
 
 bool loads_data(std::string_view file, std::string_view function) {

@@ -208,7 +208,7 @@ Recording Log::finish(std::optional<int> gpus) {
   recording_.add_notice("An nvidia-smi log has no kernels, copies or source lines: `gpuwhy run` records them.");
   if (!timed_ && rows_.size() > recording_.devices.size()) {
     recording_.add_fact("times", "assumed");
-    recording_.add_notice("The log has no times, so its length is unknown. Its rows are laid out a second apart.");
+    recording_.add_notice("The log has no times, so its length is unknown. Timelines show its rows a second apart.");
   }
   return std::move(recording_);
 }

@@ -1,6 +1,26 @@
 #include "import/traces.hpp"
 
+#include "base/text.hpp"
+
 namespace gpuwhy {
+namespace {
+
+/// Starting up takes memory and loads code; and torch.profiler numbers steps from 0, of which the first two warm up.
+bool began_after_start_up(const Recording& recording) {
+  constexpr int kWarmStep = 2;
+  std::optional<int> first_step;
+  for (const Range& range : recording.ranges) {
+    if (range.kind != RangeKind::step) continue;
+    const std::string_view name = recording.text(range.name);
+    if (const auto number = parse_integer<int>(name.substr(name.rfind('#') + 1)))
+      first_step = std::min(*number, first_step.value_or(*number));
+  }
+  if (first_step >= kWarmStep) return true;
+  const auto sets_up = [](const Call& call) { return call.kind == CallKind::allocate || call.kind == CallKind::load; };
+  return !recording.calls.empty() && std::ranges::none_of(recording.calls, sets_up);
+}
+
+}  // namespace
 
 void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_clock) {
   std::vector<bool> used_gpu(recording.processes.size() + 1);
@@ -15,6 +35,7 @@ void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_cloc
     process.opened_gpu = process.tracer_worked = true;
     recording.traced.add({all.start, all.end, id});
   }
+  if (began_after_start_up(recording)) recording.add_fact("began", "after start-up");
   // Some versions count from the epoch and others from boot, without saying which.
   constexpr Nanos kYear2001 = 1'000'000'000 * kSecond;
   if (wall_clock && *wall_clock + all.start > kYear2001 && *wall_clock + all.start < kForever)

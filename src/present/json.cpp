@@ -47,6 +47,7 @@ class Writer {
     return recording_.devices[id].index >= 0 ? Json(recording_.devices[id].index) : Json();
   }
   Json interval(Interval time) const { return {{"start_ns", time.start - origin_}, {"end_ns", time.end - origin_}}; }
+  bool is_timed() const { return recording_.fact("times") != "assumed"; }
   Json where(FrameId id) const;
   Json gap(const Gap& gap) const;
   Json steps(const Steps& steps) const;
@@ -161,7 +162,7 @@ Json Writer::device(const DeviceReport& report) const {
     for (const auto& [reason, time] : *samples.throttled) throttled[reason] = time.length();
   }
   object.update({{"samples", samples.count},
-                 {"sampled_ns", samples.count > 0 ? Json(samples.sampled_ns) : Json()},
+                 {"sampled_ns", samples.count > 0 && is_timed() ? Json(samples.sampled_ns) : Json()},
                  {"utilization_mean", real(samples.utilization_pct.mean)},
                  {"memory_used_max_bytes", whole(samples.memory_used_bytes.max)},
                  {"memory_total_bytes", whole(gpu.memory_bytes)},
@@ -230,7 +231,7 @@ Json Writer::report(const Diagnosis& diagnosis) const {
                  {"notices", diagnosis.notices},
                  {"source", or_null(recording_.fact("source"))},
                  {"ending", or_null(recording_.fact("ending"))},
-                 {"duration_ns", recording_.extent().length()}});
+                 {"duration_ns", is_timed() ? Json(recording_.extent().length()) : Json()}});
   for (const auto& [name, count] : diagnosis.losses) object["losses"][name] = whole(count);
   return object;
 }

@@ -76,7 +76,8 @@ std::string how_busy(const DeviceReport& report) {
 }
 
 std::string after_start_up(const Recording& recording, const DeviceReport& report) {
-  if (!has_steady_part(report) || !recording.selection.empty() || recording.fact("delay")) return {};
+  if (!has_steady_part(report) || !recording.selection.empty() || recording.fact("delay") || recording.fact("began"))
+    return {};
   const Nanos start_up = report.trace->steady.start - recording.extent().start;
   return start_up >= kMillisecond ? fmt::format("after {} of start-up", time_of(start_up)) : "";
 }

@@ -75,7 +75,9 @@ Verdict input(const Evidence& evidence) {
       finding.evidence += fmt::format(" The feeding thread loads it itself, mostly {}.",
                                       state == ThreadState::running ? "computing" : name_of(state));
     }
-    finding.advice = more + ".";
+    // Another tool's trace shows the wait for workers, but not how many there are.
+    const bool unseen = !in_line && evidence.recording.usage.empty();
+    finding.advice = unseen ? "Load it with more workers, or make each sample cheaper." : more + ".";
     return finding;
   }
 
