@@ -39,6 +39,13 @@ class ProgressLine {
 
 }  // namespace
 
+void declare_part(Options& options, Part& part, const std::string& end) {
+  options.time("--from", part.from, "Leave out what came before this time, counted from the start");
+  options.time(end, part.to, "Leave out what came after this time");
+  options.time("--last", part.last, "Only this much of the end");
+  options.text("--range", "NAME", part.range, "Only the NVTX ranges of this name, and the work that they launched");
+}
+
 void Loader::declare(Options& options) {
   options.value("--columns", "A,B,C", "The columns of an nvidia-smi log that has no header, as given to --query-gpu",
                 [this](const std::string& given) {

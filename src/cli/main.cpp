@@ -7,12 +7,16 @@ namespace gpuwhy::cli {
 
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> diff_command();
+std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> demo_command();
 
 std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
   commands.push_back(run_command());
   commands.push_back(report_command());
+  commands.push_back(diff_command());
+  commands.push_back(export_command());
   commands.push_back(demo_command());
   return commands;
 }

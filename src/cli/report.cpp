@@ -21,10 +21,7 @@ class Report : public Command {
     options.argument("FILE", path_, "The file to diagnose");
     options.flag("--json", json_, "Write one JSON object");
     options.flag("--all", all_, "Show every table in full, and not only what fits one screen");
-    options.time("--from", part_.from, "Leave out what came before this time, counted from the start");
-    options.time("--to", part_.to, "Leave out what came after this time");
-    options.time("--last", part_.last, "Only this much of the end");
-    options.text("--range", "NAME", part_.range, "Only the NVTX ranges of this name, and the work that they launched");
+    declare_part(options, part_);
     loader_.declare(options);
   }
 

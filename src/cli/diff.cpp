@@ -1,0 +1,90 @@
+#include "present/diff.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/os.hpp"
+#include "base/text.hpp"
+#include "cli/loader.hpp"
+#include "cli/terminal.hpp"
+#include "present/wording.hpp"
+
+namespace gpuwhy::cli {
+namespace {
+
+// As diff(1) numbers them.
+constexpr int kWorse = 1;
+constexpr int kTrouble = 2;
+
+/// The sign is required, since "0.05" could be meant either way.
+double parse_percent(const std::string& text) {
+  double percent = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), percent);
+  if (error != std::errc{} || trim(end) != "%" || !std::isfinite(percent) || percent < 0)
+    throw Error("'" + text + "' is not a percentage such as 5%");
+  return percent;
+}
+
+class Diff : public Command {
+ public:
+  Description describe() const override {
+    return {"diff", "Say what changed in each step from one recording or trace to another",
+            "gpuwhy diff main.gpuwhy branch.gpuwhy --fail-over 5%", kTrouble};
+  }
+
+  void declare(Options& options) override {
+    options.argument("A", paths_[0], "The file from before the change");
+    options.argument("B", paths_[1], "The file from after it");
+    options.value("--fail-over", "PERCENT", "Exit with status 1 if a step of B takes this much longer, such as 5%",
+                  [this](const std::string& given) { limit_ = parse_percent(given); });
+    options.flag("--json", json_, "Write one JSON object");
+    options.flag("--all", all_, "Show every GPU, kernel and copy, and not only what changed most");
+    declare_part(options, part_);
+    loader_.declare(options);
+  }
+
+  int run() override {
+    const Diagnosed before = read(paths_[0]);
+    const Diagnosed after = read(paths_[1]);
+    const Comparison comparison = compare(before, after);
+    print(json_ ? json_diff(before, after, comparison)
+                : text_diff(before, after, comparison, style_for(STDOUT_FILENO), all_ ? Detail::all : Detail::screen));
+    if (!limit_) return 0;
+
+    const DeviceComparison* const worst = comparison.worst();
+    if (worst == nullptr) throw Error("--fail-over needs a trace of GPU work in both files");
+    const double percent = *worst->time_ns.relative() * 100;
+    if (worst->time_ns.difference() * 100 <= *limit_ * *worst->time_ns.before) return 0;
+    write_all(STDERR_FILENO, fmt::format("gpuwhy: B takes {:.1f}% longer than A on {}, and the limit is {}%\n", percent,
+                                         device_name(after.recording, worst->devices[1]), *limit_));
+    return kWorse;
+  }
+
+ private:
+  Diagnosed read(const std::string& path) const {
+    Diagnosed side{loader_.load(path)};
+    try {
+      select(side.recording, part_);
+    } catch (const Error& error) {
+      throw Error(path + ": " + error.what());
+    }
+    if (side.recording.operations.empty() && side.recording.samples.empty())
+      throw Error(path + " has neither GPU work nor samples to compare");
+    side.diagnosis = diagnose(side.recording);
+    return side;
+  }
+
+  std::array<std::string, 2> paths_;
+  std::optional<double> limit_;
+  bool json_ = false;
+  bool all_ = false;
+  Part part_;
+  Loader loader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> diff_command() { return std::make_unique<Diff>(); }
+
+}  // namespace gpuwhy::cli

@@ -1,0 +1,93 @@
+#include "present/export.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cli/loader.hpp"
+#include "cli/terminal.hpp"
+#include "format/writer.hpp"
+
+namespace gpuwhy::cli {
+namespace {
+
+std::string one_of(const std::string& given, const std::vector<std::string>& choices) {
+  if (std::ranges::count(choices, given) > 0) return given;
+  throw Error(fmt::format("'{}' is not one of {}", given, fmt::join(choices, ", ")));
+}
+
+class Export : public Command {
+ public:
+  Description describe() const override {
+    return {"export", "Write a recording or another tool's file for Perfetto, Chrome's trace viewer or a spreadsheet",
+            "gpuwhy export train.gpuwhy --to perfetto -o train.pftrace"};
+  }
+
+  void declare(Options& options) override {
+    options.argument("FILE", path_, "The file to export");
+    options.value("--to", "FORMAT", "perfetto, chrome or csv",
+                  [this](const std::string& given) { format_ = one_of(given, {"perfetto", "chrome", "csv"}); });
+    options.text("-o,--output", "OUT", output_, "Where to write; by default, standard output");
+    options.flag("--force", overwrite_, "Overwrite OUT if it exists");
+    options.value(
+        "--table", "NAME",
+        fmt::format("For csv: {}. By default operations, or samples if there are none", fmt::join(csv_tables(), ", ")),
+        [this](const std::string& given) { table_ = one_of(given, csv_tables()); });
+    declare_part(options, part_, "--until");
+    loader_.declare(options);
+  }
+
+  int run() override {
+    check_request();
+    Recording recording = loader_.load(path_);
+    select(recording, part_);
+    const std::string table = table_.value_or(recording.operations.empty() ? "samples" : "operations");
+    const Diagnosis diagnosis = format_ != "csv" || table == "idle" ? diagnose(recording) : Diagnosis{};
+
+    const Fd file = output_ ? format::create_file(*output_, overwrite_) : Fd();
+    Output output([&](std::string_view bytes) {
+      if (!file) return print(bytes);
+      if (!write_all(file.get(), bytes)) throw system_error("cannot write " + *output_);
+    });
+    if (format_ == "perfetto") export_perfetto(recording, diagnosis, output);
+    if (format_ == "chrome") export_chrome(recording, diagnosis, output);
+    if (format_ == "csv") export_csv(recording, diagnosis, table, output);
+    output.flush();
+    // An export has no place for these, and without them a hole in it would pass for idle time.
+    std::set<std::string> losses;
+    for (const Loss& loss : recording.losses) losses.insert(recording.text(loss.name));
+    if (!losses.empty())
+      write_all(STDERR_FILENO,
+                printable(fmt::format("gpuwhy: {} is not whole: {}", path_, fmt::join(losses, ", "))) + "\n");
+    return 0;
+  }
+
+ private:
+  void check_request() {
+    if (format_.empty()) throw Error("export needs --to perfetto, --to chrome or --to csv");
+    if (table_ && format_ != "csv") throw Error("--table goes with --to csv");
+    if (output_ == "-") output_.reset();
+    if (!output_ && format_ == "perfetto" && isatty(STDOUT_FILENO) != 0)
+      throw Error("a Perfetto trace is not for a terminal: name a file with -o, such as -o trace.pftrace");
+    if (std::error_code ignored; output_ && std::filesystem::equivalent(path_, *output_, ignored))
+      throw Error(*output_ + " is the file to export: name another for -o");
+  }
+
+  std::string path_;
+  std::string format_;
+  std::optional<std::string> output_;
+  std::optional<std::string> table_;
+  bool overwrite_ = false;
+  Part part_;
+  Loader loader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> export_command() { return std::make_unique<Export>(); }
+
+}  // namespace gpuwhy::cli

@@ -1,0 +1,71 @@
+#include <nlohmann/json.hpp>
+
+#include "present/diff.hpp"
+
+namespace gpuwhy {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json number(Reading value) { return value ? Json(std::round(*value * 1e6) / 1e6) : Json(); }
+Json both(const Change& change) { return {{"a", number(change.before)}, {"b", number(change.after)}}; }
+
+Json work(const std::vector<WorkChange>& changes, bool moves) {
+  Json array = Json::array();
+  for (const WorkChange& change : changes) {
+    array.push_back({{"name", change.name}, {"count", both(change.count)}, {"time_ns", both(change.time_ns)}});
+    if (moves) array.back()["bytes"] = both(change.bytes);
+  }
+  return array;
+}
+
+Json names(const std::vector<Cause>& causes) {
+  Json array = Json::array();
+  for (const Cause cause : causes) array.push_back(name_of(cause));
+  return array;
+}
+
+Json index_of(const Diagnosed& side, DeviceId device) {
+  const int32_t index = side.recording.devices[device].index;
+  return index >= 0 ? Json(index) : Json();
+}
+
+}  // namespace
+
+std::string json_diff(const Diagnosed& before, const Diagnosed& after, const Comparison& comparison) {
+  constexpr const char* kBases[] = {"samples", "whole", "step"};
+  Json devices = Json::array();
+  for (const DeviceComparison& device : comparison.devices) {
+    Json idle = Json::object();
+    for (const auto& [cause, change] : device.idle_ns) idle[std::string(name_of(cause))] = both(change);
+    const auto if_traced = [&](const Json& value) { return device.basis != Basis::samples ? value : Json(); };
+    devices.push_back(
+        {{"index", {{"a", index_of(before, device.devices[0])}, {"b", index_of(after, device.devices[1])}}},
+         {"basis", kBases[static_cast<size_t>(device.basis)]},
+         {"time_change", number(device.time_ns.relative())},
+         {"time_ns", both(device.time_ns)},
+         {"noise_ns", number(device.noise_ns)},
+         {"steps", both(device.steps)},
+         {"median_ns", both(device.median_ns)},
+         {"busy_ns", both(device.busy_ns)},
+         {"idle_ns", if_traced(idle)},
+         {"operations", both(device.operations)},
+         {"kernels", if_traced(work(device.kernels, false))},
+         {"copies", if_traced(work(device.copies, true))},
+         {"utilization_mean", both(device.utilization_pct)},
+         {"memory_used_max_bytes", both(device.memory_used_max_bytes)},
+         {"power_mean_w", both(device.power_w)}});
+  }
+  const DeviceComparison* const worst = comparison.worst();
+  const Json object{{"schema", 1},
+                    {"time_change", worst != nullptr ? number(worst->time_ns.relative()) : Json()},
+                    {"devices", devices},
+                    {"peak_allocated_bytes", both(comparison.peak_allocated_bytes)},
+                    {"peak_is_lower_bound", comparison.peak_is_lower_bound},
+                    {"findings_gone", names(comparison.findings_gone)},
+                    {"findings_new", names(comparison.findings_new)},
+                    {"remarks", comparison.remarks}};
+  return object.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace gpuwhy

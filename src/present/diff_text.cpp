@@ -1,0 +1,184 @@
+#include <fmt/core.h>
+
+#include "analyze/hardware.hpp"
+#include "base/units.hpp"
+#include "present/diff.hpp"
+#include "present/page.hpp"
+#include "present/wording.hpp"
+
+namespace gpuwhy {
+namespace {
+
+using Row = std::vector<std::string>;
+using Format = std::string (*)(double);
+
+/// On one screen, a row must be among the first few and move this share of the time.
+constexpr size_t kFewRows = 5;
+constexpr double kNotable = 0.002;
+
+std::string format_number(double count) {
+  return count < 100 && std::abs(count - std::round(count)) > 0.05
+             ? fmt::format("{:.1f}", count)
+             : format_count(static_cast<uint64_t>(std::llround(count)));
+}
+
+std::string format_percent(double percent) { return fmt::format("{:.0f}%", percent); }
+std::string format_watts(double watts) { return fmt::format("{:.0f} W", watts); }
+
+Row row_of(const Change& change, Format format, std::string label) {
+  const auto shown = [&](Reading value) { return !value ? "n/a" : *value == 0 ? "0" : format(*value); };
+  const Reading difference = change.difference();
+  const char* const sign = *difference > 0 ? "+" : *difference < 0 ? "-" : "";
+  return {shown(change.before), shown(change.after), sign + shown(std::abs(*difference)), std::move(label)};
+}
+
+std::string counts_of(const WorkChange& work) {
+  const std::string before = format_number(*work.count.before);
+  const std::string after = format_number(*work.count.after);
+  return before == after ? before : before + " → " + after;
+}
+
+std::string sizes_of(const WorkChange& work) {
+  if (!work.bytes.before || !work.bytes.after) return "n/a";
+  const std::string before = format_bytes(*work.bytes.before);
+  const std::string after = format_bytes(*work.bytes.after);
+  return before == after ? before : before + " → " + after;
+}
+
+class DiffPage {
+ public:
+  DiffPage(const Diagnosed& before, const Diagnosed& after, TextStyle style, Detail detail)
+      : before_(before.recording), after_(after.recording), page_(style), all_(detail == Detail::all) {}
+
+  std::string write(const Comparison& comparison);
+
+ private:
+  void headline(const DeviceComparison& device);
+  void times(const DeviceComparison& device);
+  void work(const DeviceComparison& device, bool kernels);
+  void samples(const DeviceComparison& device);
+  void table(const std::vector<Row>& rows);
+  void causes(std::string_view label, const std::vector<Cause>& causes, Tone tone);
+
+  const Recording& before_;
+  const Recording& after_;
+  Page page_;
+  bool all_;
+  bool left_out_ = false;
+};
+
+void DiffPage::table(const std::vector<Row>& rows) {
+  if (rows.size() < 2) return;
+  page_.skip_line();
+  page_.table(rows);
+}
+
+void DiffPage::headline(const DeviceComparison& device) {
+  std::string name = device_name(before_, device.devices[0]);
+  if (const std::string other = device_name(after_, device.devices[1]); other != name) name += " and " + other;
+  page_.skip_line();
+  const Reading growth = device.time_ns.relative();
+  if (!growth) return page_.put(name, Tone::strong).end_line();
+
+  const bool clear = std::abs(device.time_ns.difference()) > device.noise_ns.value_or(0);
+  std::string verdict = *growth == 0
+                            ? "the same"
+                            : fmt::format("{:.1f}% {}", std::abs(*growth) * 100, *growth > 0 ? "longer" : "shorter");
+  if (!clear && *growth != 0) verdict += ", which is within what the steps vary by";
+  page_.paragraph(
+      name + "  ",
+      fmt::format("{} takes {} in A and {} in B: {}.", device.basis == Basis::step ? "A step" : "The GPU's work",
+                  format_time(*device.time_ns.before), format_time(*device.time_ns.after), verdict),
+      !clear        ? Tone::plain
+      : *growth > 0 ? Tone::bad
+                    : Tone::good,
+      Tone::strong);
+  if (device.basis != Basis::step) return;
+  page_.paragraph("  ",
+                  fmt::format("Means over {} and {} steps, whose medians are {} and {}.",
+                              format_number(*device.steps.before), format_number(*device.steps.after),
+                              format_time(*device.median_ns.before), format_time(*device.median_ns.after)),
+                  Tone::faint);
+}
+
+void DiffPage::times(const DeviceComparison& device) {
+  std::vector<Row> rows{{"A", "B", "change", device.basis == Basis::step ? "in each step" : "in all"},
+                        row_of(device.busy_ns, format_time, "busy")};
+  for (const auto& [cause, change] : device.idle_ns) {
+    const bool notable = std::max(*change.before, *change.after) >= kNotable * *device.time_ns.before;
+    if (all_ || notable) rows.push_back(row_of(change, format_time, fmt::format("idle: {}", name_of(cause))));
+  }
+  rows.push_back(row_of(device.operations, format_number, "operations"));
+  table(rows);
+}
+
+void DiffPage::work(const DeviceComparison& device, bool kernels) {
+  std::vector<Row> rows{kernels ? Row{"A", "B", "change", "runs", "kernel"}
+                                : Row{"A", "B", "change", "size", "count", "copies"}};
+  for (const WorkChange& change : kernels ? device.kernels : device.copies) {
+    if (!all_ &&
+        (rows.size() > kFewRows || std::abs(change.time_ns.difference()) < kNotable * *device.time_ns.before)) {
+      left_out_ = true;
+      break;
+    }
+    Row& row = rows.emplace_back(row_of(change.time_ns, format_time, kernels ? counts_of(change) : sizes_of(change)));
+    if (!kernels) row.push_back(counts_of(change));
+    row.push_back(kernels ? short_kernel_name(change.name) : change.name);
+  }
+  table(rows);
+}
+
+void DiffPage::samples(const DeviceComparison& device) {
+  std::vector<Row> rows{{"A", "B", "change", "sampled"}};
+  const auto add = [&](const Change& change, Format format, const char* label) {
+    if (change.before || change.after) rows.push_back(row_of(change, format, label));
+  };
+  add(device.utilization_pct, format_percent, "mean utilization");
+  add(device.memory_used_max_bytes, format_bytes, "most memory in use");
+  add(device.power_w, format_watts, "mean power");
+  table(rows);
+}
+
+void DiffPage::causes(std::string_view label, const std::vector<Cause>& causes, Tone tone) {
+  std::string names;
+  for (const Cause cause : causes) names.append(names.empty() ? "" : ", ").append(name_of(cause));
+  if (!names.empty()) page_.paragraph(label, names, tone);
+}
+
+std::string DiffPage::write(const Comparison& comparison) {
+  for (const DeviceComparison& device : comparison.devices) {
+    headline(device);
+    // The GPUs of one job mostly change alike, so one screen has the tables of the worst alone.
+    if (!all_ && comparison.worst() != nullptr && comparison.worst() != &device) {
+      left_out_ = true;
+      continue;
+    }
+    if (device.basis != Basis::samples) {
+      times(device);
+      work(device, true);
+      work(device, false);
+    }
+    samples(device);
+  }
+  if (const Change& peak = comparison.peak_allocated_bytes; peak.before || peak.after) {
+    table({{"A", "B", "change", "memory"},
+           row_of(peak, format_bytes, comparison.peak_is_lower_bound ? "peak allocated, at least" : "peak allocated")});
+  }
+  page_.skip_line();
+  causes("Findings only in A: ", comparison.findings_gone, Tone::good);
+  causes("Findings only in B: ", comparison.findings_new, Tone::bad);
+  for (const std::string& remark : comparison.remarks) page_.paragraph("Note: ", remark);
+  if (left_out_) page_.put("--all shows the rest.", Tone::faint).end_line();
+  std::string text = page_.text();
+  if (text.ends_with("\n\n")) text.pop_back();
+  return text;
+}
+
+}  // namespace
+
+std::string text_diff(const Diagnosed& before, const Diagnosed& after, const Comparison& comparison, TextStyle style,
+                      Detail detail) {
+  return DiffPage(before, after, style, detail).write(comparison);
+}
+
+}  // namespace gpuwhy
