@@ -6,6 +6,7 @@
 
 #include "analyze/ledger.hpp"
 #include "analyze/thresholds.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 
 namespace gpuwhy {
@@ -80,6 +81,10 @@ void MemoryAnalysis::find_peak() {
       recording_.losses, [&](const Loss& loss) { return recording_.text(loss.name) == "damaged_chunks"; });
   if (process.allocations_complete && !damaged) {
     report_.peak_allocated_bytes = peak_;
+  } else if (process.tracer_worked && recording_.fact("attached", report_.process) == "late") {
+    if (peak_ > 0) report_.peak_lower_bound_bytes = peak_;
+    report_.memory_remarks.emplace_back(
+        "Recording began after CUDA had started, so earlier allocations were not seen and the exact peak is unknown.");
   } else if (peak_ > 0) {
     report_.peak_lower_bound_bytes = peak_;
     report_.memory_remarks.emplace_back("Not every allocation was seen, so the peak is a lower bound.");
@@ -94,7 +99,15 @@ void MemoryAnalysis::find_peak() {
 }
 
 void MemoryAnalysis::explain_peak() {
-  if (peak_ == 0) return;
+  const auto own = parse_integer<uint64_t>(recording_.fact("framework_peak.bytes", report_.process).value_or(""));
+  if (own) {
+    const bool earlier = recording_.fact("framework_peak.when", report_.process) == "earlier";
+    report_.memory_remarks.push_back(
+        fmt::format("{}'s own peak of live tensors is {}{}.",
+                    recording_.fact("framework_peak.name", report_.process).value_or("The framework"), bytes_text(*own),
+                    earlier ? ", reached before the recording" : ""));
+  }
+  if (peak_ == 0 || own) return;
   const std::string_view framework = recording_.fact("framework", report_.process).value_or("");
   const bool up_front = ratio(largest_block_, recording_.devices[report_.peak_device].memory_bytes.value_or(0)) >= 0.3;
   std::vector<std::string>& remarks = report_.memory_remarks;

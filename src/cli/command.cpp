@@ -89,6 +89,7 @@ int dispatch(int argc, char** argv) {
       const Description description = command->describe();
       Options options(
           *app.add_subcommand(description.name, description.summary)->footer("Example: " + description.example));
+      if (description.hidden) app.get_subcommand(description.name)->group("");
       command->declare(options);
       if (words.empty() || words[0] != description.name) continue;
       help = "gpuwhy " + description.name + " --help";

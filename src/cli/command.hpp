@@ -55,6 +55,7 @@ struct Description {
   std::string summary;
   std::string example;
   int failure_status = 1;
+  bool hidden = false;  ///< Not for people: the help leaves it out.
 };
 
 class Command {

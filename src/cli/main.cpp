@@ -10,6 +10,7 @@ std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> diff_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> demo_command();
+std::unique_ptr<Command> python_recorder_command();
 
 std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
@@ -18,6 +19,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(diff_command());
   commands.push_back(export_command());
   commands.push_back(demo_command());
+  commands.push_back(python_recorder_command());
   return commands;
 }
 

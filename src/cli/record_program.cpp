@@ -72,6 +72,13 @@ void record(Recorder& recorder, Child& child, const std::string& path) {
 
 }  // namespace
 
+TraceMode parse_trace_mode(const std::string& name) {
+  if (name == "auto") return TraceMode::automatic;
+  if (name == "full") return TraceMode::full;
+  if (name == "off") return TraceMode::off;
+  throw Error("'" + name + "' is not one of auto, full and off");
+}
+
 int record_program(const ProgramRecording& request, const std::function<void(const std::string&)>& present) {
   Output output = create_output(request);
   const int output_fd = output.fd.get();

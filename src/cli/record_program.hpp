@@ -16,6 +16,9 @@ struct ProgramRecording {
   RecorderOptions options;
 };
 
+/// From the value of `--trace`. Throws `Error`.
+TraceMode parse_trace_mode(const std::string& name);
+
 /// Runs and records a program, calls `present` with the finished file's path, and ends as the program did.
 /// Once the program has started, no failure of gpuwhy's changes that.
 int record_program(const ProgramRecording& request, const std::function<void(const std::string&)>& present);

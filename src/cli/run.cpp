@@ -5,13 +5,6 @@
 namespace gpuwhy::cli {
 namespace {
 
-TraceMode parse_mode(const std::string& name) {
-  if (name == "auto") return TraceMode::automatic;
-  if (name == "full") return TraceMode::full;
-  if (name == "off") return TraceMode::off;
-  throw Error("'" + name + "' is not one of auto, full and off");
-}
-
 class Run : public Command {
  public:
   Description describe() const override {
@@ -24,7 +17,7 @@ class Run : public Command {
                  "Where to record; by default a new file named after the program");
     options.flag("--force", request_.overwrite, "Overwrite FILE if it exists");
     options.value("--trace", "MODE", "auto (the default), full, or off for samples only",
-                  [this](const std::string& name) { request_.options.trace = parse_mode(name); });
+                  [this](const std::string& name) { request_.options.trace = parse_trace_mode(name); });
     options.flag("--graph-nodes", request_.options.graph_nodes,
                  "Trace the kernels inside CUDA graphs, which slows them");
     options.time("--delay", delay_, "Start recording this late, such as 30s or 5m");

@@ -196,6 +196,8 @@ Json Writer::process(const ProcessReport& report) const {
           {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
           {"peak_lower_bound_bytes", or_null(report.peak_lower_bound_bytes)},
           {"peak_sampled_bytes", or_null(report.peak_sampled_bytes)},
+          {"framework_peak_bytes",
+           or_null(parse_integer<uint64_t>(recording_.fact("framework_peak.bytes", report.process).value_or("")))},
           {"peak_lines", lines(report.peak_bytes_by_line, "bytes")},
           {"cpu_cores", real(report.cpu_cores)},
           {"cpu_cores_allowed", real(report.cpu_cores_allowed)},

@@ -144,7 +144,8 @@ std::string losses_sentence(const Diagnosis& diagnosis) {
 
 std::string ending_sentence(const Recording& recording) {
   const auto ending = recording.fact("ending");
-  return ending && ending != "exited with status 0" ? fmt::format("The program {}.", *ending) : "";
+  const char* usual = recording.fact("started_by") ? "went on after the recording" : "exited with status 0";
+  return ending && ending != usual ? fmt::format("The program {}.", *ending) : "";
 }
 
 }  // namespace gpuwhy

@@ -43,7 +43,10 @@ bool WatchedProcess::find_python() {
     if (python_) sinks_.journal.open().recording.add_fact("python", fmt::format("3.{}", python_->minor_version()), id_);
   } catch (const Error& error) {
     python_settled_ = true;
-    sinks_.journal.open().recording.add_notice(error.what(), id_, monotonic_ns());
+    auto entry = sinks_.journal.open();
+    const bool is_child = entry.recording.processes[id_].parent != ProcessId::none;
+    entry.recording.add_notice(error.what() + std::string(is_child ? " This concerns a child process." : ""), id_,
+                               monotonic_ns());
   }
   return python_ != nullptr;
 }

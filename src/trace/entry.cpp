@@ -74,9 +74,10 @@ EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table) {
 /// the process is already being traced.
 EXPORT int gpuwhy_attach(const char* socket_path) { return trace::attach(socket_path, true) ? 1 : 0; }
 
-/// Sends what is left and switches CUPTI off. `gpuwhy_attach` can follow.
+/// Sends what is left and switches CUPTI off. Ranges that no recorder took are dropped. `gpuwhy_attach` can follow.
 EXPORT void gpuwhy_detach() {
   if (trace::Session* current = trace::own_session()) current->finish(false);
+  trace::drop_range_events();
 }
 
 /// As nvtxDomainRangePush and Pop, for callers that have no NVTX library.

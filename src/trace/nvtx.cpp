@@ -188,6 +188,13 @@ void post_range_events(Link& link) {
   if (dropped > 0) link.post(wire::Loss{dropped}, "dropped_range_events");
 }
 
+void drop_range_events() {
+  Queue& source = *queue.load();
+  const std::scoped_lock lock(source.mutex);
+  std::string().swap(source.messages);
+  source.dropped = 0;
+}
+
 void accept_range_events(bool accept) { accepting = accept; }
 
 void forget_range_events() {

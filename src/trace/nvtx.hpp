@@ -20,6 +20,8 @@ void add_range_event(wire::RangeEvent event, std::string_view domain, std::strin
 /// Moves the queued events to `link`.
 void post_range_events(Link& link);
 
+void drop_range_events();
+
 /// Events are queued from the start, so that ranges from before cuInit are kept; not once a recording has ended.
 void accept_range_events(bool accept);
 

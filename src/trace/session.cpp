@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "trace/driver.hpp"
 #include "trace/locate.hpp"
@@ -127,6 +128,7 @@ bool Session::start(const char* socket_path, bool late) {
                                            on_buffer_request, on_buffer_complete);
   cupti_on_ = problem.empty();
   post_setting(link_);
+  if (late) link_.post(wire::Fact{now()}, "attached=late");
   if (cupti_on_) {
     link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
     link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
@@ -176,7 +178,8 @@ void Session::serve() noexcept {
     wind_down();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the recorder sees the socket close early
   }
-  link_.close();
+  // A session is never freed, and a notebook starts many, so the link takes its buffers with it.
+  std::exchange(link_, {}).close();
   const std::scoped_lock lock(mutex_);
   done_ = true;
   done_changed_.notify_all();

@@ -58,6 +58,7 @@ struct Driver {
   uint64_t next_address = 1ULL << 44U;
   uint64_t device_bytes = 0;
   uint32_t next_event = 1;
+  std::atomic<bool> started{false};
   std::atomic<CUcontext> current{nullptr};
   std::atomic<fake::Listener> listener{nullptr};
   std::atomic<uint32_t> next_correlation{static_cast<uint32_t>(fake::setting("first_correlation", 1))};
@@ -242,6 +243,7 @@ CUresult cuInit(unsigned) {
   static std::once_flag once;
   if (fake::setting("gpus", 1) == 0) return CUDA_ERROR_NO_DEVICE;
   std::call_once(once, [] {
+    driver().started = true;
     const std::string path = fake::variable("CUDA_INJECTION64_PATH");
     void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_NOW);
     if (library != nullptr) reinterpret_cast<int (*)()>(dlsym(library, "InitializeInjection"))();
@@ -250,7 +252,9 @@ CUresult cuInit(unsigned) {
 }
 
 CUresult cuDriverGetVersion(int* version) { return give(version, fake::setting("cuda_version", 13000)); }
-CUresult cuDeviceGetCount(int* count) { return give(count, fake::setting("gpus", 1)); }
+CUresult cuDeviceGetCount(int* count) {
+  return driver().started ? give(count, fake::setting("gpus", 1)) : CUDA_ERROR_NOT_INITIALIZED;
+}
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, fake::kMemoryBytes); }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
