@@ -26,6 +26,7 @@ set(GPUWHY_PRIVATE_DIR lib/gpuwhy)
 set(GPUWHY_DATA_DIR share/gpuwhy)
 
 add_subdirectory(src)
+add_subdirectory(python)
 
 if(GPUWHY_TESTS)
   enable_testing()

@@ -1,0 +1,37 @@
+# The extension module. Without Python's headers or nanobind, everything else is built all the same.
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind CONFIG QUIET)
+endif()
+if(NOT nanobind_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "The Python package needs Python's headers (apt install python3-dev) and nanobind")
+  endif()
+  message(STATUS "Python's headers or nanobind are missing: the Python module is left out")
+  return()
+endif()
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings/core.cpp bindings/gpu_limits.cpp)
+target_compile_options(nanobind-static PRIVATE -w)
+target_link_libraries(_core PRIVATE gpuwhy_import gpuwhy_present gpuwhy_sample)
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION .)
+  return()
+endif()
+
+# The package as a wheel installs it, made of links. The folder's name tells gpuwhy that this code is not the user's.
+set(package ${PROJECT_BINARY_DIR}/site-packages/gpuwhy)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gpuwhy gpuwhy/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry IN LISTS entries)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/gpuwhy/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()
+foreach(folder bin lib)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/${folder} ${package}/${folder} SYMBOLIC)
+endforeach()

@@ -1,0 +1,276 @@
+"""`Run.plot`: a panel for each kind of data, over one axis of time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpuwhy import _colors, _core, _figure
+from gpuwhy._colors import BLACK, BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
+from gpuwhy._table import Array
+
+_GIB = 2.0**30
+_MOST_BINS = 120
+
+#: A line is broken where samples are this many times further apart than usual.
+_LONGEST_GAP = 5
+
+_CAUSE_COLORS = [ORANGE, VERMILION, PURPLE, GREEN, SKY, _colors.YELLOW]
+_NOT_STEADY = ("startup", "shutdown")
+
+
+class _Gpu:
+    """One GPU's data, with times in seconds from the start."""
+
+    def __init__(self, analysis: _core.Analysis, timeline: _core.Timeline, report: dict[str, Any]) -> None:
+        self.timeline = timeline
+        self.report = report
+        self.label = timeline["label"]
+        self._origin_ns = analysis.origin_ns()
+        self._samples = analysis.table("samples")
+        self._own = np.flatnonzero(self._samples["device"] == timeline["device"])
+
+    def seconds(self, times_ns: Array) -> Array:
+        seconds: Array = (times_ns - self._origin_ns) / 1e9
+        return seconds
+
+    def series(self, column: str) -> tuple[Array, Array]:
+        """The known readings. Costly ones are read less often, so only a long gap is a hole in the line."""
+        rows = self._own[~np.isnan(self._samples[column][self._own])]
+        times, values = self.seconds(self._samples["time_ns"][rows]), self._samples[column][rows]
+        gaps = np.diff(times)
+        holes = np.flatnonzero(gaps > _LONGEST_GAP * np.median(gaps)) + 1 if len(gaps) else np.empty(0, int)
+        return np.insert(times, holes, times[holes]), np.insert(values, holes, np.nan)
+
+
+@dataclass(frozen=True)
+class _Line:
+    column: str
+    label: str
+    color: str
+
+
+def _level(axes: Axes, value: float, label: str, color: str = BLACK, style: str = "--") -> None:
+    axes.axhline(value, color=color, linestyle=style, linewidth=0.9, label=label)
+
+
+def _power_limits(axes: Axes, gpus: list[_Gpu], report: dict[str, Any]) -> None:
+    for limit in sorted({gpu.report["power_limit_w"] for gpu in gpus} - {None}):
+        _level(axes, limit, f"limit, {limit:.0f} W")
+
+
+def _memory_peaks(axes: Axes, gpus: list[_Gpu], report: dict[str, Any]) -> None:
+    # A peak belongs to a process, and only with one of each is it certainly this GPU's.
+    if len(gpus) != 1 or len(report["processes"]) != 1:
+        return
+    for key, words, color, style in [
+        ("peak_allocated_bytes", "peak allocated,", BLACK, "--"),
+        ("peak_lower_bound_bytes", "peak allocated, at least", BLACK, "--"),
+        ("framework_peak_bytes", "framework's peak,", GREEN, ":"),
+    ]:
+        if peak := report["processes"][0][key]:
+            _level(axes, peak / _GIB, f"{words} {peak / _GIB:.3g} GiB", color, style)
+
+
+@dataclass(frozen=True)
+class _Sampled:
+    """A panel of samples. With several GPUs the colour is the GPU's, and only the first `compared` lines are drawn."""
+
+    quantity: str
+    lines: list[_Line]
+    unit: float = 1
+    top: float | None = None
+    compared: int = 1
+    levels: Callable[[Axes, list[_Gpu], dict[str, Any]], None] | None = None
+
+    def has_data(self, gpus: list[_Gpu]) -> bool:
+        return any(len(gpu.series(line.column)[0]) for gpu in gpus for line in self.lines)
+
+    def draw(self, axes: Axes, gpus: list[_Gpu]) -> None:
+        lines = self.lines if len(gpus) == 1 else self.lines[: self.compared]
+        for number, gpu in enumerate(gpus):
+            for order, line in enumerate(lines):
+                times, values = gpu.series(line.column)
+                look: dict[str, Any] = {"color": line.color, "label": line.label}
+                if len(gpus) > 1:
+                    color = _colors.SERIES[number % len(_colors.SERIES)]
+                    look = {"color": color, "linestyle": ":" if order else "-", "label": None if order else gpu.label}
+                if len(times):
+                    marker = "." if len(times) < 3 else None
+                    axes.plot(times, values / self.unit, linewidth=1.3, marker=marker, zorder=3 - order / 10, **look)
+        for line, style in zip(lines if len(gpus) > 1 < len(lines) else [], "-:", strict=False):
+            axes.plot([], [], color=BLACK, linestyle=style, linewidth=1.3, label=line.label)
+
+
+def _link(name: str, prefix: str) -> _Sampled:
+    lines = [_Line(f"{prefix}_rx_bytes_per_s", "into the GPU", BLUE), _Line(f"{prefix}_tx_bytes_per_s", "out", ORANGE)]
+    return _Sampled(f"{name} (GB/s)", lines, unit=1e9, compared=2)
+
+
+_SAMPLED = {
+    "utilization": _Sampled(
+        "Utilization (%)",
+        [
+            _Line("utilization_pct", "any kernel running", BLUE),
+            _Line("sm_active_pct", "multiprocessors", SKY),
+            _Line("tensor_active_pct", "tensor cores", GREEN),
+            _Line("memory_utilization_pct", "memory accessed", ORANGE),
+        ],
+        top=100,
+    ),
+    "memory": _Sampled(
+        "Memory (GiB)", [_Line("memory_used_bytes", "used, as in nvidia-smi", BLUE)], unit=_GIB, levels=_memory_peaks
+    ),
+    "clocks": _Sampled(
+        "Clock (MHz)", [_Line("sm_clock_mhz", "multiprocessors", BLUE), _Line("memory_clock_mhz", "memory", ORANGE)]
+    ),
+    "temperature": _Sampled("Temperature (°C)", [_Line("temperature_c", "GPU", VERMILION)]),
+    "power": _Sampled("Power (W)", [_Line("power_w", "draw", BLUE)], levels=_power_limits),
+    "pcie": _link("PCIe", "pcie"),
+    "nvlink": _link("NVLink", "nvlink"),
+}
+KINDS = ["idle", *_SAMPLED]
+_BRINGS = {"clocks": ["clocks", "temperature"]}
+
+
+def _shade_throttling(axes: Axes, gpus: list[_Gpu], named: bool) -> None:
+    for style, reason in enumerate(sorted({reason for gpu in gpus for reason in gpu.timeline["throttled"]})):
+        held = [gpu for gpu in gpus if reason in gpu.timeline["throttled"]]
+        spans = [(gpu, gpu.timeline["throttled"][reason]) for gpu in held]
+        periods = sorted(p for gpu, at in spans for p in zip(*map(gpu.seconds, at.values()), strict=True))
+        merged: list[tuple[float, float]] = []
+        for start, end in periods:
+            overlaps = merged and start <= merged[-1][1]
+            merged.append((merged[-1][0], max(end, merged.pop()[1])) if overlaps else (start, end))
+        which = f" ({', '.join(gpu.label for gpu in held)})" if len(held) < len(gpus) and len(held) <= 2 else ""
+        label = f"throttled: {_core.reason_words(reason)}{which}" if named else None
+        _figure.shade(axes, [(start, end - start) for start, end in merged], style, label)
+
+
+def _covered(starts: Array, ends: Array, edges: Array) -> Array:
+    """The percentage of each bin that the intervals, which do not overlap, cover."""
+    totals = np.cumsum(ends - starts)
+    before = np.interp(edges, np.c_[starts, ends].ravel(), np.c_[totals - (ends - starts), totals].ravel())
+    shares: Array = 100 * np.diff(before) / np.diff(edges)
+    return shares
+
+
+def _has_trace(gpu: _Gpu) -> bool:
+    return bool(gpu.report["span_ns"])
+
+
+def _bins(gpu: _Gpu) -> Array:
+    """Whole steps to a bin, or the steps would beat against the bins."""
+    first, last = gpu.seconds(gpu.timeline["busy"]["start_ns"][0]), gpu.seconds(gpu.timeline["busy"]["end_ns"][-1])
+    starts = gpu.seconds(gpu.timeline["step_starts_ns"])
+    even = np.linspace(first, last, _MOST_BINS + 1)
+    if len(starts) < 2:
+        return even
+    stride = max(1, round((even[1] - first) / np.median(np.diff(starts))))
+    return np.unique([*even[even < starts[0]], *starts[::stride], starts[-1], *even[even > starts[-1]]])
+
+
+def _draw_idle(axes: Axes, gpu: _Gpu, colors: dict[str, str]) -> None:
+    """Busy time at the bottom, and each cause above it. What was not traced stays blank."""
+    edges = _bins(gpu)
+    steady = gpu.report["steady"] or gpu.report
+    idle, busy = gpu.timeline["idle"], gpu.timeline["busy"]
+    floor = np.zeros(len(edges) - 1)
+
+    def stack(spans: dict[str, Array], chosen: Array | slice, name: str, color: str, time_ns: int | None) -> None:
+        nonlocal floor
+        starts, ends = gpu.seconds(spans["start_ns"][chosen]), gpu.seconds(spans["end_ns"][chosen])
+        if len(starts):
+            share = "" if time_ns is None else f" {time_ns / steady['span_ns']:.0%}".replace(" 0%", " <1%")
+            top = floor + _covered(starts, ends, edges)
+            axes.stairs(top, edges, baseline=floor, fill=True, color=color, linewidth=0, label=name + share)
+            floor = top
+
+    def of(causes: Sequence[str]) -> Array:
+        return np.isin(idle["cause"], [_core.CAUSES.index(cause) for cause in causes])
+
+    stack(busy, slice(None), "busy", BLUE, steady["busy_ns"])
+    for cause, color in colors.items():
+        stack(idle, of([cause]), cause, color, steady["idle_ns"].get(cause, 0))
+    rest = [cause for cause in gpu.report["idle_ns"] if cause not in colors and cause not in _NOT_STEADY]
+    stack(idle, of(rest), "other", _colors.GREY, sum(steady["idle_ns"].get(cause, 0) for cause in rest))
+    stack(idle, of(_NOT_STEADY), "start-up, shut-down", _colors.PALE, None)
+
+
+def _cause_colors(gpus: list[_Gpu]) -> dict[str, str]:
+    """The causes that take a hundredth of some GPU's time, largest first, with one colour in every panel."""
+    shares: dict[str, float] = {}
+    for gpu in filter(_has_trace, gpus):
+        for cause, time_ns in gpu.report["idle_ns"].items():
+            if cause not in _NOT_STEADY and time_ns >= gpu.report["span_ns"] / 100:
+                shares[cause] = max(shares.get(cause, 0), time_ns / gpu.report["span_ns"])
+    return dict(zip(sorted(shares, key=shares.__getitem__, reverse=True), _CAUSE_COLORS, strict=False))
+
+
+def _choose_gpus(analysis: _core.Analysis, report: dict[str, Any], wanted: Sequence[int] | None) -> list[_Gpu]:
+    gpus = [_Gpu(analysis, *both) for both in zip(analysis.timelines(), report["devices"], strict=True)]
+    if not gpus:
+        raise _core.Error(" ".join(["There is nothing of a GPU to plot.", *report["notices"]]))
+    if wanted is None:
+        return [gpu for gpu in gpus if gpu.timeline["in_use"]]
+    if not wanted or set(wanted) - {gpu.report["index"] for gpu in gpus}:
+        raise ValueError(f"device is {list(wanted)}, and the recording has {', '.join(gpu.label for gpu in gpus)}")
+    return [gpu for gpu in gpus if gpu.report["index"] in wanted]
+
+
+def _choose_panels(kinds: Sequence[str], gpus: list[_Gpu]) -> list[_Sampled | _Gpu]:
+    """A GPU stands for the panel of its idle time."""
+    if unknown := [kind for kind in kinds if kind not in KINDS]:
+        raise ValueError(f"there is no plot named {unknown[0]!r}; there are {', '.join(KINDS)}")
+    traced = [gpu for gpu in gpus if _has_trace(gpu)]
+    if not kinds:
+        return [*traced, *(panel for panel in _SAMPLED.values() if panel.has_data(gpus))] or [gpus[0]]
+    panels: list[_Sampled | _Gpu] = []
+    for kind in dict.fromkeys(each for asked in kinds for each in _BRINGS.get(asked, [asked])):
+        panels += (traced or gpus[:1]) if kind == "idle" else [_SAMPLED[kind]]
+    return panels
+
+
+def draw(
+    analysis: _core.Analysis,
+    report: dict[str, Any],
+    kinds: Sequence[str],
+    devices: Sequence[int] | None,
+    figsize: tuple[float, float] | None,
+) -> Figure:
+    gpus = _choose_gpus(analysis, report, devices)
+    panels = _choose_panels(kinds, gpus)
+    figure, all_axes = _figure.panels(len(panels), figsize or (7.5, 1.3 + 1.15 * len(panels)))
+    named = False
+    for axes, panel in zip(all_axes, panels, strict=True):
+        if isinstance(panel, _Gpu):
+            quantity = f"{panel.label} time (%)" if len(gpus) > 1 else "GPU time (%)"
+            if _has_trace(panel):
+                _draw_idle(axes, panel, _cause_colors(gpus))
+            else:
+                _figure.say(axes, "No GPU work was traced, so idle time has no causes.")
+            _figure.finish(axes, quantity, 100)
+        elif panel.has_data(gpus):
+            panel.draw(axes, gpus)
+            if panel.levels:
+                panel.levels(axes, gpus, report)
+            _shade_throttling(axes, gpus, named=not named)
+            named = True
+            _figure.finish(axes, panel.quantity, panel.top)
+        else:
+            answer = gpus[0].timeline["nvlink_answer"] if panel is _SAMPLED["nvlink"] else ""
+            _figure.say(axes, answer or "The recording has no readings of this.")
+            _figure.finish(axes, panel.quantity, 1)
+
+    start, end = gpus[0].seconds(np.array(analysis.extent_ns()))
+    all_axes[0].set_xlim(start, max(end, start + 1e-6))
+    names = dict.fromkeys(gpu.report["name"] for gpu in gpus if gpu.report["name"])
+    title = ", ".join([gpus[0].label if len(gpus) == 1 else f"{len(gpus)} GPUs", *names])
+    all_axes[0].set_title(title, loc="left", fontsize=_figure.FONT_PT + 1, parse_math=False)
+    figure.align_ylabels(all_axes)
+    return figure

@@ -1,0 +1,311 @@
+"""A recording and its verdict."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import json
+import os
+import uuid
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal
+
+from gpuwhy import _core, _findings, _session, _tables
+from gpuwhy._core import Error
+from gpuwhy._extras import need
+from gpuwhy._findings import Finding
+from gpuwhy._session import Session, Settings
+from gpuwhy._table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FilePath = str | os.PathLike[str]
+Trace = Literal["auto", "full", "off"]
+Plot = Literal["idle", "utilization", "memory", "clocks", "temperature", "power", "pcie", "nvlink"]
+
+_INLINE_STYLE = "width:100%;height:760px;border:1px solid #8884;border-radius:4px;resize:vertical"
+
+
+class _Text(str):
+    """A string that a prompt shows as it would be printed."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Run:
+    """A recording, its verdict and its data. `record`, `start` and `load` make one.
+
+    Everything but `start` and `stop` needs the recording to have stopped. Times in tables count from its start.
+    """
+
+    def __init__(self, source: Settings | _core.Analysis, path: Path | None = None) -> None:
+        self.path = path
+        """The file that holds the recording, if one does."""
+        self._settings = source if isinstance(source, Settings) else None
+        self._loaded = source if isinstance(source, _core.Analysis) else None
+        self._whole: Run | None = None
+        self._session: Session | None = None
+
+    @property
+    def is_recording(self) -> bool:
+        """True between `start` and `stop`."""
+        return self._session is not None
+
+    def start(self) -> Run:
+        """Starts recording, as entering the `with` block does. Returns this run."""
+        return self._begin()
+
+    def _begin(self) -> Run:
+        if self._settings is None or self._loaded is not None:
+            raise Error("this recording is over; gpuwhy.record() makes a new one")
+        if self._session is None:
+            self._session = Session(self._settings)
+            self.path = self._session.path
+            if self._session.displaced:
+                warnings.warn(_session.ALREADY_TRACED, stacklevel=3)
+        return self
+
+    def stop(self) -> Run:
+        """Stops recording and switches tracing off, as leaving the `with` block does. Returns this run."""
+        if self._session is None and self._loaded is None:
+            raise Error("this recording has not started")
+        self._end(_session.WENT_ON)
+        return self
+
+    def __enter__(self) -> Run:
+        return self._begin()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if kind is None:
+            self._end(_session.WENT_ON)
+            return
+        # The program's own exception is the one that its user must see.
+        with contextlib.suppress(Exception):
+            self._end(f"raised {kind.__name__}")
+
+    def _end(self, ending: str) -> None:
+        with _session.lock:
+            session = self._session
+            if session is None or not session.is_ours:
+                return
+            problem = session.stop(ending)
+            self._session = None
+            self._loaded = _core.load(os.fsencode(session.path), [], None)
+        if problem or ending != _session.WENT_ON:
+            _session.say_where(session.path)
+        elif self._settings and self._settings.path is None:
+            session.path.unlink(missing_ok=True)
+            self.path = None
+        if problem:
+            warnings.warn(problem, stacklevel=3)
+        elif len(self.devices) == 0:
+            warnings.warn(" ".join(["gpuwhy found no GPU to record.", *self.report["notices"]]), stacklevel=3)
+
+    def _so_far(self) -> Run:
+        """What has been recorded until now."""
+        with _session.lock:
+            if self._session is None:
+                return self
+            self._session.recorder.flush()
+            return load(self._session.path)
+
+    @property
+    def _analysis(self) -> _core.Analysis:
+        if self._loaded is None:
+            raise Error("it is still recording: call stop() first" if self._session else "nothing has been recorded")
+        return self._loaded
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """All that `gpuwhy report --json` gives."""
+        report: dict[str, Any] = json.loads(self._analysis.json())
+        return report
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The causes whose fix would save 10% of the time or more, largest first. A healthy program has none."""
+        return [_findings.from_json(entry) for entry in self.report["findings"]]
+
+    @cached_property
+    def notes(self) -> list[Finding]:
+        """The causes that are real, but save less."""
+        return [_findings.from_json(entry) for entry in self.report["notes"]]
+
+    def summary(self, *, tables: bool = False) -> str:
+        """The verdict as `gpuwhy run` prints it; with `tables`, as `gpuwhy report --all` does."""
+        return _Text(self._analysis.text(tables).strip("\n"))
+
+    def to_html(self) -> str:
+        """The page that `gpuwhy report --html` writes."""
+        return self._analysis.html()
+
+    @cached_property
+    def devices(self) -> Table:
+        """The GPUs and what they can do. Every table's `device` is the GPU's number in nvidia-smi."""
+        return _tables.devices(self._analysis)
+
+    @cached_property
+    def samples(self) -> Table:
+        """Readings of each GPU: utilization, memory, clocks, temperature, power, PCIe and NVLink."""
+        return _tables.samples(self._analysis)
+
+    @cached_property
+    def kernels(self) -> Table:
+        """Every traced kernel, with its name and launch shape."""
+        return _tables.kernels(self._analysis)
+
+    @cached_property
+    def graphs(self) -> Table:
+        """The launches of CUDA graphs that were traced as a whole, as `gpuwhy run` traces them."""
+        return _tables.graphs(self._analysis)
+
+    @cached_property
+    def copies(self) -> Table:
+        """Every traced copy, with its size, direction and kinds of memory."""
+        return _tables.copies(self._analysis)
+
+    @cached_property
+    def memsets(self) -> Table:
+        """Every traced memset."""
+        return _tables.memsets(self._analysis)
+
+    @cached_property
+    def calls(self) -> Table:
+        """The traced calls of CUDA's APIs. `pid` and `correlation` join a call to the work that it launched."""
+        return _tables.calls(self._analysis)
+
+    @cached_property
+    def allocations(self) -> Table:
+        """Each allocation that the driver made, and with `release` true, each release."""
+        return _tables.allocations(self._analysis)
+
+    @cached_property
+    def ranges(self) -> Table:
+        """The regions that `gpuwhy.range`, NVTX and the callbacks marked."""
+        return _tables.ranges(self._analysis)
+
+    @cached_property
+    def throttling(self) -> Table:
+        """The periods in which clocks were held down, a row for each reason."""
+        return _tables.throttling(self._analysis)
+
+    @cached_property
+    def idle(self) -> Table:
+        """Every stretch of traced time in which a GPU was idle, with its cause."""
+        return _tables.idle(self._analysis)
+
+    @cached_property
+    def nvlink(self) -> Table:
+        """Readings of each NVLink's counters, which run from before the recording: take differences."""
+        return _tables.nvlink(self._analysis)
+
+    def plot(
+        self, *kinds: Plot, device: int | Sequence[int] | None = None, figsize: tuple[float, float] | None = None
+    ) -> Figure:
+        """A matplotlib figure with a panel for each of `kinds`; with none, for each kind that has data.
+
+        "clocks" brings "temperature" with it. Throttled periods are shaded and named. `device` chooses GPUs by their
+        number; by default, those that the program worked on. `figsize` is in inches.
+        """
+        need("matplotlib", "plot()")
+        from gpuwhy import _plot
+
+        return _plot.draw(self._analysis, self.report, kinds, [device] if isinstance(device, int) else device, figsize)
+
+    def select(
+        self,
+        *,
+        start_s: float | None = None,
+        end_s: float | None = None,
+        last_s: float | None = None,
+        range: str | None = None,
+    ) -> Run:
+        """A part, with its own verdict: a stretch of time, or the ranges of one name with the work they launched."""
+        start_ns, end_ns, last_ns = (None if time is None else round(time * 1e9) for time in (start_s, end_s, last_s))
+        part = Run(self._analysis.select(start_ns, end_ns, last_ns, range))
+        part._whole = self._whole or self
+        return part
+
+    def save(self, path: FilePath) -> None:
+        """Writes a .gpuwhy file, which replaces `path` only once it is complete. A part saves its whole recording."""
+        content = (self._whole or self)._analysis.serialize()
+        target = Path(path).expanduser().resolve()
+        if target.exists() and not target.is_file():
+            raise Error(f"cannot save to {path}: it is not a regular file")
+        partial = target.with_name(f".gpuwhy-{uuid.uuid4().hex}")
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def __repr__(self) -> str:
+        if self._loaded is None:
+            return f"<gpuwhy.Run recording to {self.path}>" if self._session else "<gpuwhy.Run not started>"
+        return str(self.summary())
+
+    def _repr_html_(self) -> str | None:
+        if self._loaded is None:
+            return None
+        # Where a viewer drops frames, as for an untrusted notebook, the text is still there.
+        return (
+            f'<div><iframe title="gpuwhy report" sandbox="allow-scripts" style="{_INLINE_STYLE}" '
+            f'srcdoc="{html.escape(self.to_html())}"></iframe>'
+            f"<details><summary>The verdict as text</summary><pre>{html.escape(self.summary())}</pre></details></div>"
+        )
+
+
+_started: list[Run] = []
+
+
+def record(
+    path: FilePath | None = None, *, trace: Trace = "auto", interval_s: float = 0.1, overwrite: bool = False
+) -> Run:
+    """A recording of this process and its children, for a `with` block or for `start()` and `stop()`.
+
+    It is written as it goes, by a process that outlives this one. With no `path` it goes to `python-DATE-TIME.gpuwhy`
+    in the current folder, which is removed after a normal stop and kept after an exception or a crash. An existing
+    `path` needs `overwrite`. `trace="off"` only samples the GPUs, every `interval_s` seconds.
+    """
+    return Run(Settings(None if path is None else Path(path).expanduser().absolute(), overwrite, trace, interval_s))
+
+
+def start(
+    path: FilePath | None = None, *, trace: Trace = "auto", interval_s: float = 0.1, overwrite: bool = False
+) -> Run:
+    """Starts a recording, with the arguments of `record`, which goes on until `stop`."""
+    run = record(path, trace=trace, interval_s=interval_s, overwrite=overwrite).start()
+    _started[:] = [*(other for other in _started if other.is_recording), run]
+    return run
+
+
+def stop() -> Run:
+    """Stops the latest recording that `start` began, and returns it."""
+    while _started:
+        if _started[-1].is_recording:
+            _started[-1].stop()
+            return _started.pop()
+        _started.pop()
+    raise Error("nothing is being recorded: call gpuwhy.start() first")
+
+
+def load(path: FilePath, *, columns: Sequence[str] | str = (), gpus: int | None = None) -> Run:
+    """Opens any file that `gpuwhy report` reads. It needs no GPU.
+
+    `columns` and `gpus` are for an nvidia-smi log with no header: the names that `--query-gpu` was given, and how many
+    GPUs take turns in it.
+    """
+    file = Path(path).expanduser()
+    file.stat()  # A missing file raises what it does everywhere in Python.
+    names = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else list(columns)
+    return Run(_core.load(os.fsencode(file), names, gpus), file.absolute())

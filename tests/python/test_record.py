@@ -1,0 +1,356 @@
+"""`gpuwhy.record()` attaches at any time, leaves nothing behind, and never loses a recording."""
+
+import os
+import signal
+import subprocess
+
+import gpuwhy
+import pytest
+
+GIB = 1 << 30
+
+
+def test_it_attaches_after_cuda_has_started_and_names_the_line(python):
+    run = python.record(
+        """
+        for _ in range(30):
+            time.sleep(0.02)
+            cuda.launch("inside", 2000)
+        cuda.synchronize()
+        """,
+        before="cuda.init(); steps(3, 'before')",
+    )
+    assert list(run.kernels["name"]) == ["inside"] * 30
+    finding = run.findings[0]
+    assert (finding.cause, finding.where.line, finding.where.source) == ("host-wait", 5, "time.sleep(0.02)")
+    assert str(finding.where) == "program.py:5"
+    assert finding.saving > 0.5
+    assert "went on" not in run.summary()
+    assert run.report == python.machine.report("out.gpuwhy")
+
+
+def test_a_late_peak_is_only_a_lower_bound(python):
+    run = python.record(
+        f"cuda.allocate({GIB}); cuda.free(early); steps()", before=f"cuda.init(); early = cuda.allocate({4 * GIB})"
+    )
+    (process,) = run.report["processes"]
+    assert (process["peak_allocated_bytes"], process["peak_lower_bound_bytes"]) == (None, GIB)
+    assert "earlier allocations were not seen" in " ".join(run.summary().split())
+
+
+@pytest.mark.parametrize("driver_loaded", [True, False])
+def test_where_cuda_starts_inside_the_block_the_peak_is_exact(python, driver_loaded):
+    python.run(
+        f"""
+        with gpuwhy.record() as run:
+            import fakecuda as cuda
+            cuda.init()
+            cuda.allocate({GIB})
+            cuda.launch("inside", 100)
+        assert run.report["processes"][0]["peak_allocated_bytes"] == {GIB}
+        assert list(run.kernels["name"]) == ["inside"]
+        """,
+        prelude="import gpuwhy" + ", fakecuda" * driver_loaded + "\n",
+    )
+
+
+def test_recording_does_not_start_cuda(python):
+    python.run("""
+        import ctypes
+        with gpuwhy.record() as run, gpuwhy.range("never sent"):
+            pass
+        assert cuda.driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 3
+        with gpuwhy.record() as run:
+            cuda.init()
+        assert len(run.ranges) == 0
+    """)
+
+
+@pytest.mark.parametrize(("grows", "sentence"), [(True, "is 3.00 GiB."), (False, "is 1.00 GiB, reached before the")])
+def test_the_frameworks_own_peak_stands_beside_ours(python, grows, sentence):
+    run = python.record(
+        f"steps(); peak = {3 * GIB if grows else GIB}",
+        before=f"""
+            from types import SimpleNamespace as Fake
+            peak = {GIB}
+            sys.modules["torch"] = Fake(cuda=Fake(
+                is_initialized=lambda: True, device_count=lambda: 1, max_memory_allocated=lambda index: peak))
+            sys.modules["jax"] = Fake()  # One that fails when asked.
+            cuda.init()
+        """,
+    )
+    assert f"PyTorch's own peak of live tensors {sentence}" in " ".join(run.summary().split())
+    assert run.report["processes"][0]["framework_peak_bytes"] == (3 * GIB if grows else GIB)
+
+
+def test_many_recordings_in_one_process_leave_nothing_behind(python):
+    python.run("""
+        import threading
+        cuda.init()
+        environment = dict(os.environ)
+        def held():
+            return len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
+        for number in range(8):
+            with gpuwhy.record() as run:
+                assert cupti_switches_on() > 0
+                steps(3, f"in {number}")
+            assert cupti_switches_on() == 0
+            steps(2, "between")
+            assert list(run.kernels["name"]) == [f"in {number}"] * 3
+            assert run.report["losses"] == {} and run.report["notices"] == [] and run.path is None
+            if number == 0:
+                first = held()
+        until(lambda: all(now <= then for now, then in zip(held(), first)))
+        assert dict(os.environ) == environment
+        assert open(f"/proc/self/task/{os.getpid()}/children").read() == ""
+    """)
+    assert python.files() == []
+
+
+def test_start_and_stop(python):
+    python.run("""
+        import pytest
+        cuda.init()
+        with pytest.raises(gpuwhy.Error, match="nothing is being recorded"):
+            gpuwhy.stop()
+        run = gpuwhy.start()
+        steps(4)
+        assert run.is_recording and "recording to" in repr(run)
+        with pytest.raises(gpuwhy.Error, match="still recording"):
+            run.kernels
+        assert gpuwhy.stop() is run and run.stop() is run and len(run.kernels) == 4
+        with pytest.raises(gpuwhy.Error, match="is over"):
+            run.start()
+
+        run = gpuwhy.record()
+        with pytest.raises(gpuwhy.Error, match="has not started"):
+            run.stop()
+        run.start()
+        steps(2)
+        assert len(run.stop().kernels) == 2
+    """)
+
+
+def test_an_exception_keeps_the_recording(python):
+    done = python.run("""
+        cuda.init()
+        try:
+            with gpuwhy.record() as run:
+                steps(5)
+                1 / 0
+        except ZeroDivisionError:
+            assert len(run.kernels) == 5 and cupti_switches_on() == 0
+            print(run.summary())
+    """)
+    (kept,) = python.files()
+    assert "The program raised ZeroDivisionError." in done.stdout
+    assert f"kept in {kept}" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("number", "ending"),
+    [(signal.SIGINT, "raised KeyboardInterrupt"), (signal.SIGKILL, "ended in the middle of the recording")],
+)
+def test_a_signal_to_the_whole_group_keeps_the_recording(python, number, ending):
+    command = python.command("""
+        cuda.init()
+        with gpuwhy.record() as run:
+            steps(5)
+            until(lambda: len(run._so_far().kernels) == 5)
+            print("ready", flush=True)
+            time.sleep(60)
+    """)
+    options = {"cwd": python.folder, "env": python.machine.env, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
+    ) as kernel:
+        assert kernel.stdout.readline() == b"ready\n"
+        os.killpg(kernel.pid, number)
+    run = python.ended()
+    assert (run.report["ending"], len(run.kernels)) == (ending, 5)
+
+
+def test_the_recorder_ends_though_a_native_fork_holds_its_socket(python):
+    command = python.command("""
+        import ctypes
+        gpuwhy.start("out.gpuwhy")
+        if ctypes.PyDLL(None).fork() == 0:
+            sys.stdin.read()
+        os._exit(0)
+    """)
+    with subprocess.Popen(command, cwd=python.folder, env=python.machine.env, stdin=subprocess.PIPE) as program:
+        assert program.wait() == 0
+        assert python.ended().report["ending"] == "ended in the middle of the recording"
+
+
+def test_a_program_that_exits_while_recording_is_told_where_it_is(python):
+    done = python.run("cuda.init(); gpuwhy.start(); steps(6)")
+    (kept,) = python.files()
+    assert f"kept in {kept}" in done.stderr
+    assert len(gpuwhy.load(kept).kernels) == 6
+
+
+def test_a_killed_recorder_costs_the_program_nothing(python):
+    done = python.run("""
+        import signal
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        cuda.init()
+        with gpuwhy.record() as run:
+            steps(5)
+            until(lambda: len(run._so_far().kernels) == 5)
+            run._session.recorder._process.kill()
+            until(lambda: cupti_switches_on() == 0)
+        assert len(run.kernels) == 5
+        with gpuwhy.record() as run:
+            steps(2)
+        assert len(run.kernels) == 2
+    """)
+    assert "the recorder was killed by signal 9" in done.stderr
+
+
+def test_a_full_disk_is_reported_and_what_fitted_is_kept(python):
+    done = python.run("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, resource.RLIM_INFINITY))
+        cuda.init()
+        with gpuwhy.record() as run:
+            steps()
+        assert "has no end" in run.summary()
+    """)
+    assert "writing the recording failed, so it stops early: File too large" in done.stderr
+
+
+def test_a_forked_child_does_not_stop_its_parents_recording(python):
+    python.run("""
+        cuda.init()
+        with gpuwhy.record() as run:
+            steps(2)
+            if (child := os.fork()) == 0:
+                sys.exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+            steps(3)
+        assert len(run.kernels) == 5 and run.report["notices"] == []
+    """)
+
+
+def test_a_child_that_uses_cuda_is_traced(python):
+    run = python.record(
+        """subprocess.run([sys.executable, "-c", "import workloads as w; w.cuda.init(); w.steps(4)"], check=True)""",
+        before="import subprocess",
+    )
+    assert len(run.kernels) == 4
+
+
+def test_a_nested_recording_only_samples_and_says_so(python):
+    done = python.run("""
+        cuda.init()
+        with gpuwhy.record() as outer:
+            with gpuwhy.record() as inner:
+                steps(3)
+                until_sampled(inner)
+            steps(2)
+        assert (len(outer.kernels), len(inner.kernels)) == (5, 0)
+        assert any("already tracing" in notice for notice in inner.report["notices"])
+        assert "gpu-unused" not in [finding.cause for finding in inner.findings]
+    """)
+    assert "already tracing this process" in done.stderr
+
+
+def test_inside_gpuwhy_run_it_samples_and_ranges_reach_the_outer_recording(python):
+    command = python.command("""
+        with gpuwhy.range("before CUDA"):
+            cuda.init()
+        with gpuwhy.record() as run, gpuwhy.range("inner"):
+            steps(3)
+        steps(2)
+        assert any("already tracing" in notice for notice in run.report["notices"])
+    """)
+    python.machine.record(command)
+    outer = gpuwhy.load(python.folder / "out.gpuwhy")
+    assert (len(outer.kernels), list(outer.ranges["name"])) == (5, ["before CUDA", "inner"])
+
+
+def test_another_profiler_keeps_cupti(python):
+    python.machine.configure(cupti_taken=1)
+    run = python.record("steps(3)")
+    assert len(run.kernels) == 0
+    assert "holds CUPTI" in run.report["notices"][0]
+
+
+def test_with_no_driver_recording_says_why_it_has_nothing(python):
+    python.machine.install()
+    if os.path.exists("/proc/driver/nvidia"):
+        pytest.skip("this machine has a real driver")
+    done = python.run(
+        """
+        with gpuwhy.record() as run:
+            pass
+        assert run.findings == [] and len(run.samples) == len(run.kernels.to_pandas()) == 0
+        print(run)
+        """,
+        prelude="import gpuwhy\n",
+    )
+    assert "program.py:2: UserWarning: gpuwhy found no GPU to record. No samples." in done.stderr
+    assert "There is nothing of a GPU in this recording." in done.stdout
+    assert "libnvidia-ml" in done.stdout
+
+
+def test_an_existing_file_is_kept_unless_told_otherwise(python):
+    (python.folder / "a.gpuwhy").write_text("precious")
+    assert "overwrite=True" in python.run("gpuwhy.start('a.gpuwhy')", status=1).stderr
+    assert (python.folder / "a.gpuwhy").read_text() == "precious"
+    python.run("gpuwhy.start('a.gpuwhy', overwrite=True).stop()")
+    assert len(gpuwhy.load(python.folder / "a.gpuwhy").devices) == 1
+
+
+def test_with_no_current_folder_it_records_to_a_temporary_one(python, tmp_path):
+    python.machine.env["TMPDIR"] = str(tmp_path)
+    python.run(f"""
+        os.mkdir("gone"); os.chdir("gone"); os.rmdir("../gone")
+        with gpuwhy.record() as run:
+            assert str(run.path.parent) == {str(tmp_path)!r}
+    """)
+
+
+@pytest.mark.parametrize("arguments", [{"trace": "on"}, {"interval_s": 0}, {"interval_s": float("nan")}])
+def test_bad_arguments_are_refused(arguments):
+    with pytest.raises(ValueError, match=next(iter(arguments))):
+        gpuwhy.record(**arguments)
+
+
+def test_ranges_mark_blocks_and_functions_and_select_their_work(python):
+    run = python.record(
+        """
+        with gpuwhy.range("outer é"):
+            assert work(2) == 2 and work.__name__ == "work"
+            steps(5, "other")
+        """,
+        before="""
+            cuda.init()
+            @gpuwhy.range("decorated")
+            def work(count):
+                steps(count, "mine")
+                return count
+            work(1)
+        """,
+    )
+    assert list(run.ranges["name"]) == ["outer é", "decorated"]
+    assert list(run.select(range="decorated").kernels["name"]) == ["mine"] * 2
+    with pytest.raises(gpuwhy.Error, match="no range is named 'typo'"):
+        run.select(range="typo")
+
+
+def test_a_range_refuses_what_it_would_time_wrongly():
+    with pytest.raises(TypeError, match="needs a name"):
+        gpuwhy.range(print)
+    with pytest.raises(TypeError, match="generator"):
+        gpuwhy.range("batches")(lambda: (yield))
+
+
+def test_the_recorder_is_no_command_for_people(machine):
+    assert "python-recorder" not in machine.gpuwhy("--help").stdout
+    assert "gpuwhy.record()" in machine.gpuwhy("python-recorder", 1, status=1, stdin=subprocess.DEVNULL).stderr
+
+
+def test_the_command_starts_without_numpy(python):
+    python.run("assert not {'numpy', 'gpuwhy._core'} & set(sys.modules)", prelude="import sys, gpuwhy._launch\n")
