@@ -48,7 +48,9 @@ std::optional<Header> parse_header(std::string_view line) {
     // Words such as "name" and "time" head many a table that is not nvidia-smi's.
     const bool telling = std::ranges::any_of(columns, measures) ||
                          (known > 0 && contains_any(line, {"driver_version", "pstate", "fan.speed", "pci.bus_id"}));
-    if (!telling || known <= most) continue;
+    // A spreadsheet that adds a column to nvidia-smi's ", " puts only "," before it.
+    const bool finer = best && known == most && separator != " " && columns.size() > best->columns.size();
+    if (!telling || (known <= most && !finer)) continue;
     most = known;
     best = {std::move(columns), separator};
   }
@@ -102,6 +104,7 @@ Cells RowReader::cells_of(std::string_view line) {
   const auto fitted = [&](std::string_view separator) {
     Cells cells = logs::cells_of(line, separator);
     while (cells.size() > header_.columns.size() && cells.back().empty()) cells.pop_back();
+    while (!cells.empty() && cells.back().ends_with(',')) cells.back().remove_suffix(1);
     // An editor adds separators to the end of the header too.
     while (cells.size() < header_.columns.size() && header_.columns[cells.size()].label.empty()) cells.emplace_back();
     return cells;
@@ -109,7 +112,7 @@ Cells RowReader::cells_of(std::string_view line) {
   Cells cells = fitted(header_.separator.empty() ? ", " : header_.separator);
   if (cells.size() == header_.columns.size()) return cells;
   for (const std::string_view separator : kSeparators) {
-    if (separator == " " && !header_.separator.empty()) continue;
+    if (separator == " " && (!header_.separator.empty() || contains_any(line, {", ", ";"}))) continue;
     Cells other = fitted(separator);
     if (other.size() == header_.columns.size()) return other;
     if (other.size() > cells.size() && separator != " ") cells = std::move(other);
@@ -177,7 +180,7 @@ Recording RowReader::read() {
       log_.begin_run();
     } else if (unfinished && log_.size() > 0 && fault) {
       source_.mark_cut();
-    } else if (fault && (log_.size() > 0 || is_bare_row(line))) {
+    } else if (fault && (log_.size() > 0 || is_bare_row(line) || cells_of(line).size() == header_.columns.size())) {
       skip(i + 1, *fault);
       skipped_rows_ += is_bare_row(line) ? 1 : 0;
     }

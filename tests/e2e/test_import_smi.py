@@ -54,6 +54,8 @@ SAVED_AGAIN = {
     "tabs": LOG.replace(", ", "\t"),
     "quoted": "".join('"' + line.replace(", ", '","') + '"\n' for line in LOG.splitlines()),
     "one quoted cell a line": "".join(f'"{line}"\n' for line in LOG.splitlines()),
+    "a column of remarks": HEADER.replace("\n", ",remarks\n") + ROWS.replace("\n", ",checked\n"),
+    "a separator at each end": LOG.replace("\n", ",\n"),
     "upper case": LOG.upper(),
     "blank rows": LOG.replace("\n", "\n\n,,,,,\n"),
     "title": "GPU log of 14 March, node 7\n\n" + LOG,
@@ -112,6 +114,9 @@ def test_a_log_with_no_header_and_no_index(machine):
     assert figures(guessed) == FIGURES
     assert "--gpus N overrides" in guessed["notices"][0]
     assert "it has 4 columns, and --columns has 2" in refusal(machine, rows, "--columns", "timestamp,utilization.gpu")
+    assert machine.report(save(machine, "Log 7\nlate, at, node, 7\n" + rows), *columns)["losses"] == {
+        "unreadable_lines": 1
+    }
     # Leaving out a row would give each later one to the wrong GPU.
     assert "line 2" in refusal(machine, rows.replace("90 %", "900 %"), *columns, "--gpus", 2)
 
