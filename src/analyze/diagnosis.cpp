@@ -14,6 +14,28 @@
 namespace gpuwhy {
 namespace {
 
+std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
+  Tally<bool> launched;
+  for (const IdlePiece& piece : trace.idle) {
+    if (piece.cause != Cause::unknown) continue;
+    const auto next =
+        std::ranges::lower_bound(timeline.by_start, piece.end, {}, [&](Index i) { return timeline.work[i]->start; });
+    const Index call = next != timeline.by_start.end() ? timeline.work[*next].call : kNoIndex;
+    launched.add(call != kNoIndex && timeline.calls[call]->end <= piece.start, trace.steady.overlap(when(piece)));
+  }
+  if (launched.share(true) > 0.5) {
+    return "In much of the idle time, work had been launched and did not start. The host is not to blame: another "
+           "process had the GPU, or the work waited for something that this trace lacks.";
+  }
+  if (timeline.recording.host_samples.empty()) {
+    return "Much of the idle time has no known cause, since this recording has no samples of the host. `gpuwhy run` "
+           "takes them.";
+  }
+  return fmt::format(
+      "Much of the idle time has no known cause. `gpuwhy report --all` lists the longest gaps; {} would name them.",
+      timeline.recording.fact("source") == "torch.profiler" ? "record_function" : "NVTX ranges");
+}
+
 class Analyst {
  public:
   explicit Analyst(const Recording& recording) : recording_(recording), calls_(recording), host_(recording) {}
@@ -103,13 +125,7 @@ void Analyst::examine_trace(DeviceReport& report) {
   }
   verdicts_.insert(verdicts_.end(), found.begin(), found.end());
 
-  if (const double unknown = evidence.idle_share(Cause::unknown); unknown >= limits::kFinding) {
-    report.remarks.emplace_back(recording_.host_samples.empty()
-                                    ? "Much of the idle time has no known cause, since this recording has no samples "
-                                      "of the host. `gpuwhy run` takes them."
-                                    : "Much of the idle time has no known cause. `gpuwhy report --all` lists the "
-                                      "longest gaps; NVTX ranges would name them.");
-  }
+  if (evidence.idle_share(Cause::unknown) >= limits::kFinding) report.remarks.push_back(why_unknown(timeline, trace));
 }
 
 void Analyst::examine_processes() {

@@ -1,6 +1,10 @@
 #include "import/traces.hpp"
 
+#include <fmt/core.h>
+
 #include "base/text.hpp"
+#include "base/units.hpp"
+#include "model/launches.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -20,6 +24,33 @@ bool began_after_start_up(const Recording& recording) {
   return !recording.calls.empty() && std::ranges::none_of(recording.calls, sets_up);
 }
 
+/// A profiler that drops records, or cannot see into graphs, leaves launches with no work. So does capturing a graph,
+/// and so do the two ends of any trace.
+void warn_of_missing_work(Recording& recording) {
+  constexpr double kNotableShare = 0.01;
+  const CallIndex index(recording);
+  std::vector<bool> has_work(recording.calls.size());
+  Interval inside{kForever, -kForever};
+  for (const Operation& operation : recording.operations) {
+    const Index call = index.launch_of(operation);
+    if (call == kNoIndex) continue;
+    has_work[call] = true;
+    inside = {std::min(inside.start, recording.calls[call].start), std::max(inside.end, recording.calls[call].end)};
+  }
+  size_t launches = 0;
+  size_t missing = 0;
+  for (const Call& call : recording.calls) {
+    if (call.kind == CallKind::other && contains(recording.text(call.name), "BeginCapture")) return;
+    if (call.kind != CallKind::launch || call.result != 0 || !inside.contains(call.start)) continue;
+    const Index outermost = index.find(call.process, call.correlation);
+    ++launches;
+    missing += outermost != kNoIndex && !has_work[outermost] ? 1 : 0;
+  }
+  if (static_cast<double>(missing) <= kNotableShare * static_cast<double>(launches)) return;
+  recording.add_notice(fmt::format("The trace lacks the GPU work of {} of its {} launches, whose time reads as idle.",
+                                   format_count(missing), format_count(launches)));
+}
+
 }  // namespace
 
 void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_clock) {
@@ -36,6 +67,7 @@ void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_cloc
     recording.traced.add({all.start, all.end, id});
   }
   if (began_after_start_up(recording)) recording.add_fact("began", "after start-up");
+  warn_of_missing_work(recording);
   // Some versions count from the epoch and others from boot, without saying which.
   constexpr Nanos kYear2001 = 1'000'000'000 * kSecond;
   if (wall_clock && *wall_clock + all.start > kYear2001 && *wall_clock + all.start < kForever)

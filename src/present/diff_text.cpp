@@ -27,7 +27,8 @@ std::string format_watts(double watts) { return fmt::format("{:.0f} W", watts); 
 
 Row row_of(const Change& change, Format format, std::string label) {
   const auto shown = [&](Reading value) { return !value ? "n/a" : *value == 0 ? "0" : format(*value); };
-  const Reading difference = change.difference();
+  constexpr double kRoundingError = 1e-9;
+  const Reading difference = std::abs(change.difference()) < kRoundingError * *change.before ? 0 : change.difference();
   const char* const sign = *difference > 0 ? "+" : *difference < 0 ? "-" : "";
   return {shown(change.before), shown(change.after), sign + shown(std::abs(*difference)), std::move(label)};
 }

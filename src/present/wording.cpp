@@ -95,8 +95,8 @@ std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
 }
 
 std::string steps_sentences(const Recording& recording, const Steps& steps) {
-  return fmt::format("{} of {}, each with {}. {}", format_count(steps.count(), "step", "steps"),
-                     time_of(steps.median_ns), format_count(steps.operations, "operation", "operations"),
+  return fmt::format("{} of {}, {}with {}. {}", format_count(steps.count(), "step", "steps"), time_of(steps.median_ns),
+                     steps.count() > 1 ? "each " : "", format_count(steps.operations, "operation", "operations"),
                      slow_steps_sentence(recording, steps));
 }
 

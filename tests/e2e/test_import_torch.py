@@ -3,7 +3,9 @@
 import gzip
 import json
 import os
+import pty
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -49,6 +51,16 @@ def test_a_trace_of_few_steps_in_mid_run_has_no_start_up(machine):
     report = report_of(machine, training(steps=2).text())
     assert "startup" not in report["devices"][0]["idle_ns"]
     assert report["findings"][0]["cause"] == "input"
+    assert "of each 6.04 ms step" in report["findings"][0]["evidence"]
+
+
+def test_holes_in_the_gpus_work_are_not_blamed_on_the_host(machine):
+    trace = training(loading=10)
+    trace.events = [event for event in trace.events if "forward" not in event["name"]]
+    report = report_of(machine, trace.text())
+    assert report["findings"] == []
+    assert "lacks the GPU work of 12 of its 24 launches" in report["notices"][0]
+    assert "had been launched and did not start" in report["devices"][0]["remarks"][0]
 
 
 def test_old_names_and_any_order_give_the_same(machine):
@@ -124,6 +136,18 @@ def test_damage_anywhere_never_crashes(machine):
         process = machine.start("report", "--all", "trace")
         complaint = process.communicate()[1]
         assert process.returncode == 0 or complaint.startswith("gpuwhy: cannot read trace: it is"), text
+
+
+def test_a_long_import_shows_progress_on_a_terminal(machine):
+    spaces = gzip.compress(b" " * 10**7) * 2000
+    (machine.folder / "vast").write_bytes(gzip.compress(b'{"traceEvents": [') + spaces)
+    outer, terminal = pty.openpty()
+    with machine.start("report", "vast", stderr=terminal, env=machine.env | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = os.read(outer, 100)
+        process.kill()
+    os.close(outer)
+    assert re.match(rb"\rReading vast: \d+%", shown)
 
 
 @pytest.mark.parametrize(

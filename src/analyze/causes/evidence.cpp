@@ -25,6 +25,14 @@ Interval typical(std::vector<Interval> intervals) {
   return {};
 }
 
+/// The steady part also holds the last step, which no next one ends. That matters where there are few.
+double steady_steps(const TraceSummary& trace) {
+  if (!trace.steps) return 0;
+  const std::vector<Nanos>& starts = trace.steps->starts;
+  const double last = std::clamp(ratio(trace.steady.end - starts.back(), trace.steps->median_ns), 0.0, 1.0);
+  return static_cast<double>(trace.steps->count()) + last;
+}
+
 }  // namespace
 
 std::string time_text(Nanos time) { return format_time(static_cast<double>(time)); }
@@ -48,7 +56,7 @@ std::string Evidence::advice(std::initializer_list<std::pair<std::string_view, s
 }
 
 std::string Evidence::how_often(size_t count) const {
-  const double each = trace.steps ? ratio(count, trace.steps->count()) : 0;
+  const double each = ratio(count, steady_steps(trace));
   if (each < 0.9) return format_count(count) + " in all";
   return format_count(static_cast<uint64_t>(std::llround(each))) + " in each step";
 }
@@ -97,7 +105,7 @@ std::optional<HostTime> Evidence::host_time(Cause cause) const {
   result.finding.example = typical(costly);
 
   const size_t steps = trace.steps ? trace.steps->count() : 0;
-  const Nanos each = steps > 0 ? total / static_cast<Nanos>(steps) : 0;
+  const auto each = static_cast<Nanos>(ratio(total, steady_steps(trace)));
   if (steps > 0 && costly.size() * 2 > steps && each < trace.steps->median_ns) {
     result.habit = fmt::format("{} of each {} step", time_text(each), time_text(trace.steps->median_ns));
   } else {
