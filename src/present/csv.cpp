@@ -40,6 +40,12 @@ std::string escaped(std::string_view text) {
   return cell + '"';
 }
 
+/// In these columns the model's 0 means unknown or none.
+bool counts_from_one(std::string_view column) {
+  return column == "correlation" || column == "channel" || column == "event" || column == "thread" ||
+         column == "gil_holder";
+}
+
 template <class Enum, size_t kCount>
 std::string word_for(Enum value, const char* const (&words)[kCount]) {
   return static_cast<size_t>(value) < kCount ? words[static_cast<size_t>(value)] : "";
@@ -63,8 +69,8 @@ class CsvWriter {
       Columns<Row>::each([&](std::string_view name, auto member, Coding) {
         if constexpr (std::is_same_v<std::remove_cvref_t<decltype(row.*member)>, Nanos>) {
           line += std::to_string(row.*member - (name == "wall_clock_ns" ? 0 : origin_));
-        } else {
-          line += cell(row.*member);
+        } else if (const std::string& text = cell(row.*member); text != "0" || !counts_from_one(name)) {
+          line += text;
         }
         line += ',';
       });

@@ -157,7 +157,7 @@ def test_csv_tables_stand_alone(machine):
     operations = table_of(machine, path)
     assert len(operations) == 36
     kernel = {"name": "void forward<float>(float*, int)", "kind": "kernel", "grid_x": "4096", "stream": "7"}
-    assert operations[1].items() >= (kernel | {"pid": str(PID), "device": "0", "bytes": ""}).items()
+    assert operations[1].items() >= (kernel | {"pid": str(PID), "device": "0", "bytes": "", "channel": ""}).items()
     assert int(operations[1]["end_ns"]) - int(operations[1]["start_ns"]) == 1_000_000
 
     calls = {row["correlation"]: row for row in table_of(machine, path, "--table", "calls")}
