@@ -89,8 +89,8 @@ bool Host::descends(ProcessId process, ProcessId ancestor) const {
 std::vector<const HostSample*> Host::others_during(Thread thread, Interval time) const {
   std::vector<const HostSample*> others;
   for (const HostSample& sample : between(recording_.host_samples, time, &HostSample::time)) {
-    if (Thread(sample.process, sample.thread) != thread && descends(sample.process, thread.first))
-      others.push_back(&sample);
+    if (Thread(sample.process, sample.thread) == thread || stacks_.is_housekeeping(sample.stack)) continue;
+    if (descends(sample.process, thread.first)) others.push_back(&sample);
   }
   return others;
 }

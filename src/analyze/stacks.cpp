@@ -39,6 +39,11 @@ bool awaits(std::string_view file, std::string_view function) {
          (file.ends_with("/selectors.py") && function == "select") || contains(file, "-packages/zmq/");
 }
 
+bool is_tool(std::string_view file) {
+  return contains_any(file, {"-packages/ipykernel/", "-packages/IPython/", "-packages/debugpy/", "-packages/gpuwhy/",
+                             "-packages/tqdm/_monitor.py"});
+}
+
 Purpose purpose_of(const Recording& recording, const Frame& frame) {
   const std::string& file = recording.text(frame.file);
   const std::string& function = recording.text(frame.function);
@@ -64,10 +69,12 @@ StackReader::StackReader(const Recording& recording) : summaries_(recording.stac
   struct About {
     Purpose purpose{};
     int interest = 0;
+    bool in_tool = false;
   };
   std::vector<About> frames(1);
   for (const Frame& frame : recording.frames.rows())
-    frames.push_back({purpose_of(recording, frame), interest_of(recording, frame)});
+    frames.push_back(
+        {purpose_of(recording, frame), interest_of(recording, frame), is_tool(recording.text(frame.file))});
 
   for (const StackId id : recording.stacks.ids()) {
     const Stack& stack = recording.stacks[id];
@@ -78,6 +85,7 @@ StackReader::StackReader(const Recording& recording) : summaries_(recording.stac
     // A program that is itself run by an import does more than import.
     if (recording.frames[stack.frame].user && summary.purpose == Purpose::importing) summary.purpose = Purpose::other;
     summary.purpose = std::max(summary.purpose, frame.purpose);
+    summary.in_tool |= frame.in_tool;
     if (recording.frames[stack.frame].user) summary.user = stack.frame;
     if (frame.interest >= std::max(1, frames[static_cast<size_t>(summary.telling)].interest))
       summary.telling = stack.frame;

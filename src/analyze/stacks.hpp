@@ -24,12 +24,16 @@ class StackReader {
 
   Purpose purpose(StackId stack) const { return at(stack).purpose; }
 
+  /// Whether it is one of the threads that a notebook's kernel, a progress bar or gpuwhy keeps for itself.
+  bool is_housekeeping(StackId stack) const { return at(stack).in_tool && at(stack).user == FrameId::none; }
+
   /// The innermost frame of the user's own; where there is none, the most telling library frame.
   FrameId where(StackId stack) const { return at(stack).user != FrameId::none ? at(stack).user : at(stack).telling; }
 
  private:
   struct Summary {
     Purpose purpose{};
+    bool in_tool = false;
     FrameId user{};
     FrameId telling{};
   };

@@ -11,7 +11,7 @@ import nbformat
 import pytest
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-FIRST_CELL = "import os, time, gpuwhy, fakecuda as cuda\nfrom workloads import *\ncuda.init()\n%load_ext gpuwhy"
+FIRST_CELL = "import os, sys, time, gpuwhy, fakecuda as cuda\nfrom workloads import *\ncuda.init()\n%load_ext gpuwhy"
 
 
 class Client(nbclient.NotebookClient):
@@ -129,3 +129,26 @@ def test_a_recording_of_several_cells_outlives_its_kernel(python):
     run = python.ended()
     assert len(run.kernels) == 30
     assert (str(run.findings[0].where), run.findings[0].where.source) == ("Cell In[3]:2", "time.sleep(0.02)")
+
+
+def test_the_kernels_own_threads_are_not_taken_for_a_loaders_workers(python):
+    loader = python.folder / "site-packages" / "datasets"
+    loader.mkdir(parents=True)
+    (loader / "__init__.py").write_text("def fetch(future): return future.result()")
+    client = client_for(
+        python,
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        sys.path.insert(0, os.path.abspath("site-packages"))
+        import datasets
+        """,
+        """
+        %%gpuwhy run
+        with ThreadPoolExecutor(1) as pool:
+            for batch in [pool.submit(lambda: time.sleep(0.1)) for _ in range(15)]:
+                datasets.fetch(batch)
+                cuda.launch("step", 5000)
+        """,
+        "print(run.findings[0].cause, run.findings[0].evidence)",
+    )
+    assert re.match(r"input .* 1 worker, mostly sleeping, at Cell In\[3\]:3 ", client.outputs()[-1][0].text)

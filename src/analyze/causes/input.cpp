@@ -83,7 +83,7 @@ Verdict input(const Evidence& evidence) {
 
   const std::string who = format_count(workers.count, "worker", "workers");
   const std::string at = workers.line != FrameId::none ? ", at " + describe(evidence.recording, workers.line) : "";
-  if (workers.starvation >= 2 * limits::kStarved) {
+  if (workers.state == ThreadState::running && workers.starvation >= 2 * limits::kStarved) {
     finding.evidence +=
         fmt::format(" Its {} lack CPU: they wait for one {} of the time{}.", who, format_share(workers.starvation), at);
     finding.advice = "Give the job more CPUs, or make each sample cheaper; more workers will not help.";
