@@ -20,7 +20,15 @@ _MOST_BINS = 120
 #: A line is broken where samples are this many times further apart than usual.
 _LONGEST_GAP = 5
 
-_CAUSE_COLORS = [ORANGE, VERMILION, PURPLE, GREEN, SKY, _colors.YELLOW]
+#: The usual causes keep their colours from figure to figure. The others get those that are left over.
+_CAUSE_COLORS = {
+    "input": ORANGE,
+    "sync": PURPLE,
+    "host-compute": VERMILION,
+    "launch-bound": GREEN,
+    "host-wait": SKY,
+    "pageable-copy": _colors.YELLOW,
+}
 _NOT_STEADY = ("startup", "shutdown")
 
 
@@ -153,11 +161,11 @@ def _shade_throttling(axes: Axes, gpus: list[_Gpu], named: bool) -> None:
 
 
 def _covered(starts: Array, ends: Array, edges: Array) -> Array:
-    """The percentage of each bin that the intervals, which do not overlap, cover."""
+    """How much of each bin the intervals, which do not overlap, cover."""
     totals = np.cumsum(ends - starts)
     before = np.interp(edges, np.c_[starts, ends].ravel(), np.c_[totals - (ends - starts), totals].ravel())
-    shares: Array = 100 * np.diff(before) / np.diff(edges)
-    return shares
+    covered: Array = np.diff(before)
+    return covered
 
 
 def _has_trace(gpu: _Gpu) -> bool:
@@ -171,25 +179,24 @@ def _bins(gpu: _Gpu) -> Array:
     even = np.linspace(first, last, _MOST_BINS + 1)
     if len(starts) < 2:
         return even
-    stride = max(1, round((even[1] - first) / np.median(np.diff(starts))))
-    return np.unique([*even[even < starts[0]], *starts[::stride], starts[-1], *even[even > starts[-1]]])
+    step = np.median(np.diff(starts))
+    starts = np.append(starts, min(starts[-1] + step, last))
+    nearest = starts[np.searchsorted((starts[1:] + starts[:-1]) / 2, even)]
+    return np.unique([first, *np.where(abs(nearest - even) < step, nearest, even), last])
 
 
 def _draw_idle(axes: Axes, gpu: _Gpu, colors: dict[str, str]) -> None:
-    """Busy time at the bottom, and each cause above it. What was not traced stays blank."""
+    """Busy time at the bottom and each cause above it, as shares of a bin's traced time. A bin with none is blank."""
     edges = _bins(gpu)
     steady = gpu.report["steady"] or gpu.report
     idle, busy = gpu.timeline["idle"], gpu.timeline["busy"]
-    floor = np.zeros(len(edges) - 1)
+    layers: list[tuple[Array, str, str]] = []
 
     def stack(spans: dict[str, Array], chosen: Array | slice, name: str, color: str, time_ns: int | None) -> None:
-        nonlocal floor
         starts, ends = gpu.seconds(spans["start_ns"][chosen]), gpu.seconds(spans["end_ns"][chosen])
         if len(starts):
             share = "" if time_ns is None else f" {time_ns / steady['span_ns']:.0%}".replace(" 0%", " <1%")
-            top = floor + _covered(starts, ends, edges)
-            axes.stairs(top, edges, baseline=floor, fill=True, color=color, linewidth=0, label=name + share)
-            floor = top
+            layers.append((_covered(starts, ends, edges), name + share, color))
 
     def of(causes: Sequence[str]) -> Array:
         return np.isin(idle["cause"], [_core.CAUSES.index(cause) for cause in causes])
@@ -201,6 +208,11 @@ def _draw_idle(axes: Axes, gpu: _Gpu, colors: dict[str, str]) -> None:
     stack(idle, of(rest), "other", _colors.GREY, sum(steady["idle_ns"].get(cause, 0) for cause in rest))
     stack(idle, of(_NOT_STEADY), "start-up, shut-down", _colors.PALE, None)
 
+    totals = np.cumsum([np.zeros(len(edges) - 1), *(seconds for seconds, _, _ in layers)], axis=0)
+    levels = 100 * totals / np.maximum(totals[-1], 1e-9)
+    for floor, top, (_, label, color) in zip(levels, levels[1:], layers, strict=False):
+        axes.stairs(top, edges, baseline=floor, fill=True, color=color, linewidth=0, label=label)
+
 
 def _cause_colors(gpus: list[_Gpu]) -> dict[str, str]:
     """The causes that take a hundredth of some GPU's time, largest first, with one colour in every panel."""
@@ -209,7 +221,9 @@ def _cause_colors(gpus: list[_Gpu]) -> dict[str, str]:
         for cause, time_ns in gpu.report["idle_ns"].items():
             if cause not in _NOT_STEADY and time_ns >= gpu.report["span_ns"] / 100:
                 shares[cause] = max(shares.get(cause, 0), time_ns / gpu.report["span_ns"])
-    return dict(zip(sorted(shares, key=shares.__getitem__, reverse=True), _CAUSE_COLORS, strict=False))
+    largest = sorted(shares, key=shares.__getitem__, reverse=True)[: len(_CAUSE_COLORS)]
+    spare = [color for cause, color in _CAUSE_COLORS.items() if cause not in largest]
+    return {cause: _CAUSE_COLORS.get(cause) or spare.pop() for cause in largest}
 
 
 def _choose_gpus(analysis: _core.Analysis, report: dict[str, Any], wanted: Sequence[int] | None) -> list[_Gpu]:
