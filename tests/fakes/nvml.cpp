@@ -57,6 +57,7 @@ uint64_t used_bytes(nvmlDevice_t device) {
 }  // namespace
 
 nvmlReturn_t nvmlInit_v2() { return static_cast<nvmlReturn_t>(fake::setting("nvml_init", NVML_SUCCESS)); }
+nvmlReturn_t nvmlInitWithFlags(unsigned) { return nvmlInit_v2(); }
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 
 const char* nvmlErrorString(nvmlReturn_t result) {
@@ -135,12 +136,19 @@ nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t, nvmlClockType_t, unsigned* 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned* degrees) {
   return give(degrees, "temperature", 55);
 }
+nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t, nvmlTemperatureThresholds_t threshold, unsigned* degrees) {
+  return threshold == NVML_TEMPERATURE_THRESHOLD_SHUTDOWN ? give(degrees, "shutdown_c", 92)
+                                                          : give(degrees, "slowdown_c", 89);
+}
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t, unsigned* mw) { return give(mw, "power", kPowerMw); }
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t, unsigned* mw) { return give(mw, "power_limit", 700'000); }
 nvmlReturn_t nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t, unsigned* mw) {
   return give(mw, "default_limit", 700'000);
 }
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t, unsigned long long* mask) {
+  return give(mask, "clock_reasons", 0);
+}
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t, unsigned long long* mask) {
   return give(mask, "clock_reasons", 0);
 }
 nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t, unsigned* generation) {

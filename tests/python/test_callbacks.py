@@ -1,0 +1,167 @@
+"""The callbacks in the real frameworks. They compute on the CPU, and each model also launches on the fake driver.
+
+A framework takes long to import, so each program here checks many things.
+"""
+
+import gpuwhy
+import pytest
+
+TORCH_DATA = """
+import torch
+
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        time.sleep(0.1)
+        return {"x": torch.ones(4)}
+
+def loss(layer, x):
+    cuda.launch("forward", 5000)
+    return layer(x).sum()
+
+cuda.init()
+"""
+
+
+@pytest.fixture
+def frameworks(python):
+    python.executable = python.machine.build.parent / "frameworks" / "bin" / "python"
+    assert python.executable.exists(), "./dev test installs the frameworks"
+    python.machine.env |= {"KERAS_HOME": str(python.folder), "KERAS_BACKEND": "tensorflow", "HF_HUB_OFFLINE": "1"}
+    return python
+
+
+def check_training(path):
+    """Two epochs of twelve steps, each of which waited for its batch."""
+    run = gpuwhy.load(path)
+    ranges = run.ranges.to_pandas()
+    epochs, steps = (ranges[ranges.kind == kind] for kind in ("epoch", "step"))
+    assert list(epochs.name) == ["epoch 0", "epoch 1"]
+    for epoch in epochs.itertuples():
+        assert ((steps.start_ns >= epoch.start_ns) & (steps.end_ns <= epoch.end_ns)).sum() == 12
+    assert len(run.kernels) == len(steps) == 24
+    assert len(run.select(range="epoch 1").kernels) == 12
+    assert run.findings[0].cause == "input"
+    return run
+
+
+def test_keras_on_tensorflow(frameworks):
+    frameworks.machine.configure(gpus=2, clock_reasons=4)
+    done = frameworks.run("""
+        import keras, numpy as np, tensorflow as tf
+        from gpuwhy.callbacks import KerasCallback
+        from gpuwhy.nvstatsrecorder.callbacks import NVLinkStats, NVStats
+
+        def launch():
+            cuda.init()
+            cuda.launch("forward", 5000)
+
+        class Launches(keras.layers.Identity):
+            def call(self, x):
+                tf.numpy_function(launch, [], [])
+                return x
+
+        def fetch(number):
+            time.sleep(0.1)
+            return np.ones((2, 4), np.float32)
+
+        cuda.init()
+        model = keras.Sequential([keras.Input([4]), Launches(), keras.layers.Dense(4)])
+        model.compile("sgd", "mse", jit_compile=False)
+        data = tf.data.Dataset.range(12).map(lambda number: tf.numpy_function(fetch, [number], "float32"))
+        data = data.map(lambda batch: (tf.ensure_shape(batch, (2, 4)),) * 2)
+        model.fit(data.take(2), verbose=0)
+
+        ours, stats, links = KerasCallback("keras.gpuwhy"), NVStats(interval=0.2), NVLinkStats("secret", [0, 1], 0.2)
+        model.fit(data, epochs=2, verbose=0, callbacks=[ours, stats, links])
+        assert len(ours.run.kernels) == 24 and cupti_switches_on() == 0
+        assert set(stats.data["sm_util_history"]) == {20} and stats.throttle_reasons[0] == ("SwPowerCap", 0)
+        assert list(links.data["nvlink_history"][0]) == ["0", "1"]
+        assert "secret" not in repr([vars(links), vars(links.recorder)])
+        stats.recorder.plot_gpu_util(outpath="util.png")
+
+        # Keras tells no callback of an exception.
+        failing = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: 1 / 0)
+        ours = KerasCallback("failed.gpuwhy")
+        try:
+            model.fit(data.take(3), verbose=0, callbacks=[ours, failing])
+        except ZeroDivisionError:
+            until(lambda: not ours.run.is_recording)
+        assert cupti_switches_on() == 0
+
+        with gpuwhy.record("outer.gpuwhy"):
+            model.fit(data.take(3), verbose=0, callbacks=[ours])
+        assert ours.run is None
+    """)
+    run = check_training(frameworks.folder / "keras.gpuwhy")
+    assert done.stdout.count(run.findings[0].headline) == 1
+    assert "[NVStats] GPU Throttle: [('SwPowerCap', 0" in done.stdout
+    failed = gpuwhy.load(frameworks.folder / "failed.gpuwhy")
+    assert (len(failed.kernels), failed.report["ending"]) == (3, "left the training loop early")
+    assert list(gpuwhy.load(frameworks.folder / "outer.gpuwhy").ranges["kind"]) == ["epoch", "step", "step", "step"]
+
+
+def test_lightning_and_hugging_face(frameworks):
+    done = frameworks.run(
+        TORCH_DATA
+        + """
+import lightning, pytorch_lightning, transformers
+from gpuwhy.callbacks import HuggingFaceCallback, LightningCallback
+
+def fit(package, callback, step=loss, **options):
+    class Model(package.LightningModule):
+        def training_step(self, batch, index):
+            return step(self.layer, batch["x"])
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    model = Model()
+    model.layer = torch.nn.Linear(4, 4)
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False}
+    trainer = package.Trainer(accelerator="cpu", callbacks=[callback], **quiet, **options)
+    trainer.fit(model, torch.utils.data.DataLoader(Slow()))
+
+ours = LightningCallback("lightning.gpuwhy")
+fit(lightning, ours, max_epochs=2)
+assert len(ours.run.kernels) == 24 and cupti_switches_on() == 0
+fit(lightning, ours, max_steps=1)  # The file exists by now, which must not cost the training.
+
+ours = LightningCallback("failed.gpuwhy", verbose=False)
+try:
+    fit(pytorch_lightning, ours, lambda *arguments: 1 / 0, max_steps=1)
+except ZeroDivisionError:
+    assert not ours.run.is_recording
+
+class Model(torch.nn.Linear):
+    def forward(self, x):
+        return {"loss": loss(super().forward, x)}
+
+arguments = transformers.TrainingArguments(
+    "out", per_device_train_batch_size=1, num_train_epochs=2, use_cpu=True, report_to=[], disable_tqdm=True)
+callbacks = [HuggingFaceCallback("trainer.gpuwhy")]
+transformers.Trainer(Model(4, 4), arguments, train_dataset=Slow(), callbacks=callbacks).train()
+assert cupti_switches_on() == 0
+"""
+    )
+    for name in ("lightning", "trainer"):
+        finding = check_training(frameworks.folder / f"{name}.gpuwhy").findings[0]
+        assert finding.where.source == "time.sleep(0.1)"
+        assert "1 worker" not in finding.evidence
+    assert done.stdout.count(finding.headline) == 2
+    assert "gpuwhy does not record this training" in done.stderr
+    assert gpuwhy.load(frameworks.folder / "failed.gpuwhy").report["ending"] == "raised ZeroDivisionError"
+
+
+def test_each_rank_has_a_file_of_its_own_and_a_launcher_can_pickle_the_callback(python):
+    python.run("""
+        import pickle
+        from gpuwhy.callbacks._training import Training
+        callback = Training("job.gpuwhy")
+        callback._begin(rank=3)
+        callback._finish()
+        assert callback.run and pickle.loads(pickle.dumps(callback)).run is None
+    """)
+    assert python.files() == [python.folder / "job-rank3.gpuwhy"]
