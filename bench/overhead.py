@@ -1,4 +1,4 @@
-"""What gpuwhy, Nsight Systems and torch.profiler each add to a training step. Needs a GPU and PyTorch.
+"""What gpuwhy, Nsight Systems and torch.profiler each add to four workloads. Needs a GPU, PyTorch and a compiler.
 
 Host-bound times drift, and differ between processes. So several processes of every variant are started at once, and
 take short turns in random order on the same CPUs, while all the others and their tools are stopped.
@@ -15,112 +15,159 @@ import signal
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
 from multiprocessing.connection import Listener
 from pathlib import Path
 
-WORKER = Path(__file__).with_name("overhead_worker.py")
+HERE = Path(__file__).resolve().parent
+WORKLOADS = ["launch-bound", "GPU-bound", "graph replay", "decoding"]
 BASELINE = "nothing attached"
+BETWEEN = "gpuwhy, between windows"
+FULL = "gpuwhy --trace full"
+
+# What `--trace auto` allows itself by default: see src/record/schedule.cpp.
+TRACED_CALLS_A_SECOND = 1250
+
+
+@dataclass
+class Variant:
+    name: str
+    processes: int
+    tool: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
 
 
 class Worker:
-    def __init__(self, variant: str, tool: list[str], arguments: list[str], folder: Path) -> None:
-        self.variant = variant
+    def __init__(self, variant: Variant, folder: Path) -> None:
+        self.variant = variant.name
         self.folder = folder
-        self.seconds: list[float] = []
-        self.resident = 0
+        self.seconds: dict[str, list[float]] = defaultdict(list)
+        self.steps: dict[str, int] = defaultdict(int)
+        self.resident: list[int] = []
         folder.mkdir()
         self.listener = Listener(str(folder / "socket"))
-        command = [*tool, sys.executable, str(WORKER), str(folder / "socket"), *arguments]
+        command = [*variant.tool, sys.executable, str(HERE / "overhead_worker.py"), str(folder / "socket")]
         with (folder / "log").open("w") as log:
-            self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, start_new_session=True)
+            self.process = subprocess.Popen(
+                [*command, *variant.arguments], cwd=folder, stdout=log, stderr=log, start_new_session=True
+            )
         self.groups = {self.process.pid}
 
     def connect(self) -> None:
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"{self.variant}: {(self.folder / 'log').read_text()}"))
+        signal.alarm(120)
         self.connection = self.listener.accept()
+        signal.alarm(0)
         self.groups.add(os.getpgid(self.connection.recv()))
-        self.send_signal(signal.SIGSTOP)
 
     def send_signal(self, number: int) -> None:
         for group in self.groups:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(group, number)
 
-    def take_turn(self, steps: int) -> None:
+    def take_turn(self) -> None:
         self.send_signal(signal.SIGCONT)
-        self.connection.send(steps)
-        seconds, self.resident = self.connection.recv()
-        self.seconds.append(seconds)
+        for workload in random.sample(WORKLOADS, len(WORKLOADS)):
+            self.connection.send(workload)
+            steps, seconds, resident = self.connection.recv()
+            self.steps[workload] += steps
+            self.seconds[workload].append(seconds)
+        self.resident.append(resident)
         self.send_signal(signal.SIGSTOP)
 
-    def kernels_recorded(self) -> int:
-        """Shows that gpuwhy was really at work."""
+    def operations_a_step(self) -> dict[str, float]:
+        """From its recording, which also shows that gpuwhy was really at work."""
         self.send_signal(signal.SIGCONT)
-        self.connection.send(0)
+        time.sleep(1.5)  # For the last records, since the worker leaves through _exit.
+        self.connection.send("")
         self.process.wait()
-        report = subprocess.check_output(["gpuwhy", "report", "--json", next(self.folder.glob("*.gpuwhy"))])
-        return sum(device["kernels"] or 0 for device in json.loads(report)["devices"])
+        counts = {}
+        for workload, steps in self.steps.items():
+            command = ["gpuwhy", "report", "--json", "--range", workload, str(next(self.folder.glob("*.gpuwhy")))]
+            device = json.loads(subprocess.check_output(command))["devices"][0]
+            counts[workload] = sum(device[kind] for kind in ("kernels", "graphs", "copies", "memsets")) / steps
+        return counts
 
 
-def variants() -> dict[str, tuple[list[str], list[str]]]:
-    """Each one's tool, and its worker's arguments."""
-    found: dict[str, tuple[list[str], list[str]]] = {
-        BASELINE: ([], []),
-        "gpuwhy run --trace full": (["gpuwhy", "run", "--trace", "full", "--"], []),
-        "gpuwhy run --trace off": (["gpuwhy", "run", "--trace", "off", "--"], []),
-        "torch.profiler, CUDA": ([], ["--profiler", "CUDA"]),
-        "torch.profiler, CPU and CUDA": ([], ["--profiler", "CPU", "CUDA"]),
-    }
+def build_floor(folder: Path) -> Path:
+    """On the CUPTI that PyTorch brings."""
+    cupti = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib/libcupti.so.*"))
+    library = folder / "floor.so"
+    flags = ["-O2", "-shared", "-Xcompiler=-fPIC", "-cudart=none", f"-I{cupti.parents[1] / 'include'}"]
+    linking = [f"-L{cupti.parent}", f"-l:{cupti.name}", f"-Xlinker=-rpath={cupti.parent}"]
+    subprocess.check_call(["nvcc", *flags, HERE / "floor.cpp", "-o", library, *linking])
+    return library
+
+
+def find_nsys() -> str | None:
     bundled = sorted(glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys"))
-    if nsys := bundled[-1] if bundled else shutil.which("nsys"):
-        found["nsys -t cuda,nvtx -s none"] = ([nsys, "profile", "-t", "cuda,nvtx", "-s", "none"], [])
+    return bundled[-1] if bundled else shutil.which("nsys")
+
+
+def variants(folder: Path, scale: int) -> list[Variant]:
+    """Those whose differences are smallest get the most processes."""
+    found = [
+        Variant(BASELINE, 4 * scale),
+        Variant(BETWEEN, 4 * scale, ["gpuwhy", "run", "--trace-first", "0", "--overhead", "1e-9", "--"]),
+        Variant("gpuwhy --trace off", 2 * scale, ["gpuwhy", "run", "--trace", "off", "--"]),
+        Variant(FULL, 2 * scale, ["gpuwhy", "run", "--trace", "full", "--"]),
+        Variant("floor", 2 * scale, ["env", f"CUDA_INJECTION64_PATH={build_floor(folder)}"]),
+        Variant("torch.profiler, CUDA", scale, arguments=["--profiler", "CUDA"]),
+        Variant("torch.profiler, CPU and CUDA", scale, arguments=["--profiler", "CPU", "CUDA"]),
+    ]
+    if nsys := find_nsys():
+        found.insert(
+            5, Variant("nsys -t cuda,nvtx -s none", 2 * scale, [nsys, "profile", "-t", "cuda,nvtx", "-s", "none"])
+        )
     else:
         print("Nsight Systems was not found, and is left out.")
     return found
 
 
-def mean_step(workers: list[Worker]) -> float:
-    return statistics.mean(statistics.mean(worker.seconds) for worker in workers)
+def step_time(workers: list[Worker], workload: str) -> float:
+    return statistics.mean(statistics.mean(worker.seconds[workload]) for worker in workers)
+
+
+def slowdown(group: list[Worker], base: list[Worker], workload: str) -> str:
+    """With a 95% bootstrap interval over processes, since those differ more than a process's turns do."""
+
+    def drawn(workers: list[Worker]) -> float:
+        return step_time(random.choices(workers, k=len(workers)), workload)
+
+    low, *_, high = statistics.quantiles([100 * (drawn(group) / drawn(base) - 1) for _ in range(2000)], n=40)
+    return f"{step_time(group, workload) / step_time(base, workload) - 1:+.1%} ({low:+.1f} to {high:+.1f})"
 
 
 def print_table(workers: list[Worker]) -> None:
     groups = {worker.variant: [other for other in workers if other.variant == worker.variant] for worker in workers}
-    base = groups[BASELINE]
-    print("| Variant | Step | Added | 95% interval | Memory added |\n|---|---|---|---|---|")
+    base = groups.pop(BASELINE)
+
+    def row(*cells: str) -> None:
+        print("| " + " | ".join(cells) + " |")
+
+    def resident(group: list[Worker]) -> float:
+        return statistics.median(worker.resident[-1] for worker in group) / 1e6
+
+    row("", *WORKLOADS, "Memory")
+    row(*["---"] * (len(WORKLOADS) + 2))
+    row(BASELINE, *(f"{step_time(base, name) * 1e3:.2f} ms" for name in WORKLOADS), f"{resident(base):.0f} MB")
     for variant, group in groups.items():
-        # A bootstrap over processes, since those differ more than a process's turns do.
-        resampled = [
-            mean_step(random.choices(group, k=len(group))) / mean_step(random.choices(base, k=len(base))) - 1
-            for _ in range(2000)
-        ]
-        low, *_, high = statistics.quantiles(resampled, n=40)
-        memory = statistics.median(w.resident for w in group) - statistics.median(w.resident for w in base)
-        added = f"{mean_step(group) / mean_step(base) - 1:+.1%} | {low:+.1%} to {high:+.1%} | {memory / 1e6:.0f} MB"
-        print(f"| {variant} | {mean_step(group) * 1e3:.2f} ms | {added if group is not base else '| |'} |")
+        row(
+            variant, *(slowdown(group, base, name) for name in WORKLOADS), f"{resident(group) - resident(base):+.0f} MB"
+        )
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workload", choices=["launch-bound", "gpu-bound"], default="launch-bound")
-    parser.add_argument("--processes", type=int, default=4, help="of each variant")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--steps", type=int, default=20, help="in a turn")
-    arguments = parser.parse_args()
-
-    workers: list[Worker] = []
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
-        for variant, (tool, extra) in list(variants().items()) * arguments.processes:
-            workers.append(Worker(variant, tool, [arguments.workload, *extra], Path(folder, str(len(workers)))))
-            cleanup.callback(workers[-1].send_signal, signal.SIGKILL)
-        for worker in workers:
-            worker.connect()
-        pin(workers, sorted(os.sched_getaffinity(0))[-4:])
-        for _ in range(arguments.rounds):
-            for worker in random.sample(workers, len(workers)):
-                worker.take_turn(arguments.steps)
-        print_table(workers)
-        traced = next(worker for worker in workers if worker.variant.endswith("full"))
-        print(f"\nOne of gpuwhy's recordings holds {traced.kernels_recorded()} kernels.")
+    # Windows come once a minute, which no turn lasts: their part follows from the cost of a traced step.
+    operations = groups[FULL][0].operations_a_step()
+    added = {name: step_time(groups[FULL], name) - step_time(groups[BETWEEN], name) for name in WORKLOADS}
+    steps_traced = {
+        name: min(TRACED_CALLS_A_SECOND / operations[name], 1 / step_time(base, name)) for name in WORKLOADS
+    }
+    row("operations in a step", *(f"{operations[name]:.0f}" for name in WORKLOADS), "")
+    row("what windows add, derived", *(f"{added[name] * steps_traced[name]:+.2%}" for name in WORKLOADS), "")
 
 
 def pin(workers: list[Worker], cpus: list[int]) -> None:
@@ -130,6 +177,33 @@ def pin(workers: list[Worker], cpus: list[int]) -> None:
         with contextlib.suppress(OSError):
             if os.getpgid(int(task.name)) in groups:
                 os.sched_setaffinity(int(task.name), cpus)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=int, default=2, help="each unit is 18 processes, of 3 GB and 1.5 GB of the GPU")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--keep", type=Path, help="a file for every turn's time, as JSON")
+    arguments = parser.parse_args()
+
+    workers: list[Worker] = []
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
+        for variant in variants(Path(folder), arguments.scale):
+            for _ in range(variant.processes):
+                workers.append(Worker(variant, Path(folder, str(len(workers)))))
+                cleanup.callback(workers[-1].send_signal, signal.SIGKILL)
+        for worker in workers:
+            worker.connect()
+        time.sleep(1)  # For the tools to finish with the start-up.
+        for worker in workers:
+            worker.send_signal(signal.SIGSTOP)
+        pin(workers, sorted(os.sched_getaffinity(0))[-6:])
+        for _ in range(arguments.rounds):
+            for worker in random.sample(workers, len(workers)):
+                worker.take_turn()
+        if arguments.keep:
+            arguments.keep.write_text(json.dumps([[w.variant, w.seconds, w.resident] for w in workers]))
+        print_table(workers)
 
 
 if __name__ == "__main__":

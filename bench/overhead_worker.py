@@ -1,6 +1,6 @@
-"""One measured process of overhead.py: overhead_worker.py SOCKET WORKLOAD [--profiler ACTIVITY...]
+"""One measured process of overhead.py: overhead_worker.py SOCKET [--profiler ACTIVITY...]
 
-It runs as many steps as it is told to, and answers with the seconds that each took and its resident memory.
+Told a workload, it runs it briefly, and answers with the steps that it took, the seconds for each, and its memory.
 """
 
 import argparse
@@ -13,25 +13,53 @@ from pathlib import Path
 import torch
 from torch import nn
 
+Step = Callable[[], object]
 
-def transformer(width: int, batch: int) -> Callable[[], None]:
+
+def encoder(width: int) -> nn.Module:
     layer = nn.TransformerEncoderLayer(width, nhead=8, dim_feedforward=4 * width, batch_first=True)
-    model = nn.TransformerEncoder(layer, num_layers=6).to("cuda", torch.bfloat16)
+    return nn.TransformerEncoder(layer, num_layers=6).to("cuda", torch.bfloat16)
+
+
+def training(width: int, batch: int) -> Step:
+    with torch.device("cuda"):
+        model = encoder(width)
     optimizer = torch.optim.AdamW(model.parameters())
     tokens = torch.randn(batch, 256, width, device="cuda", dtype=torch.bfloat16)
 
     def step() -> None:
-        optimizer.zero_grad()
         model(tokens).square().mean().backward()
         optimizer.step()
+        optimizer.zero_grad()
 
     return step
 
 
-WORKLOADS = {"launch-bound": lambda: transformer(128, 8), "gpu-bound": lambda: transformer(1024, 64)}
+def graph_replay() -> Step:
+    value = torch.ones(1024, device="cuda") + 1
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(300):
+            value.add_(1)
+    return lambda: graph.replay()
 
 
-def seconds_a_step(step: Callable[[], None], count: int) -> float:
+def decoding() -> Step:
+    """One token through six layers, read back as a sampler would."""
+    with torch.device("cuda"):
+        model = encoder(512)
+        vocabulary = nn.Embedding(8192, 512, dtype=torch.bfloat16)
+    token = [0]
+
+    def step() -> None:
+        with torch.no_grad():
+            hidden = model(vocabulary(torch.tensor([token], device="cuda")))
+            token[0] = int((hidden[0, 0] @ vocabulary.weight.T).argmax())
+
+    return step
+
+
+def seconds_a_step(step: Step, count: int) -> float:
     start = time.perf_counter()
     for _ in range(count):
         step()
@@ -42,23 +70,32 @@ def seconds_a_step(step: Callable[[], None], count: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("socket")
-    parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--profiler", nargs="+", default=[])
     arguments = parser.parse_args()
 
-    step = WORKLOADS[arguments.workload]()
-    seconds_a_step(step, 10)
+    workloads = {
+        "launch-bound": (training(128, 8), 16),
+        "GPU-bound": (training(1024, 16), 6),
+        "graph replay": (graph_replay(), 100),
+        "decoding": (decoding(), 40),
+    }
+    for step, _ in workloads.values():
+        seconds_a_step(step, 3)
+    torch.cuda.empty_cache()
     if arguments.profiler:
         activities = [getattr(torch.profiler.ProfilerActivity, name) for name in arguments.profiler]
         profiler = torch.profiler.profile(activities=activities)
         profiler.start()
     with Client(arguments.socket) as connection:
         connection.send(os.getpid())
-        while count := connection.recv():
-            seconds_a_step(step, 3)
-            seconds = seconds_a_step(step, count)
+        while name := connection.recv():
+            step, count = workloads[name]
+            seconds_a_step(step, 2)
+            with torch.cuda.nvtx.range(name):
+                seconds = seconds_a_step(step, count)
+            torch.cuda.empty_cache()
             pages = int(Path("/proc/self/statm").read_text().split()[1])
-            connection.send((seconds, pages * os.sysconf("SC_PAGE_SIZE")))
+            connection.send((count, seconds, pages * os.sysconf("SC_PAGE_SIZE")))
     os._exit(0)  # Stopping a profiler takes longer than the whole benchmark.
 
 

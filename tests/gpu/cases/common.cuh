@@ -29,6 +29,7 @@ __global__ void relax(float* x, int n, int rounds) {
 
 template <class Step>
 void steady(int count, Step step) {
+  if (const char* longer = getenv("LONGER")) count *= atoi(longer);
   for (int i = 0; i < 5; i++) step(i);
   CHECK(cudaDeviceSynchronize());
   auto start = std::chrono::steady_clock::now();

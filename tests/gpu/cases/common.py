@@ -1,5 +1,6 @@
 """What the Python cases share: the --fixed switch and the timed loop."""
 
+import os
 import sys
 import time
 
@@ -7,7 +8,8 @@ FIXED = "--fixed" in sys.argv
 
 
 def steady(step, count, wait, warmup=5):
-    """Run `step` `count` times after a warm-up, and print how long that took."""
+    """Run `step` `count` times after a warm-up, and print how long that took. $LONGER multiplies the count."""
+    count *= int(os.environ.get("LONGER", "1"))
     for _ in range(warmup):
         step()
     wait()
