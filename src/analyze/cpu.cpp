@@ -26,7 +26,10 @@ double spinning_share(const Recording& recording, const Host& host, Host::Thread
     for (const Activity& activity : host.during(thread, when(call)))
       running.add(activity.state == ThreadState::running);
   }
-  return ratio(waiting, time.length()) * running.share(true);
+  Nanos traced = 0;
+  for (const Traced& window : recording.traced.rows())
+    traced += window.process == thread.first ? time.overlap(when(window)) : 0;
+  return std::min(ratio(waiting, traced > 0 ? traced : time.length()), 1.0) * running.share(true);
 }
 
 }  // namespace

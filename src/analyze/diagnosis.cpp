@@ -9,6 +9,8 @@
 #include "analyze/gaps.hpp"
 #include "analyze/limit.hpp"
 #include "analyze/memory.hpp"
+#include "analyze/stalls.hpp"
+#include "analyze/stretches.hpp"
 #include "analyze/totals.hpp"
 
 namespace gpuwhy {
@@ -38,7 +40,8 @@ std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
 
 class Analyst {
  public:
-  explicit Analyst(const Recording& recording) : recording_(recording), calls_(recording), host_(recording) {}
+  Analyst(const Recording& recording, const Surroundings& surroundings)
+      : recording_(recording), surroundings_(surroundings), calls_(recording), host_(recording) {}
 
   Diagnosis run();
 
@@ -48,9 +51,9 @@ class Analyst {
   bool would_be_traced() const;
   void examine_processes();
   void gather_remarks();
-  void rank();
 
   const Recording& recording_;
+  const Surroundings& surroundings_;
   CallIndex calls_;
   Host host_;
   std::map<DeviceId, Tenants> tenants_;
@@ -65,7 +68,9 @@ bool Analyst::would_be_traced() const {
   const auto launches = [](const Call& call) { return call.kind == CallKind::launch && call.result == 0; };
   const bool blind =
       recording_.operations.empty() && recording_.selection.empty() && std::ranges::any_of(recording_.calls, launches);
-  return !recording_.traced.empty() && !blind && std::ranges::none_of(recording_.processes.rows(), untraced);
+  const auto lasts = [](const Traced& traced) { return traced.end > traced.start; };
+  return std::ranges::any_of(recording_.traced.rows(), lasts) && !blind &&
+         std::ranges::none_of(recording_.processes.rows(), untraced);
 }
 
 void Analyst::examine_device(DeviceId device) {
@@ -85,7 +90,7 @@ void Analyst::examine_device(DeviceId device) {
 
 void Analyst::examine_trace(DeviceReport& report) {
   const Timeline timeline(recording_, calls_, report.device);
-  const Phases phases = find_phases(timeline);
+  const Phases phases = find_phases(timeline, surroundings_.running.contains(report.device), surroundings_.goes_on);
   const Tenants tenants = find_tenants(recording_, report.device, phases.steady);
   const Pauses pauses(timeline, phases, host_);
   const Dependencies dependencies(timeline, pauses);
@@ -123,7 +128,9 @@ void Analyst::examine_trace(DeviceReport& report) {
   for (const auto cause : causes::kFromTrace) {
     if (auto verdict = cause(evidence)) found.push_back(std::move(*verdict));
   }
+  add_stalls(timeline, host_, trace, found);
   verdicts_.insert(verdicts_.end(), found.begin(), found.end());
+  if (recording_.fact("trace")) trace.tracer_ns = static_cast<double>(replay.tracer_time());
 
   if (evidence.idle_share(Cause::unknown) >= limits::kFinding) report.remarks.push_back(why_unknown(timeline, trace));
 }
@@ -160,21 +167,6 @@ void Analyst::gather_remarks() {
   }
 }
 
-void Analyst::rank() {
-  for (Finding& verdict : verdicts_) {
-    const bool stands_alone = verdict.cause == Cause::gpu_unused || verdict.cause == Cause::underused ||
-                              verdict.cause == Cause::throttle || verdict.cause == Cause::stalled;
-    if (!verdict.expected && (verdict.saving ? *verdict.saving >= limits::kFinding : stands_alone)) {
-      diagnosis_.findings.push_back(std::move(verdict));
-    } else if (verdict.saving.value_or(limits::kNote) >= limits::kNote) {
-      diagnosis_.notes.push_back(std::move(verdict));
-    }
-  }
-  const auto saving = [](const Finding& finding) { return finding.saving.value_or(0); };
-  std::ranges::stable_sort(diagnosis_.findings, std::greater<>(), saving);
-  std::ranges::stable_sort(diagnosis_.notes, std::greater<>(), saving);
-}
-
 Diagnosis Analyst::run() {
   std::vector<DeviceId> devices = recording_.devices.ids();
   std::ranges::stable_sort(
@@ -183,12 +175,30 @@ Diagnosis Analyst::run() {
   if (auto verdict = causes::gpu_unused(recording_, host_)) verdicts_ = {std::move(*verdict)};
   examine_processes();
   gather_remarks();
-  rank();
+  rank(std::move(verdicts_), diagnosis_);
   return std::move(diagnosis_);
 }
 
 }  // namespace
 
-Diagnosis diagnose(const Recording& recording) { return Analyst(recording).run(); }
+void rank(std::vector<Finding> verdicts, Diagnosis& diagnosis) {
+  for (Finding& verdict : verdicts) {
+    const bool stands_alone = verdict.cause == Cause::gpu_unused || verdict.cause == Cause::underused ||
+                              verdict.cause == Cause::throttle || verdict.cause == Cause::stalled;
+    if (!verdict.expected && (verdict.saving ? *verdict.saving >= limits::kFinding : stands_alone)) {
+      diagnosis.findings.push_back(std::move(verdict));
+    } else if (verdict.saving.value_or(limits::kNote) >= limits::kNote) {
+      diagnosis.notes.push_back(std::move(verdict));
+    }
+  }
+  const auto saving = [](const Finding& finding) { return finding.saving.value_or(0); };
+  std::ranges::stable_sort(diagnosis.findings, std::greater<>(), saving);
+  std::ranges::stable_sort(diagnosis.notes, std::greater<>(), saving);
+}
+
+Diagnosis diagnose(const Recording& recording, const Surroundings& surroundings) {
+  return Analyst(recording, surroundings).run();
+}
+Diagnosis diagnose(const Recording& recording) { return diagnose(recording, {}); }
 
 }  // namespace gpuwhy

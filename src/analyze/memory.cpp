@@ -77,8 +77,9 @@ void MemoryAnalysis::find_peak() {
   }
 
   const Process& process = recording_.processes[report_.process];
-  const bool damaged = std::ranges::any_of(
-      recording_.losses, [&](const Loss& loss) { return recording_.text(loss.name) == "damaged_chunks"; });
+  const bool damaged = std::ranges::any_of(recording_.losses, [&](const Loss& loss) {
+    return recording_.text(loss.name) == "damaged_chunks" || recording_.text(loss.name) == "discarded_allocations";
+  });
   if (process.allocations_complete && !damaged) {
     report_.peak_allocated_bytes = peak_;
   } else if (process.tracer_worked && recording_.fact("attached", report_.process) == "late") {

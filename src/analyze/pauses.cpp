@@ -95,7 +95,7 @@ void Pauses::learn(Index call, Site& site) const {
   const Interval pause = timeline_.pause_before(call);
   ++site.pauses;
   site.long_pauses += pause.length() >= long_pause_ ? 1 : 0;
-  if (pause.length() < limits::kClockSkew) return;
+  if (pause.length() < limits::kClockSkew || timeline_.traced.overlap(pause) < pause.length()) return;
   const auto activities = host_.during(thread_of(timeline_.calls[call]), pause);
   const Index drained = activities.empty() ? kNoIndex : drained_in(call);
   const Nanos drain = drained != kNoIndex ? timeline_.work[drained]->end : pause.start;
@@ -111,7 +111,15 @@ void Pauses::explain(Index call, const Site& site) {
   if (site.waits_for_gpu()) unseen_waits_[call] = drained_in(call);
   if (unseen_waits_[call] != kNoIndex) pause.start = timeline_.work[unseen_waits_[call]]->end;
   if (pause.length() < long_pause_) return;
+  // Between windows the host goes on launching, unseen: that is no pause.
+  const std::vector<Interval>& traced = timeline_.traced.intervals();
+  for (auto part = std::ranges::upper_bound(traced, pause.start, {}, &Interval::end);
+       part != traced.end() && part->start < pause.end; ++part) {
+    divide(call, site, {std::max(pause.start, part->start), std::min(pause.end, part->end)});
+  }
+}
 
+void Pauses::divide(Index call, const Site& site, Interval pause) {
   // Where the pause is long every time, starvation stretches all of it. Where it seldom is, starvation made it.
   const Host::Thread thread = thread_of(timeline_.calls[call]);
   const Used used = host_.used(thread, {pause.start - kUsageReach, pause.end + kUsageReach});

@@ -45,6 +45,7 @@ class Pauses {
   Index drained_in(Index call) const;
   void learn(Index call, Site& site) const;
   void explain(Index call, const Site& site);
+  void divide(Index call, const Site& site, Interval pause);
   void add(HostPiece piece, double starved_share);
 
   const Timeline& timeline_;

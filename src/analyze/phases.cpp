@@ -174,14 +174,12 @@ std::optional<Nanos> first_routine_stretch(const Timeline& timeline, const std::
   return is_routine() ? std::optional(stretch.start) : std::nullopt;
 }
 
-}  // namespace
-
-Phases find_phases(const Timeline& timeline) {
+Phases find_loop(const Timeline& timeline, bool under_way) {
   const std::vector<Work>& work = timeline.work;
   Phases phases{.steady = {work[timeline.by_start.front()]->start, 0}, .first_use = std::vector<bool>(work.size())};
   phases.steady.end = phases.steady.start;
   // Where a trace begins in mid-run, the first use of a kernel that it shows is not the program's first.
-  const bool warm = timeline.recording.fact("began") == "after start-up";
+  const bool warm = under_way || timeline.recording.fact("began") == "after start-up";
   std::vector<bool> seen(timeline.signatures, warm);
   for (size_t i = 0; i < work.size(); ++i) {
     phases.steady.end = std::max(phases.steady.end, work[i]->end);
@@ -210,7 +208,7 @@ Phases find_phases(const Timeline& timeline) {
   std::vector<Nanos> starts;
   for (const Index opener : openers)
     starts.push_back(std::max(work[opener]->start, starts.empty() ? -kForever : starts.back()));
-  const size_t skipped = warm_up_steps(openers, starts, phases.first_use);
+  const size_t skipped = under_way ? 0 : warm_up_steps(openers, starts, phases.first_use);
   phases.step_starts.assign(starts.begin() + static_cast<ptrdiff_t>(skipped), starts.end());
   phases.step_operations = static_cast<size_t>(median(differences({openers.begin(), openers.end()})));
 
@@ -226,6 +224,17 @@ Phases find_phases(const Timeline& timeline) {
   }
   phases.steady = {std::min(starts[skipped], routine.value_or(kForever)), starts.back()};
   for (size_t i = 0; i <= last; ++i) phases.steady.end = std::max(phases.steady.end, work[i]->end);
+  return phases;
+}
+
+}  // namespace
+
+Phases find_phases(const Timeline& timeline, bool under_way, bool goes_on) {
+  Phases phases = find_loop(timeline, under_way);
+  if (under_way) phases.steady.start = timeline.work[timeline.by_start.front()]->start;
+  if (goes_on) {
+    for (const Work& item : timeline.work) phases.steady.end = std::max(phases.steady.end, item->end);
+  }
   return phases;
 }
 

@@ -14,7 +14,7 @@ struct Phases {
   std::vector<bool> first_use;  ///< For each of the timeline's work: a kernel that had not run before.
 };
 
-/// `timeline` must have work.
-Phases find_phases(const Timeline& timeline);
+/// `timeline` must have work. One that is `under_way` has no start-up, and one that `goes_on` no shut-down.
+Phases find_phases(const Timeline& timeline, bool under_way = false, bool goes_on = false);
 
 }  // namespace gpuwhy

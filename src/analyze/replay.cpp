@@ -14,10 +14,33 @@ Nanos shortened(const Fix::Shorten& change, Index index, Nanos value) {
 
 Replay::Replay(const Timeline& timeline, const Pauses& pauses, const Dependencies& dependencies, Interval steady)
     : timeline_(timeline), pauses_(pauses), dependencies_(dependencies), steady_(steady) {
+  window_starts_.push_back(steady.start);
+  for (const Interval& traced : timeline.traced) {
+    if (traced.start > steady.start && traced.start < steady.end) window_starts_.push_back(traced.start);
+  }
+  struct Launches {
+    Index first = kNoIndex;
+    Index past_last = 0;
+  };
+  std::vector<Launches> windows(window_starts_.size());
+  size_t window = 0;
   for (const Work& item : timeline.work) {
-    if (item->start >= steady.start) first_call_ = std::min(first_call_, item.call);
+    if (item->start < steady.start || item.call == kNoIndex) continue;
+    window = window_of(item->start, window);
+    windows[window] = {std::min(windows[window].first, item.call), std::max(windows[window].past_last, item.call + 1)};
+  }
+  pinned_.assign(timeline.calls.size(), true);
+  for (const Launches& launches : windows) {
+    for (Index call = launches.first; call < launches.past_last; ++call) pinned_[call] = false;
   }
   unfixed_ = length({}, limits::kTracerCost);
+}
+
+size_t Replay::window_of(Nanos time, size_t guess) const {
+  if (time >= window_starts_[guess] && (guess + 1 == window_starts_.size() || time < window_starts_[guess + 1]))
+    return guess;
+  return static_cast<size_t>(
+      std::max<ptrdiff_t>(std::ranges::upper_bound(window_starts_, time) - window_starts_.begin(), 1) - 1);
 }
 
 Nanos Replay::length(const Fix& fix, Nanos tracer_cost) const {
@@ -25,7 +48,9 @@ Nanos Replay::length(const Fix& fix, Nanos tracer_cost) const {
   std::vector<Nanos> work_ends(timeline_.work.size());
   Nanos call_start = 0;
   bool waits = true;
-  Nanos finish = steady_.start;
+  std::vector<Nanos> finishes = window_starts_;
+  size_t window = 0;
+  const bool one_window = window_starts_.size() == 1;
 
   const auto start_of = [&](Index call) {
     const HostCall& at = timeline_.calls[call];
@@ -36,12 +61,19 @@ Nanos Replay::length(const Fix& fix, Nanos tracer_cost) const {
       pause = at->start - timeline_.work[awaited]->end;
       if (!fix.stops_unseen_wait || !fix.stops_unseen_wait(call)) from = std::max(from, work_ends[awaited]);
     }
-    return std::max(from + shortened(fix.pause, call, pause),
-                    at.previous != kNoIndex ? call_ends[at.previous] : -kForever);
+    const Nanos start = std::max(from + shortened(fix.pause, call, pause),
+                                 at.previous != kNoIndex ? call_ends[at.previous] : -kForever);
+    // The host gains no lead from before its window.
+    const bool opens =
+        at.work != kNoIndex &&
+        (pinned_[at.trigger] || (!one_window && window_of(timeline_.work[at.work]->start, window) != window));
+    return opens
+               ? std::max(start, std::min(at->start, window_starts_[window_of(timeline_.work[at.work]->start, window)]))
+               : start;
   };
 
   const auto end_of = [&](Index call) {
-    if (call < first_call_) return timeline_.calls[call]->end;
+    if (pinned_[call]) return timeline_.calls[call]->end;
     const CallNode& node = dependencies_.calls[call];
     const Nanos traced = timeline_.calls[call].work != kNoIndex ? std::min(tracer_cost, node.cost) : 0;
     const Nanos cost = waits ? node.cost - traced : std::min(node.cost - traced, limits::kLaunchLatency);
@@ -53,18 +85,19 @@ Nanos Replay::length(const Fix& fix, Nanos tracer_cost) const {
   };
 
   const auto begin_call = [&](Index call) {
-    call_start = call < first_call_ ? timeline_.calls[call]->start : start_of(call);
-    waits = call < first_call_ || !fix.stops_waiting || !fix.stops_waiting(call);
+    call_start = pinned_[call] ? timeline_.calls[call]->start : start_of(call);
+    waits = pinned_[call] || !fix.stops_waiting || !fix.stops_waiting(call);
     if (!dependencies_.calls[call].waits_for_own_work) call_ends[call] = end_of(call);
   };
 
   const auto run_work = [&](Index index) {
     const Work& item = timeline_.work[index];
     const WorkNode& node = dependencies_.work[index];
+    window = window_of(item->start, window);
     if (item->start < steady_.start || (item.call == kNoIndex && node.edges == 0)) {
       work_ends[index] = item->end;
     } else {
-      Nanos start = steady_.start;
+      Nanos start = window_starts_[window];
       if (item.call != kNoIndex) {
         const Nanos launched = dependencies_.calls[item.call].waits_for_own_work ? call_start : call_ends[item.call];
         const Nanos latency = waits ? node.latency : std::min(node.latency, limits::kLaunchLatency);
@@ -77,18 +110,19 @@ Nanos Replay::length(const Fix& fix, Nanos tracer_cost) const {
       work_ends[index] = start + shortened(fix.duration, index, item->duration());
     }
     if (item->start <= steady_.end)
-      finish = std::max(finish, work_ends[index] - std::max<Nanos>(item->end - steady_.end, 0));
+      finishes[window] = std::max(finishes[window], work_ends[index] - std::max<Nanos>(item->end - steady_.end, 0));
   };
 
   timeline_.walk(begin_call, run_work, [&](Index call) {
     if (dependencies_.calls[call].waits_for_own_work) call_ends[call] = end_of(call);
   });
-  return finish - steady_.start;
+  Nanos total = 0;
+  for (size_t i = 0; i < finishes.size(); ++i) total += finishes[i] - window_starts_[i];
+  return total;
 }
 
 double Replay::saving(const Fix& fix) const {
-  const Nanos untraced = steady_.length() - timeline_.traced.overlap(steady_);
-  return std::clamp(ratio(unfixed_ - length(fix, limits::kTracerCost), unfixed_ - untraced), 0.0, 1.0);
+  return std::clamp(ratio(unfixed_ - length(fix, limits::kTracerCost), unfixed_), 0.0, 1.0);
 }
 
 }  // namespace gpuwhy

@@ -19,23 +19,30 @@ struct Fix {
   std::function<bool(Index work, const Edge&)> drops;
 };
 
-/// Runs the steady part again in simulated time, under the same dependencies.
+/// Runs the steady part again in simulated time, under the same dependencies. Each traced window starts afresh, since
+/// nothing is known of what a fix would do to the time between.
 class Replay {
  public:
   Replay(const Timeline& timeline, const Pauses& pauses, const Dependencies& dependencies, Interval steady);
 
-  /// The length of the steady part with `fix` made, and `tracer_cost` taken off each launch.
+  /// The length of the traced steady part with `fix` made, and `tracer_cost` taken off each launch.
   Nanos length(const Fix& fix, Nanos tracer_cost) const;
 
   /// The share of the traced steady time that `fix` would save the program when it is not being traced.
   double saving(const Fix& fix) const;
 
+  /// What tracing added to that time.
+  Nanos tracer_time() const { return length({}, 0) - unfixed_; }
+
  private:
+  size_t window_of(Nanos time, size_t guess) const;
+
   const Timeline& timeline_;
   const Pauses& pauses_;
   const Dependencies& dependencies_;
   Interval steady_;
-  Index first_call_ = kNoIndex;  ///< Earlier calls keep their recorded times.
+  std::vector<Nanos> window_starts_;
+  std::vector<bool> pinned_;  ///< The calls before each window's first launch, which keep their recorded times.
   Nanos unfixed_ = 0;
 };
 

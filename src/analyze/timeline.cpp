@@ -153,4 +153,21 @@ void Timeline::classify_work() {
   for (Work& item : work) item.small_copy |= is_small_copy(*item.operation) && item->direction == Direction::to_device;
 }
 
+IntervalSet untraced_time(const Timeline& timeline) {
+  const Recording& recording = timeline.recording;
+  std::map<ProcessId, Interval> attached;
+  for (const Traced& traced : recording.traced.rows()) {
+    Interval& time = attached.try_emplace(traced.process, when(traced)).first->second;
+    time = {std::min(time.start, traced.start), std::max(time.end, traced.end)};
+  }
+  // A recording that is still growing has no mark after its last window.
+  Interval watched = attached[timeline.main_process];
+  if (recording.fact("trace") == "auto" && !recording.fact("ending") && !recording.samples.empty() &&
+      recording.processes[timeline.main_process].end == 0) {
+    watched.end = std::max(watched.end, recording.samples.back().time - (2 * kSecond));
+  }
+  const IntervalSet holes = IntervalSet({watched}).subtract(timeline.traced);
+  return recording.selection.empty() ? holes : holes.intersect(IntervalSet(recording.selection));
+}
+
 }  // namespace gpuwhy

@@ -73,4 +73,7 @@ struct Timeline {
   void classify_work();
 };
 
+/// The time in which a tracer was attached and did not trace.
+IntervalSet untraced_time(const Timeline& timeline);
+
 }  // namespace gpuwhy

@@ -84,11 +84,13 @@ void add_ranges(const Timeline& timeline, TraceSummary& summary) {
     launches.gpu_before.push_back(launches.gpu_before.back() + item->duration());
   }
 
+  const IntervalSet holes = untraced_time(timeline);
   std::map<StringId, RangeTotal> totals;
   std::map<std::pair<StringId, ProcessId>, Nanos> counted_until;  // So that nested ranges of one name count once.
   for (const Range& range : timeline.recording.ranges) {
     const auto launches = by_process.find(range.process);
     if (range.kind == RangeKind::mark || launches == by_process.end()) continue;
+    if (holes.overlap({range.start, range.end + 1}) > when(range).length()) continue;
     const auto gpu_before = [&](Nanos time) {
       const std::vector<Nanos>& times = launches->second.times;
       return launches->second.gpu_before[static_cast<size_t>(std::ranges::lower_bound(times, time) - times.begin())];
@@ -97,7 +99,7 @@ void add_ranges(const Timeline& timeline, TraceSummary& summary) {
     const Interval fresh{std::max(range.start, until), std::max(range.end, until)};
     until = fresh.end;
     RangeTotal& total = totals[range.name];
-    total = {range.name, total.count + 1, total.host_ns + fresh.length(),
+    total = {range.name, total.count + 1, total.host_ns + fresh.length() - holes.overlap(fresh),
              total.gpu_ns + gpu_before(fresh.end) - gpu_before(fresh.start)};
   }
   summary.range_totals =
@@ -111,6 +113,7 @@ void add_totals(const Timeline& timeline, TraceSummary& summary) {
   for (const Work& item : timeline.work) span.end = std::max(span.end, item->end);
   summary.span_ns = timeline.traced.overlap(span);
   summary.busy_ns = timeline.busy.length();
+  summary.untraced_ns = untraced_time(timeline).length();
   add_kernels(timeline, summary);
   add_copies(timeline, summary);
   add_ranges(timeline, summary);

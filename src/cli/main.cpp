@@ -9,6 +9,7 @@ std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> diff_command();
 std::unique_ptr<Command> export_command();
+std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> demo_command();
 std::unique_ptr<Command> python_recorder_command();
 
@@ -18,6 +19,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(report_command());
   commands.push_back(diff_command());
   commands.push_back(export_command());
+  commands.push_back(capture_command());
   commands.push_back(demo_command());
   commands.push_back(python_recorder_command());
   return commands;

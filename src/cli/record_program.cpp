@@ -11,8 +11,8 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/terminal.hpp"
+#include "cli/verdict.hpp"
 #include "format/writer.hpp"
-#include "import/load.hpp"
 #include "present/text.hpp"
 #include "record/child.hpp"
 
@@ -106,8 +106,7 @@ int record_program(const ProgramRecording& request, const std::function<void(con
 }
 
 void print_verdict(const std::string& path) {
-  const Recording recording = load(path);
-  const Diagnosis diagnosis = diagnose(recording);
+  const auto [recording, diagnosis] = diagnose_file(path, {});
   const std::string size = format_bytes(static_cast<double>(std::filesystem::file_size(path)));
   write_all(STDERR_FILENO, "\n" + text_report(recording, diagnosis, style_for(STDERR_FILENO), Detail::verdict) +
                                printable(fmt::format("Recorded to {} ({}, {}). More: gpuwhy report {}", path, size,

@@ -4,7 +4,7 @@
 #include "cli/command.hpp"
 #include "cli/loader.hpp"
 #include "cli/terminal.hpp"
-#include "model/select.hpp"
+#include "cli/verdict.hpp"
 #include "present/json.hpp"
 #include "present/text.hpp"
 
@@ -26,9 +26,7 @@ class Report : public Command {
   }
 
   int run() override {
-    Recording recording = loader_.load(path_);
-    select(recording, part_);
-    const Diagnosis diagnosis = diagnose(recording);
+    const auto [recording, diagnosis] = diagnose_file(path_, part_, loader_);
     print(json_ ? json_report(recording, diagnosis)
                 : text_report(recording, diagnosis, style_for(STDOUT_FILENO), all_ ? Detail::all : Detail::screen));
     return 0;

@@ -1,9 +1,39 @@
+#include <charconv>
+#include <cmath>
+
 #include "base/error.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
 #include "cli/command.hpp"
 #include "cli/record_program.hpp"
 
 namespace gpuwhy::cli {
 namespace {
+
+/// The number at the front of `text`, and the rest.
+std::pair<double, std::string> split_number(const std::string& text) {
+  double value = -1;
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
+  return {value, lower_case(trim(result.ptr))};
+}
+
+double parse_overhead(const std::string& text) {
+  const auto [percent, unit] = split_number(text);
+  if (percent > 0 && percent <= 100 && (unit.empty() || unit == "%")) return percent / 100;
+  throw Error("'" + text + "' is not a percentage above 0 and up to 100");
+}
+
+uint64_t parse_size(const std::string& text) {
+  constexpr std::string_view kPrefixes = "kmgt";
+  constexpr double kSmallest = 100e3;
+  const auto [number, unit] = split_number(text);
+  const size_t prefix = unit.empty() ? std::string_view::npos : kPrefixes.find(unit[0]);
+  const std::string rest = prefix == std::string_view::npos ? unit : unit.substr(1);
+  const double bytes = number * std::pow(rest == "ib" ? 1024 : 1000, static_cast<double>(prefix + 1));
+  if ((rest.empty() || rest == "b" || rest == "ib") && bytes >= kSmallest && bytes < 1e18)
+    return static_cast<uint64_t>(bytes);
+  throw Error("'" + text + "' is not a size of at least 100kB, such as 500MB or 2GiB");
+}
 
 class Run : public Command {
  public:
@@ -18,6 +48,17 @@ class Run : public Command {
     options.flag("--force", request_.overwrite, "Overwrite FILE if it exists");
     options.value("--trace", "MODE", "auto (the default), full, or off for samples only",
                   [this](const std::string& name) { request_.options.trace = parse_trace_mode(name); });
+    options.value("--overhead", "PERCENT", "How much auto may slow the program; 1 by default",
+                  [this](const std::string& given) { request_.options.budget.overhead = parse_overhead(given); });
+    options.time("--trace-first", opening_, "How much GPU work auto traces in full, after start-up; 10s by default");
+    options.value("--trace-every", "TIME", "How often auto opens a window after that; 1m by default",
+                  [this](const std::string& given) {
+                    request_.options.budget.period = parse_time(given);
+                    if (request_.options.budget.period < kSecond) throw Error("it must be at least 1s");
+                  });
+    options.value("--max-size", "SIZE",
+                  "Bound the disk that the recording uses, such as 500MB; the newest data is kept",
+                  [this](const std::string& given) { request_.options.max_bytes = parse_size(given); });
     options.flag("--graph-nodes", request_.options.graph_nodes,
                  "Trace the kernels inside CUDA graphs, which slows them");
     options.time("--delay", delay_, "Start recording this late, such as 30s or 5m");
@@ -30,6 +71,7 @@ class Run : public Command {
     constexpr Nanos kShortestInterval = 5 * kMillisecond;
     if (interval_ && *interval_ < kShortestInterval) throw Error("--interval must be at least 5ms");
     if (request_.options.duration == 0) throw Error("--duration must be more than 0");
+    request_.options.budget.opening = opening_.value_or(request_.options.budget.opening);
     request_.options.delay = delay_.value_or(0);
     request_.options.sample_period = interval_.value_or(request_.options.sample_period);
     return record_program(request_, print_verdict);
@@ -39,6 +81,7 @@ class Run : public Command {
   ProgramRecording request_;
   std::optional<Nanos> delay_;
   std::optional<Nanos> interval_;
+  std::optional<Nanos> opening_;
 };
 
 }  // namespace

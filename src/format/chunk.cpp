@@ -93,6 +93,10 @@ std::optional<ChunkInfo> ChunkScanner::next() {
   return std::nullopt;
 }
 
+std::string_view ChunkScanner::bytes() const {
+  return {packed_.data() - sizeof(Header), packed_.size() + sizeof(Header)};
+}
+
 std::string_view ChunkScanner::payload() {
   thread_local const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
   plain_.resize(plain_size_);

@@ -17,6 +17,16 @@ constexpr size_t kFileHeaderSize = 12;
 /// Holds no rows. A file without it is still being written, or its recorder died.
 constexpr uint32_t kEndKind = 0;
 
+// Of the tables in model/schema.hpp, those that the format treats apart.
+constexpr uint32_t kFirstEventKind = 32;
+constexpr uint32_t kOperationsKind = 32;
+constexpr uint32_t kAllocationsKind = 35;
+constexpr uint32_t kAnchorsKind = 42;
+constexpr uint32_t kFirstRemarkKind = 96;
+
+/// The fact that says where, in nanoseconds from its start, a trimmed recording begins.
+constexpr std::string_view kKeptFrom = "kept_from";
+
 /// Limits on one chunk, which bound what a hostile file can make a reader allocate at a time.
 constexpr size_t kMaxChunkRows = 1U << 16U;
 constexpr size_t kMaxChunkBytes = 64U << 20U;
@@ -43,6 +53,9 @@ class ChunkScanner {
 
   /// The contents of the chunk that `next` gave. Throws `Error` where they do not decompress.
   std::string_view payload();
+
+  /// That chunk as it lies in the file, header included.
+  std::string_view bytes() const;
 
   /// Stretches of bytes that were no whole chunk, not counting a last one that merely stops short.
   uint64_t damaged() const { return damaged_; }

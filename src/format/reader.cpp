@@ -6,14 +6,23 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
 #include "format/chunk.hpp"
 #include "format/columns.hpp"
+#include "model/select.hpp"
 
 namespace gpuwhy::format {
 namespace {
 
 /// A dictionary chunk may leave a hole before itself, where both copies of another were lost; but not a vast one.
 constexpr size_t kMaxHole = 16 * kMaxChunkRows;
+
+constexpr Interval kAllTime{-kForever, kForever};
+
+/// Large enough that a week has a few thousand blocks, and a stretch some hundreds of thousands of operations.
+constexpr size_t kBlockBytes = 1U << 20U;
+constexpr size_t kStretchBytes = 28U << 20U;
 
 /// Times beyond this would overflow when added and subtracted.
 bool is_sane(Interval time) { return time.start > -kForever && time.start <= time.end && time.end < kForever; }
@@ -36,37 +45,35 @@ void read_dictionary(Dictionary<Id, Row>& table, const ChunkInfo& chunk, std::st
 }
 
 template <class Row>
-void read_events(std::vector<Row>& table, const ChunkInfo& chunk, std::string_view payload) {
+void read_events(std::vector<Row>& table, const ChunkInfo& chunk, std::string_view payload, Interval time) {
   std::vector<Row> rows(chunk.rows);
   decode(payload, std::span(rows));
   for (const Row& row : rows) {
     if (!is_sane(when(row))) throw Error("a time is out of range");
   }
+  std::erase_if(rows, [&](const Row& row) { return !time.contains(when(row).start); });
   table.insert(table.end(), rows.begin(), rows.end());
 }
 
-void read_chunk(Recording& recording, const ChunkInfo& chunk, ChunkScanner& scanner) {
+/// False where the chunk is malformed.
+bool read_chunk(Recording& recording, const ChunkInfo& chunk, ChunkScanner& scanner, Interval time) try {
   for_each_dictionary(recording, [&](uint32_t kind, const char*, auto& table) {
     if (kind != chunk.kind) return;
     if (chunk.first_row > table.size() + kMaxHole) throw Error("an id is out of range");
     read_dictionary(table, chunk, scanner.payload());
   });
   const auto events = [&](uint32_t kind, const char*, auto& table) {
-    if (kind == chunk.kind) read_events(table, chunk, scanner.payload());
+    if (kind == chunk.kind) read_events(table, chunk, scanner.payload(), time);
   };
   for_each_event_table(recording, events);
   for_each_remark_table(recording, events);
+  return true;
+} catch (const Error&) {
+  return false;
 }
 
-/// Sizes each table once, so that growing it never holds two copies.
-void reserve(Recording& recording, std::string_view chunks) {
-  constexpr size_t kMostReserved = 1U << 26U;
-  std::map<uint32_t, size_t> rows;
-  ChunkScanner scanner(chunks);
-  while (const auto chunk = scanner.next()) rows[chunk->kind] += chunk->rows;
-  for_each_event_table(
-      recording, [&](uint32_t kind, const char*, auto& table) { table.reserve(std::min(rows[kind], kMostReserved)); });
-}
+bool holds_events(const ChunkInfo& chunk) { return chunk.kind >= kFirstEventKind && chunk.kind < kFirstRemarkKind; }
+bool touches(Interval rows, Interval time) { return rows.start < time.end && rows.end >= time.start; }
 
 void check_header(std::string_view bytes) {
   if (!is_recording(bytes)) throw Error("it is not a gpuwhy recording");
@@ -84,30 +91,100 @@ void check_header(std::string_view bytes) {
 bool is_recording(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 Recording read(std::string_view bytes) {
-  check_header(bytes);
-  bytes.remove_prefix(kFileHeaderSize);
-  Recording recording;
-  reserve(recording, bytes);
+  Reader reader(bytes);
+  reader.add_events(kAllTime);
+  Recording& recording = reader.recording();
+  if (reader.extent().start > reader.origin()) select(recording, {.from = reader.extent().start - reader.origin()});
+  return std::move(recording);
+}
 
-  ChunkScanner scanner(bytes);
+Reader::Reader(std::string_view bytes, Release release) : release_(std::move(release)) {
+  check_header(bytes);
+  survey(bytes.substr(kFileHeaderSize));
+  if (extent_.start > extent_.end) extent_ = {};
+  if (origin_ == 0) origin_ = extent_.start;
+  extent_.start = std::min(extent_.start, origin_);
+  const Nanos kept_from = parse_integer<Nanos>(recording_.fact(kKeptFrom).value_or("")).value_or(0);
+  if (kept_from > 0 && kept_from < extent_.end - origin_) {
+    extent_.start = origin_ + kept_from;
+    recording_.add_notice(fmt::format("The first {} were discarded, to stay within --max-size.",
+                                      format_time(static_cast<double>(kept_from))));
+  }
+}
+
+void Reader::survey(std::string_view chunks) {
+  std::map<uint32_t, size_t> row_bytes;
+  for_each_event_table(recording_, [&]<class Row>(uint32_t kind, const char*, const std::vector<Row>&) {
+    row_bytes[kind] = sizeof(Row);
+  });
+
+  ChunkScanner scanner(chunks);
   uint64_t malformed = 0;
+  size_t held = 0;
   bool ended = false;
   while (const auto chunk = scanner.next()) {
+    if (blocks_.empty() || blocks_.back().bytes.size() >= kBlockBytes) {
+      if (release_ && !blocks_.empty()) release_(blocks_.back().bytes);
+      blocks_.push_back({scanner.bytes()});
+    }
+    Block& block = blocks_.back();
+    block.bytes = {block.bytes.data(), scanner.bytes().data() + scanner.bytes().size()};
     ended |= chunk->kind == kEndKind;
-    try {
-      read_chunk(recording, *chunk, scanner);
-    } catch (const Error&) {
+    if (!holds_events(*chunk)) {
+      malformed += read_chunk(recording_, *chunk, scanner, kAllTime) ? 0 : 1;
+    } else if (!is_sane(chunk->time)) {
       ++malformed;
+    } else if (row_bytes.contains(chunk->kind)) {
+      block.time = {std::min(block.time.start, chunk->time.start), std::max(block.time.end, chunk->time.end)};
+      extent_ = {std::min(extent_.start, chunk->time.start), std::max(extent_.end, chunk->time.end)};
+      if (chunk->kind == kAnchorsKind && origin_ == 0) origin_ = chunk->time.start;
+      const Nanos last = divisions_.empty() ? -kForever : divisions_.back();
+      if (held >= kStretchBytes && chunk->time.start > last &&
+          (chunk->kind == kOperationsKind || chunk->kind == kAnchorsKind)) {
+        divisions_.push_back(chunk->time.start);
+        held = 0;
+      }
+      held += chunk->time.end >= last ? chunk->rows * row_bytes[chunk->kind] : 0;
     }
   }
-  if (const uint64_t damaged = scanner.damaged() + malformed; damaged > 0) {
-    recording.add_loss("damaged_chunks", static_cast<double>(damaged));
-  }
+  count_damage(scanner.damaged() + malformed);
   if (!ended) {
-    recording.add_notice("The file has no end: it is still being written, was cut short, or its recorder was killed.");
+    recording_.add_notice("The file has no end: it is still being written, was cut short, or its recorder was killed.");
   }
-  recording.sort();
-  return recording;
+}
+
+void Reader::add_allocations(Interval time) { add(time, kAllocationsKind); }
+
+void Reader::add(Interval time, uint32_t only_kind) {
+  const auto each_chunk = [&](const std::function<void(const ChunkInfo&, ChunkScanner&)>& visit) {
+    for (const Block& block : blocks_) {
+      if (!touches(block.time, time)) continue;
+      for (ChunkScanner scanner(block.bytes); const auto chunk = scanner.next();) {
+        const bool wanted = only_kind != 0 ? chunk->kind == only_kind : holds_events(*chunk);
+        if (wanted && is_sane(chunk->time) && touches(chunk->time, time)) visit(*chunk, scanner);
+      }
+      if (release_) release_(block.bytes);
+    }
+  };
+
+  // Each table is sized once, so that growing it never holds two copies.
+  constexpr size_t kMostReserved = 1U << 26U;
+  std::map<uint32_t, size_t> rows;
+  each_chunk([&](const ChunkInfo& chunk, ChunkScanner&) { rows[chunk.kind] += chunk.rows; });
+  for_each_event_table(recording_, [&](uint32_t kind, const char*, auto& table) {
+    table.reserve(table.size() + std::min(rows[kind], kMostReserved));
+  });
+
+  uint64_t malformed = 0;
+  each_chunk([&](const ChunkInfo& chunk, ChunkScanner& scanner) {
+    malformed += !read_chunk(recording_, chunk, scanner, time) && time.contains(chunk.time.start) ? 1 : 0;
+  });
+  count_damage(malformed);
+  recording_.sort();
+}
+
+void Reader::count_damage(uint64_t chunks) {
+  if (chunks > 0) recording_.add_loss("damaged_chunks", static_cast<double>(chunks));
 }
 
 }  // namespace gpuwhy::format

@@ -79,11 +79,43 @@ Fd create_file(const std::string& path, bool overwrite) {
   return fd;
 }
 
-std::string serialize(const Recording& recording) {
+std::string all_dictionaries(const Recording& recording) {
   std::string dictionaries;
   for_each_dictionary(recording, [&](uint32_t kind, const char*, const auto& table) {
     append_dictionary(dictionaries, kind, table, 0);
   });
+  return dictionaries;
+}
+
+Trimmed trim(std::string_view file, size_t room, const std::function<void(std::string_view)>& keep) {
+  file.remove_prefix(std::min(kFileHeaderSize, file.size()));
+  size_t allocation_bytes = 0;
+  size_t remark_bytes = 0;
+  for (ChunkScanner scanner(file); const auto chunk = scanner.next();) {
+    allocation_bytes += chunk->kind == kAllocationsKind ? scanner.bytes().size() : 0;
+    remark_bytes += chunk->kind >= kFirstRemarkKind ? scanner.bytes().size() : 0;
+  }
+  Trimmed trimmed{.all_allocations = allocation_bytes <= room / 4};
+  room -= std::min(room, remark_bytes + (trimmed.all_allocations ? allocation_bytes : 0));
+
+  const char* const newest = file.data() + file.size() - std::min(room, file.size());
+  bool anchored = false;
+  for (ChunkScanner scanner(file); const auto chunk = scanner.next();) {
+    if (chunk->kind < kFirstEventKind) continue;
+    const bool lasting = chunk->kind >= kFirstRemarkKind ||
+                         (chunk->kind == kAllocationsKind && trimmed.all_allocations) ||
+                         (chunk->kind == kAnchorsKind && !std::exchange(anchored, true));
+    if (lasting || scanner.bytes().data() >= newest) {
+      keep(scanner.bytes());
+    } else {
+      trimmed.kept_from = std::max(trimmed.kept_from, chunk->time.end);
+    }
+  }
+  return trimmed;
+}
+
+std::string serialize(const Recording& recording) {
+  const std::string dictionaries = all_dictionaries(recording);
   std::string out = file_header() + dictionaries;
   append_events(out, recording);
   out += dictionaries;

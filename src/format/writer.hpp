@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/os.hpp"
@@ -23,6 +24,18 @@ class Encoder {
 
 /// Creates a file for writing. Throws `Error`, also where it exists and `overwrite` is false.
 Fd create_file(const std::string& path, bool overwrite);
+
+/// The chunks of every dictionary, whole.
+std::string all_dictionaries(const Recording& recording);
+
+struct Trimmed {
+  Nanos kept_from = 0;  ///< Every event after this time was kept.
+  bool all_allocations = true;
+};
+
+/// Gives `keep` the chunks of `file` that a shorter copy needs besides its dictionaries: the remarks, the first anchor,
+/// the allocations if they are few, and the newest events, in about `room` bytes.
+Trimmed trim(std::string_view file, size_t room, const std::function<void(std::string_view)>& keep);
 
 /// The bytes of a file that holds all of `recording`.
 std::string serialize(const Recording& recording);

@@ -15,19 +15,6 @@
 namespace gpuwhy {
 namespace {
 
-Interval time_window(const Recording& recording, const Part& part) {
-  const Interval all = recording.extent();
-  const Nanos origin = recording.origin();
-  Interval window = all;
-  if (part.from) window.start = std::max(window.start, origin + *part.from);
-  if (part.to) window.end = std::min(window.end, origin + *part.to);
-  if (part.last) window.start = std::max(window.start, all.end - *part.last);
-  if (window.length() <= 0) {
-    throw Error("that part is empty: the recording lasts " + format_time(static_cast<double>(all.end - origin)));
-  }
-  return window;
-}
-
 IntervalSet host_time_of(const Recording& recording, const std::string& name) {
   IntervalSet inside;
   for (const Range& range : recording.ranges) {
@@ -68,6 +55,9 @@ void narrow_traced(Recording& recording, const IntervalSet& kept) {
     for (const Interval& piece : kept.intersect(IntervalSet({when(traced)}))) {
       narrowed.add({piece.start, piece.end, traced.process, traced.device});
     }
+    // What is left of a window outside still shows that a tracer was attached.
+    const Nanos edge = std::clamp(traced.start, kept.intervals().front().start, kept.intervals().back().end);
+    if (kept.overlap(when(traced)) == 0) narrowed.add({edge, edge, traced.process, traced.device});
   }
   recording.traced = std::move(narrowed);
 }
@@ -79,9 +69,20 @@ void drop_outside(std::vector<Row>& rows, const IntervalSet& kept) {
 
 }  // namespace
 
+Interval time_window(Interval all, Nanos origin, const Part& part) {
+  Interval window = all;
+  if (part.from) window.start = std::max(window.start, origin + *part.from);
+  if (part.to) window.end = std::min(window.end, origin + *part.to);
+  if (part.last) window.start = std::max(window.start, all.end - *part.last);
+  if (window.length() <= 0) {
+    throw Error("that part is empty: the recording lasts " + format_time(static_cast<double>(all.end - origin)));
+  }
+  return window;
+}
+
 void select(Recording& recording, const Part& part) {
   if (!part.from && !part.to && !part.last && !part.range) return;
-  const Interval window = time_window(recording, part);
+  const Interval window = time_window(recording.extent(), recording.origin(), part);
   if (recording.anchors.empty()) recording.anchors.push_back({recording.origin(), 0});
 
   IntervalSet kept({window});

@@ -15,6 +15,9 @@ struct Part {
   std::optional<std::string> range;  ///< Every range of this name, with the GPU work that it launched.
 };
 
+/// The time that `part` names, of a recording that covers `all`. Throws `Error` where it is empty.
+Interval time_window(Interval all, Nanos origin, const Part& part);
+
 /// Drops what lies outside `part` from a sorted recording. Throws `Error` where the part is empty.
 void select(Recording& recording, const Part& part);
 

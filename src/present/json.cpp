@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "model/names.hpp"
+#include "present/wording.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -129,6 +130,7 @@ Json Writer::traced(const TraceSummary& trace) const {
     return Json{
         {"name", text(total.name)}, {"count", total.count}, {"host_ns", total.host_ns}, {"gpu_ns", total.gpu_ns}};
   };
+  const Cost cost = cost_of_tracing(trace);
   return {{"kernels", trace.kernels},
           {"graphs", trace.graphs},
           {"copies", trace.copies},
@@ -141,6 +143,12 @@ Json Writer::traced(const TraceSummary& trace) const {
           {"comm_hidden_ns", trace.comm_hidden_ns},
           {"steady", trace.steady_ns > 0 ? steady : Json()},
           {"steps", trace.steps ? steps(*trace.steps) : Json()},
+          {"traced_share", real(cost.traced_share)},
+          {"overhead", real(cost.overhead)},
+          {"untraced_stalls",
+           {{"count", trace.stalls.count},
+            {"total_ns", trace.stalls.total_ns},
+            {"longest", array_of(trace.stalls.longest, [&](const Gap& each) { return gap(each); })}}},
           {"longest_gaps", array_of(trace.longest_gaps, [&](const Gap& each) { return gap(each); })},
           {"top_kernels", array_of(trace.top_kernels, [&](const KernelTotal& total) { return kernel(total); })},
           {"copy_totals", array_of(trace.copy_totals, copy)},

@@ -48,14 +48,15 @@ class TextReport {
   std::vector<const DeviceReport*> shown_;
 };
 
-/// How busy the GPU was over the whole recording. A space is time of which nothing is known.
+/// How busy the GPU was after start-up. A space is time of which nothing is known.
 std::string TextReport::sparkline(const DeviceReport& report) const {
   constexpr const char* kLevels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   constexpr Nanos kCells = 12;
-  const bool traced = report.trace && !report.trace->busy.empty();
+  const bool steady = report.trace && report.trace->steady_ns > 0;
+  const bool traced = steady && !report.trace->busy.empty() && report.trace->untraced_ns == 0;
   const Interval all =
-      traced ? Interval{report.trace->busy.intervals().front().start, report.trace->busy.intervals().back().end}
-             : recording_.extent();
+      traced ? report.trace->steady
+             : Interval{steady ? report.trace->steady.start : recording_.extent().start, recording_.extent().end};
   if (!traced && report.samples.count < kCells) return {};
   std::string line;
   for (Nanos i = 0; i < kCells; ++i) {

@@ -92,6 +92,8 @@ void put_device_figures(Page& page, const Recording& recording, const DeviceRepo
   if (!parts.empty()) page.paragraph(label("activity"), fmt::to_string(fmt::join(parts, ", ")));
   if (const std::string power = power_figures(samples, report.samples); !power.empty())
     page.paragraph(label("power"), power);
+  if (const std::string tracing = report.trace ? tracing_sentences(recording, *report.trace) : ""; !tracing.empty())
+    page.paragraph(label("traced"), tracing);
 }
 
 void put_process_figures(Page& page, const Recording& recording, const ProcessReport& report, bool name_it) {

@@ -65,8 +65,8 @@ std::string device_name(const Recording& recording, DeviceId device) {
 std::string how_busy(const DeviceReport& report) {
   if (has_steady_part(report)) {
     const TraceSummary& trace = *report.trace;
-    return fmt::format("busy {} of {}", format_share(ratio(trace.steady_busy_ns, trace.steady_ns)),
-                       time_of(trace.steady_ns));
+    return fmt::format("busy {} of {}{}", format_share(ratio(trace.steady_busy_ns, trace.steady_ns)),
+                       time_of(trace.steady_ns), trace.untraced_ns * 10 > trace.steady_ns ? " traced" : "");
   }
   if (report.samples.count == 0) return {};
   const Reading mean = report.samples.utilization_pct.mean;
@@ -98,6 +98,28 @@ std::string steps_sentences(const Recording& recording, const Steps& steps) {
   return fmt::format("{} of {}, {}with {}. {}", format_count(steps.count(), "step", "steps"), time_of(steps.median_ns),
                      steps.count() > 1 ? "each " : "", format_count(steps.operations, "operation", "operations"),
                      slow_steps_sentence(recording, steps));
+}
+
+Cost cost_of_tracing(const TraceSummary& trace) {
+  const Nanos watched = trace.span_ns + trace.untraced_ns;
+  if (watched == 0) return {};
+  const Nanos steady = trace.steady_ns + trace.untraced_ns;
+  return {ratio(trace.span_ns, watched),
+          trace.tracer_ns && steady > 0 ? Reading(ratio(*trace.tracer_ns, steady - *trace.tracer_ns)) : Reading()};
+}
+
+std::string tracing_sentences(const Recording& recording, const TraceSummary& trace) {
+  const Cost cost = cost_of_tracing(trace);
+  if (!cost.overhead) return {};
+  std::string text =
+      fmt::format("{} of the time, which slowed the program by an estimated {:.1f}%.",
+                  trace.untraced_ns > 0 ? format_share(*cost.traced_share) : "all", *cost.overhead * 100);
+  if (trace.stalls.longest.empty()) return text;
+  const Gap& longest = trace.stalls.longest.front();
+  return text + fmt::format(" In the rest, samples show {}, {} in all. The longest takes {}{}.",
+                            format_count(trace.stalls.count, "stall", "stalls"), time_of(trace.stalls.total_ns),
+                            time_of(longest.time.length()),
+                            longest.cause != Cause::unknown ? ": " + gap_place(recording, longest) : "");
 }
 
 std::string memory_sentences(const Recording& recording, const ProcessReport& report) {

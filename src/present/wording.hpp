@@ -20,6 +20,13 @@ std::string gap_place(const Recording& recording, const Gap& gap);              
 /// For a traced GPU with no finding.
 std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report);
 
+struct Cost {
+  Reading traced_share;
+  Reading overhead;  ///< The estimated share by which tracing slowed the steady part.
+};
+Cost cost_of_tracing(const TraceSummary& trace);
+
+std::string tracing_sentences(const Recording& recording, const TraceSummary& trace);
 std::string steps_sentences(const Recording& recording, const Steps& steps);
 std::string memory_sentences(const Recording& recording, const ProcessReport& report);
 std::string cpu_sentences(const Recording& recording, const ProcessReport& report);

@@ -8,7 +8,11 @@ namespace {
 /// A short run needs many samples a second to find a line; a long one gathers enough at a lower rate.
 constexpr Nanos kEagerPeriod = 2 * kMillisecond;
 constexpr Nanos kEagerTime = 30 * kSecond;
+constexpr Nanos kEagerTimeInWindow = 5 * kSecond;
 constexpr Nanos kSteadyPeriod = 5 * kMillisecond;
+
+/// While every process in focus is between windows.
+constexpr Nanos kRestingPeriod = 50 * kMillisecond;
 
 /// While no process has started CUDA.
 constexpr Nanos kWaitingPeriod = 10 * kMillisecond;
@@ -42,6 +46,12 @@ void HostWatcher::add_feeding_thread(ProcessId id, ThreadId thread) {
   if (const auto process = watched_.find(id); process != watched_.end()) process->second.add_feeding_thread(thread);
 }
 
+void HostWatcher::set_traced(ProcessId id, bool traced) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto process = watched_.find(id); process != watched_.end()) process->second.set_resting(!traced);
+  if (traced) eager_until_ = std::max(eager_until_, monotonic_ns() + kEagerTimeInWindow);
+}
+
 void HostWatcher::follow(const std::vector<ProcessTree::Member>& living) {
   for (auto& [id, process] : watched_) process.commit();
   std::erase_if(watched_,
@@ -67,7 +77,9 @@ void HostWatcher::run(const std::stop_token& stop) {
     for (auto& [id, process] : watched_) {
       if (sampling_) process.tick(now);
     }
+    const bool any_close = std::ranges::any_of(watched_, [](const auto& entry) { return entry.second.is_close(); });
     const Nanos period = eager_until_ == 0 || !sampling_ ? kWaitingPeriod
+                         : !any_close                    ? kRestingPeriod
                          : now < eager_until_            ? kEagerPeriod
                                                          : kSteadyPeriod;
     lock.unlock();

@@ -31,6 +31,9 @@ class HostWatcher {
   bool focus(pid_t pid, ProcessId id);
   void add_feeding_thread(ProcessId id, ThreadId thread);
 
+  /// A process in focus is sampled slowly while it is not traced.
+  void set_traced(ProcessId id, bool traced);
+
  private:
   void run(const std::stop_token& stop);
   void follow(const std::vector<ProcessTree::Member>& living);

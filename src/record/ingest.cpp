@@ -13,6 +13,22 @@ namespace {
 /// Ranges that were opened and never closed would otherwise pile up for ever.
 constexpr size_t kMostOpenRanges = 100'000;
 
+/// Between windows, a shorter range explains nothing.
+constexpr Nanos kShortestUntracedRange = 100 * kMillisecond;
+
+/// Programs number their ranges, as in "step 12345", and a week of those names would fill the memory.
+StringId range_name(Journal::Entry& entry, std::string_view name) {
+  constexpr size_t kMostStrings = 200'000;
+  if (entry.recording.strings.size() < kMostStrings) return entry.string(name);
+  if (entry.recording.strings.size() >= 2 * kMostStrings) return entry.string("(too many names)");
+  std::string general;
+  for (const char letter : name) {
+    const bool digit = letter >= '0' && letter <= '9';
+    if (!digit || !general.ends_with('#')) general += digit ? '#' : letter;
+  }
+  return entry.string(general);
+}
+
 Reading known(int64_t value) { return value >= 0 ? Reading(static_cast<double>(value)) : Reading(); }
 
 std::string uuid_text(std::span<const uint8_t, 16> bytes) {
@@ -53,6 +69,7 @@ void Ingest::dispatch(Journal::Entry& entry, wire::Envelope envelope) {
 }
 
 void Ingest::add(Journal::Entry& entry, wire::Envelope envelope) {
+  traffic_.rows += tracing_ && closed_at_ == kForever ? 1 : 0;
   dispatch<wire::Operation, wire::Call, wire::Target, wire::Range, wire::Delay, wire::Allocation, wire::Name,
            wire::Device, wire::Context, wire::Stream, wire::Status, wire::Hole, wire::Loss, wire::Notice, wire::Fact>(
       entry, envelope);
@@ -76,6 +93,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Name& message, std::string_vi
   if (message.id != names_.size()) return;
   const std::string_view call = tail.starts_with("cu") || tail.starts_with("__cu") ? plain_call_name(tail) : tail;
   names_.push_back({entry.string(tail), entry.string(call), classify_call(call)});
+  traffic_.names = names_.size();
 }
 
 void Ingest::on(Journal::Entry& entry, const wire::Device& message, std::string_view tail) {
@@ -113,7 +131,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Stream& message, std::string_
 
 void Ingest::on(Journal::Entry& entry, const wire::Operation& message, std::string_view) {
   // Graphs are reported even while tracing is paused, since that switch is never thrown.
-  if (!tracing_ || message.end < message.start || message.end < tracing_since_) return;
+  if (!tracing_ || message.end < message.start || message.end < tracing_since_ || message.start >= closed_at_) return;
   const auto kind = static_cast<OperationKind>(message.kind);
   const DeviceId on_device = device(message.device);
   Operation operation{.start = message.start,
@@ -138,6 +156,10 @@ void Ingest::on(Journal::Entry& entry, const wire::Operation& message, std::stri
   }
   entry.recording.operations.push_back(operation);
   extend_trace(entry, when(operation));
+  ++traffic_.operations;
+  StreamUse& use = streams_[operation.stream];
+  use.first = std::min(use.first, operation.start);
+  use.busy += operation.duration();
 }
 
 void Ingest::on(Journal::Entry& entry, const wire::Call& message, std::string_view) {
@@ -146,6 +168,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Call& message, std::string_vi
   entry.recording.calls.push_back({message.start, message.end, widen(message.correlation), name.call, process_,
                                    message.thread, message.result, name.kind});
   latest_time_ = message.start;
+  ++traffic_.calls;
   if (threads_.insert(message.thread).second) new_threads_.push_back(message.thread);
 }
 
@@ -174,8 +197,9 @@ void Ingest::on(Journal::Entry& entry, const wire::Delay& message, std::string_v
 
 void Ingest::on(Journal::Entry& entry, const wire::Range& message, std::string_view tail) {
   const std::string_view domain = tail.substr(0, message.domain_size);
-  Range range{message.time,   message.time,   entry.string(tail.substr(domain.size())), entry.string(domain), process_,
-              message.thread, kind_in(domain)};
+  Range range{message.time,         message.time, range_name(entry, tail.substr(domain.size())),
+              entry.string(domain), process_,     message.thread,
+              kind_in(domain)};
   std::vector<Range>& stack = pushed_[{message.thread, range.domain}];
   switch (message.event) {
     case wire::RangeEvent::push:
@@ -196,6 +220,8 @@ void Ingest::on(Journal::Entry& entry, const wire::Range& message, std::string_v
     default: range.kind = RangeKind::mark;
   }
   range.end = std::max(range.start, message.time);
+  if (range.start >= closed_at_ && range.kind != RangeKind::epoch && when(range).length() < kShortestUntracedRange)
+    return;
   entry.recording.ranges.push_back(range);
 }
 
@@ -205,8 +231,26 @@ void Ingest::extend_trace(Journal::Entry& entry, Interval seen) {
   traced.end = std::max(traced.end, seen.end);
 }
 
+// A stream may have been working off launches from before the window until its first traced operation, however early
+// another stream's came.
+void Ingest::leave_out_backlog(Journal::Entry& entry) {
+  constexpr Nanos kMinorShare = 20;
+  if (traced_ != TracedId::none) {
+    Traced& traced = entry.recording.traced.edit(traced_);
+    const Interval window = when(traced);
+    for (const auto& [stream, use] : streams_) {
+      const bool matters = use.known_before && use.busy * kMinorShare >= window.length();
+      if (matters && use.first < window.start + (window.length() / 2)) traced.start = std::max(traced.start, use.first);
+    }
+  }
+  std::erase_if(streams_, [](const auto& stream) { return stream.second.busy == 0; });
+  for (auto& [stream, use] : streams_) use = {.known_before = true};
+}
+
 void Ingest::lose_trace(Journal::Entry& entry, Nanos until) {
+  until = std::min(until, closed_at_);
   if (tracing_) {
+    leave_out_backlog(entry);
     const Nanos since = std::max(tracing_since_, entry.recording.traced[traced_].end);
     entry.recording.add_loss("trace_lost_ns", static_cast<double>(std::max<Nanos>(until - since, 0)), process_, until);
   }
@@ -218,13 +262,19 @@ void Ingest::on(Journal::Entry& entry, const wire::Status& message, std::string_
   switch (message.state) {
     case wire::State::ready: entry.recording.processes.edit(process_).tracer_worked = true; break;
     case wire::State::tracing:
+      if (tracing_) leave_out_backlog(entry);
       tracing_ = true;
+      closed_at_ = kForever;
       tracing_since_ = message.time;
       traced_ = TracedId::none;
       if (message.queue_was_empty != 0) extend_trace(entry, {message.time, message.time});
       break;
+    case wire::State::pausing: closed_at_ = message.time; break;
     case wire::State::paused:
-      if (tracing_) extend_trace(entry, {tracing_since_, message.time});
+      if (!tracing_) break;
+      // A window with no operation may have been spent on a backlog.
+      if (traced_ != TracedId::none || closed_at_ == kForever) extend_trace(entry, {tracing_since_, message.time});
+      leave_out_backlog(entry);
       tracing_ = false;
       break;
     case wire::State::interrupted: lose_trace(entry, message.time); break;
@@ -245,6 +295,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Hole& message, std::string_vi
 
 void Ingest::on(Journal::Entry& entry, const wire::Loss& message, std::string_view tail) {
   allocations_lost_ |= tail == "dropped_records";
+  if (closed_at_ != kForever && tail == "unfinished_operations") return;  // They ran after the window.
   entry.recording.add_loss(tail, known(message.count), process_, latest_time_);
 }
 
@@ -262,6 +313,8 @@ void Ingest::on(Journal::Entry& entry, const wire::Fact& message, std::string_vi
 
 void Ingest::close(Journal::Entry& entry, Nanos now) {
   if (!finished_) lose_trace(entry, now);
+  // An empty interval marks how long the process was watched after its last window.
+  if (closed_at_ != kForever) entry.recording.traced.add({now, now, process_});
   Process& process = entry.recording.processes.edit(process_);
   process.allocations_complete = process.tracer_worked && !late_ && !allocations_lost_;
 

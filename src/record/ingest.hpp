@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "record/journal.hpp"
+#include "record/schedule.hpp"
 #include "trace/wire.hpp"
 
 namespace gpuwhy {
@@ -25,6 +26,7 @@ class Ingest {
   std::vector<ThreadId> take_new_threads() { return std::exchange(new_threads_, {}); }
 
   bool finished() const { return finished_; }
+  const Traffic& traffic() const { return traffic_; }
 
  private:
   struct Name {
@@ -57,6 +59,7 @@ class Ingest {
   DeviceId device(uint32_t ordinal) const;
   void extend_trace(Journal::Entry& entry, Interval seen);
   void lose_trace(Journal::Entry& entry, Nanos until);
+  void leave_out_backlog(Journal::Entry& entry);
 
   ProcessId process_;
   bool late_;
@@ -71,8 +74,18 @@ class Ingest {
   uint64_t latest_correlation_ = 0;
   Nanos latest_time_ = 0;
 
+  Traffic traffic_;
+
+  struct StreamUse {
+    Nanos first = kForever;
+    Nanos busy = 0;
+    bool known_before = false;
+  };
+  std::map<StreamId, StreamUse> streams_;  ///< In this window.
+
   bool tracing_ = false;
   Nanos tracing_since_ = 0;
+  Nanos closed_at_ = kForever;  ///< Later work may run beside work that was launched untraced.
   TracedId traced_{};  ///< The open interval. None until queued work, which is not traced, is known to have drained.
 
   std::map<std::pair<ThreadId, StringId>, std::vector<Range>> pushed_;

@@ -1,6 +1,15 @@
 #include "record/journal.hpp"
 
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
 #include "base/error.hpp"
+#include "format/chunk.hpp"
 #include "model/schema.hpp"
 
 namespace gpuwhy {
@@ -32,12 +41,56 @@ DeviceId Journal::Entry::device(const DeviceDescription& description) {
   return id;
 }
 
+Journal::Journal(Fd file, std::optional<uint64_t> max_bytes)
+    : file_(std::move(file)),
+      path_(read_link(fmt::format("/proc/self/fd/{}", file_.get())).value_or("")),
+      max_bytes_(max_bytes),
+      origin_(monotonic_ns()) {
+  recording_.anchors.push_back({origin_, wall_clock_ns()});
+}
+
 void Journal::flush() {
   std::unique_lock lock(mutex_);
   recording_.anchors.push_back({monotonic_ns(), wall_clock_ns()});
   const std::string bytes = encoder_.drain(recording_);
   lock.unlock();
   write(bytes);
+  // The file and its shorter copy must fit together. Where the names alone overflow, they are not copied each time.
+  if (max_bytes_ && failure_.empty() && size_ > std::max(*max_bytes_ / 2, trimmed_size_ / 4 * 5))
+    make_room(*max_bytes_ / 3);
+}
+
+// The copy takes the file's place in one step, so that a reader or a crash finds one or the other, whole.
+void Journal::make_room(uint64_t kept_bytes) {
+  std::string copy = path_ + ".XXXXXX";
+  try {
+    struct stat status{};
+    if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) throw Error("--max-size needs a plain file");
+    const MappedFile old(path_);
+    file_ = Fd(mkostemp(copy.data(), O_CLOEXEC));
+    if (!file_ || fchmod(file_.get(), status.st_mode & ACCESSPERMS) != 0) throw system_error("cannot create " + copy);
+    size_ = 0;
+    const std::string dictionaries = format::all_dictionaries(open().recording);
+    write(format::file_header() + dictionaries);
+    const format::Trimmed trimmed =
+        format::trim(old.bytes(), kept_bytes - std::min(kept_bytes, 2 * dictionaries.size()),
+                     [&](std::string_view chunk) { write(chunk); });
+    write(dictionaries);
+
+    std::unique_lock lock(mutex_);
+    kept_from_ = std::max(kept_from_, trimmed.kept_from - origin_);
+    recording_.add_fact(format::kKeptFrom, std::to_string(kept_from_));
+    if (!trimmed.all_allocations) recording_.add_loss("discarded_allocations", {});
+    const std::string bytes = encoder_.drain(recording_);
+    lock.unlock();
+    write(bytes);
+    trimmed_size_ = size_;
+    if (failure_.empty() && std::rename(copy.c_str(), path_.c_str()) != 0)
+      throw system_error("cannot replace " + path_);
+  } catch (const Error& error) {
+    failure_ = error.what();
+  }
+  if (!failure_.empty()) unlink(copy.c_str());
 }
 
 void Journal::close() {
@@ -46,7 +99,8 @@ void Journal::close() {
   file_ = Fd();
 }
 
-void Journal::write(const std::string& bytes) {
+void Journal::write(std::string_view bytes) {
+  size_ += bytes.size();
   if (failure_.empty() && !write_all(file_.get(), bytes)) failure_ = errno_text();
 }
 

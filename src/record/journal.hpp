@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "base/os.hpp"
@@ -33,7 +34,11 @@ class Journal {
     std::scoped_lock<std::mutex> lock_;
   };
 
-  explicit Journal(Fd file) : file_(std::move(file)) {}
+  /// With `max_bytes`, the oldest events make room for the newest.
+  explicit Journal(Fd file, std::optional<uint64_t> max_bytes = {});
+
+  Nanos origin() const { return origin_; }
+  const std::string& path() const { return path_; }
 
   Entry open() { return Entry(*this); }
 
@@ -47,13 +52,20 @@ class Journal {
   const std::string& failure() const { return failure_; }
 
  private:
-  void write(const std::string& bytes);
+  void write(std::string_view bytes);
+  void make_room(uint64_t kept_bytes);
 
   std::mutex mutex_;
   Recording recording_;
   Interner interner_{recording_};
   format::Encoder encoder_;
   Fd file_;
+  std::string path_;
+  std::optional<uint64_t> max_bytes_;
+  uint64_t size_ = 0;
+  uint64_t trimmed_size_ = 0;
+  Nanos origin_;
+  Nanos kept_from_ = 0;
   std::string failure_;
 };
 

@@ -34,6 +34,11 @@ const char* name_of(TraceMode mode) {
   return mode == TraceMode::off ? "off" : mode == TraceMode::full ? "full" : "auto";
 }
 
+/// The same on every machine of a job.
+uint64_t job_number() {
+  return std::hash<std::string>()(environment("SLURM_JOB_ID") + environment("PBS_JOBID") + environment("LSB_JOBID"));
+}
+
 /// Each watched thread holds a few files open. The program, which has started by now, keeps its own limit.
 void raise_file_limit() {
   rlimit limit{};
@@ -45,7 +50,7 @@ void raise_file_limit() {
 }  // namespace
 
 struct Recorder::Parts {
-  Parts(Fd file, const RecorderOptions& chosen) : options(chosen), journal(std::move(file)) {}
+  Parts(Fd file, const RecorderOptions& chosen) : options(chosen), journal(std::move(file), chosen.max_bytes) {}
 
   void listen();
   bool wait(Nanos patience, int fd);
@@ -70,7 +75,9 @@ void Recorder::Parts::listen() {
   const std::string library = tracer_path();
   const wire::Configure configuration{
       .trace = options.delay == 0, .graph_nodes = options.graph_nodes, .all_calls = options.all_calls};
-  server.emplace(HostSinks{journal, sources, native}, tree, host, configuration);
+  std::optional<TraceSchedule> schedule;
+  if (options.trace == TraceMode::automatic) schedule.emplace(options.budget, job_number());
+  server.emplace(HostSinks{journal, sources, native}, tree, host, configuration, schedule);
   environment = {std::string(kCudaInjection) + "=" + library,
                  std::string(wire::kSocketVariable) + "=" + server->socket_path()};
   if (!is_taken(kNvtxInjection)) environment.push_back(std::string(kNvtxInjection) + "=" + library);
@@ -92,7 +99,6 @@ Recorder::Recorder(Fd file, const RecorderOptions& options)
   utsname system{};
   uname(&system);
   Recording& recording = journal().open().recording;  // There is no other thread yet.
-  recording.anchors.push_back({monotonic_ns(), wall_clock_ns()});
   recording.add_fact("source", "gpuwhy " GPUWHY_VERSION);
   recording.add_fact("trace", parts_->server ? name_of(options.trace) : "off");
   recording.add_fact("kernel", system.release);
@@ -123,7 +129,7 @@ bool Recorder::record_until_readable(int fd) {
     if (!parts.begun && now >= parts.begin) {
       parts.begun = true;
       parts.host.begin_sampling();
-      if (parts.server && parts.options.delay > 0) parts.server->set_tracing(true);
+      if (parts.server) parts.server->begin_tracing();
     }
     if (now >= parts.flush_due) {
       parts.journal.flush();

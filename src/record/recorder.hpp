@@ -9,6 +9,7 @@
 
 #include "base/os.hpp"
 #include "model/types.hpp"
+#include "record/schedule.hpp"
 
 namespace gpuwhy {
 
@@ -24,6 +25,8 @@ struct RecorderOptions {
   Nanos sample_period = 100 * kMillisecond;
   Nanos delay = 0;
   std::optional<Nanos> duration;
+  TraceBudget budget;
+  std::optional<uint64_t> max_bytes;  ///< Of disk. The oldest data makes room for the newest.
 };
 
 /// One recording: samples the GPUs and the program, takes what its tracers send, and is the file's only writer.

@@ -13,6 +13,10 @@ namespace {
 
 /// Longer than a tracer waits for queued work when it detaches.
 constexpr Nanos kDetachPatience = 3 * kSecond;
+
+/// Longer than a tracer takes between two flushes.
+constexpr Nanos kCaptureDelivery = 1200 * kMillisecond;
+
 constexpr size_t kReadSize = 256U << 10U;
 
 std::string make_private_folder() {
@@ -26,12 +30,15 @@ std::string make_private_folder() {
 
 }  // namespace
 
-TracerServer::TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration)
+TracerServer::TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration,
+                           const std::optional<TraceSchedule>& schedule)
     : sinks_(sinks),
       tree_(tree),
       host_(host),
       configuration_(configuration),
+      schedule_(schedule),
       folder_(make_private_folder()),
+      folder_handle_(open_for_reading(folder_)),
       socket_path_(folder_ + "/socket"),
       listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -57,13 +64,43 @@ bool TracerServer::serve(Nanos patience, int also_fd) {
 
   size_t slot = 2;
   connections_.remove_if([&](Connection& connection) {
-    if (waiting[slot++].revents == 0 || receive(connection)) return false;
+    const bool delivered = connection.capture_ends != 0 && monotonic_ns() >= connection.capture_ends + kCaptureDelivery;
+    if ((waiting[slot++].revents == 0 || receive(connection)) && !delivered) return false;
     close(connection);
     return true;
   });
   if (waiting[1].revents != 0) accept_waiting();
+  steer();
   sinks_.native.unwind_queued();
   return waiting[0].revents != 0;
+}
+
+void TracerServer::steer() {
+  if (configuration_.detach != 0) return;
+  const Nanos now = monotonic_ns();
+  const bool captured =
+      std::ranges::any_of(connections_, [&](const Connection& other) { return now < other.capture_ends; });
+  for (Connection& connection : connections_) {
+    if (!connection.ingest) continue;
+    bool wanted = configuration_.trace != 0;
+    if (connection.schedule && captured) connection.schedule->forgive(connection.ingest->traffic());
+    if (connection.schedule && wanted)
+      wanted = connection.schedule->wants_trace(wall_clock_ns(), connection.ingest->traffic());
+    wanted |= captured;
+    if (std::exchange(connection.tracing, wanted) == wanted) continue;
+    host_.set_traced(connection.process, connection.tracing);
+    command(connection);
+  }
+}
+
+bool TracerServer::begin_capture(Connection& connection, const wire::Capture& request) {
+  if (request.version != wire::kVersion || request.duration <= 0 || request.duration >= kForever) return false;
+  const Nanos now = monotonic_ns();
+  connection.capture_ends = now + request.duration;
+  host_.begin_sampling();
+  std::string bytes;
+  wire::append(bytes, wire::Capturing{now - sinks_.journal.origin()}, sinks_.journal.path());
+  return send(connection.fd.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
 }
 
 void TracerServer::accept_waiting() {
@@ -91,7 +128,9 @@ bool TracerServer::receive(Connection& connection) {
 
 bool TracerServer::handle(Connection& connection, std::string_view& bytes) {
   if (!connection.ingest) {
-    const auto first = wire::take(bytes);
+    auto first = wire::take(bytes);
+    if (const auto request = first ? first->open<wire::Capture>() : std::nullopt)
+      return begin_capture(connection, *request);
     if (!first || !greet(connection, *first)) return !first;
   }
   if (!connection.ingest) return false;
@@ -125,6 +164,8 @@ bool TracerServer::greet(Connection& connection, wire::Envelope envelope) {
   }
   connection.native_stacks = !host_.focus(connection.pid, connection.process);
   connection.ingest.emplace(connection.process, hello->late != 0);
+  connection.schedule = schedule_;
+  connection.tracing = configuration_.trace != 0;
   command(connection);
   return true;
 }
@@ -146,6 +187,7 @@ void TracerServer::take_native(const Connection& connection, wire::Envelope enve
 void TracerServer::command(const Connection& connection) const {
   if (!connection.ingest) return;
   wire::Configure configuration = configuration_;
+  configuration.trace = connection.tracing ? 1 : 0;
   configuration.native_stacks = connection.native_stacks ? 1 : 0;
   std::string bytes;
   wire::append(bytes, configuration);
@@ -153,15 +195,11 @@ void TracerServer::command(const Connection& connection) const {
 }
 
 void TracerServer::close(Connection& connection) {
+  if (connection.capture_ends != 0) sinks_.journal.flush();
   if (!connection.ingest) return;
   sinks_.native.forget(connection.process);
   auto entry = sinks_.journal.open();
   connection.ingest->close(entry, monotonic_ns());
-}
-
-void TracerServer::set_tracing(bool on) {
-  configuration_.trace = on ? 1 : 0;
-  for (const Connection& connection : connections_) command(connection);
 }
 
 void TracerServer::detach_all() {
@@ -169,7 +207,8 @@ void TracerServer::detach_all() {
   configuration_.detach = 1;
   for (const Connection& connection : connections_) command(connection);
   const Nanos deadline = monotonic_ns() + kDetachPatience;
-  while (!connections_.empty() && monotonic_ns() < deadline) serve(deadline - monotonic_ns());
+  const auto is_tracer = [](const Connection& connection) { return connection.capture_ends == 0; };
+  while (std::ranges::any_of(connections_, is_tracer) && monotonic_ns() < deadline) serve(deadline - monotonic_ns());
   for (Connection& connection : connections_) close(connection);
   connections_.clear();
 }

@@ -15,8 +15,9 @@ namespace gpuwhy {
 /// The recorder's end of the socket: accepts tracers, commands them and takes what they send.
 class TracerServer {
  public:
-  /// Listens in a new private folder. Throws `Error`.
-  TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration);
+  /// Listens in a new private folder. With a `schedule`, each tracer follows a copy of it. Throws `Error`.
+  TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration,
+               const std::optional<TraceSchedule>& schedule);
   TracerServer(const TracerServer&) = delete;
   TracerServer& operator=(const TracerServer&) = delete;
   ~TracerServer();
@@ -26,7 +27,8 @@ class TracerServer {
   /// Serves for at most `patience`. Returns early, with true, when `also_fd` is readable.
   bool serve(Nanos patience, int also_fd = -1);
 
-  void set_tracing(bool on);
+  /// For a recording that begins late.
+  void begin_tracing() { configuration_.trace = 1; }
 
   /// Has every tracer send what it has left and switch itself off, and waits a little for that.
   void detach_all();
@@ -38,7 +40,10 @@ class TracerServer {
     ProcessId process{};
     std::string inbox;
     std::optional<Ingest> ingest;
+    std::optional<TraceSchedule> schedule;
     bool native_stacks = false;
+    bool tracing = false;
+    Nanos capture_ends = 0;  ///< Not a tracer, but `gpuwhy capture`.
   };
 
   void accept_waiting();
@@ -47,6 +52,8 @@ class TracerServer {
   bool receive(Connection& connection);
   bool handle(Connection& connection, std::string_view& bytes);
   bool greet(Connection& connection, wire::Envelope envelope);
+  bool begin_capture(Connection& connection, const wire::Capture& request);
+  void steer();
   void take_native(const Connection& connection, wire::Envelope envelope);
   void command(const Connection& connection) const;
   void close(Connection& connection);
@@ -55,7 +62,9 @@ class TracerServer {
   ProcessTree& tree_;
   HostWatcher& host_;
   wire::Configure configuration_;
+  std::optional<TraceSchedule> schedule_;
   std::string folder_;
+  Fd folder_handle_;  ///< `gpuwhy capture` finds the socket through this, in /proc.
   std::string socket_path_;
   Fd listener_;
   std::list<Connection> connections_;

@@ -67,13 +67,13 @@ void WatchedProcess::refresh_threads() {
 void WatchedProcess::tick(Nanos now) {
   const bool background_due = now >= background_due_;
   if (background_due) {
-    background_due_ = now + (focused_ ? kOtherThreadsPeriod : kBackgroundPeriod);
+    background_due_ = now + (is_close() ? kOtherThreadsPeriod : kBackgroundPeriod);
     // An interpreter is there from the start or nearly, so look for one ever more rarely.
     if (std::has_single_bit(++python_searches_)) find_python();
     refresh_threads();
   }
   for (auto& [id, thread] : threads_) {
-    const bool feeds = focused_ && (id == static_cast<ThreadId>(pid_) || feeding_.contains(id));
+    const bool feeds = is_close() && (id == static_cast<ThreadId>(pid_) || feeding_.contains(id));
     if (feeds || background_due) sample(id, thread, now);
     if (focused_ && now >= thread.usage_due) {
       thread.usage_due = now + (feeds ? kThreadUsagePeriod : kProcessUsagePeriod);
@@ -83,7 +83,18 @@ void WatchedProcess::tick(Nanos now) {
   if (now >= usage_due_) {
     usage_due_ = now + kProcessUsagePeriod;
     keep(usage_.read(now));
+    check_permission(now);
   }
+}
+
+// A program can take the permission away at any time, by making itself not dumpable or by changing its user.
+void WatchedProcess::check_permission(Nanos now) {
+  const bool already_said = python_settled_ && !python_;
+  if (!focused_ || forbidden_ || already_said || RemoteMemory(pid_).get<char>(0) || errno != EPERM) return;
+  forbidden_ = true;
+  sinks_.journal.open().recording.add_notice(
+      "Some stacks are missing: this system does not let gpuwhy read the program's memory (process_vm_readv).", id_,
+      now);
 }
 
 void WatchedProcess::keep(const std::optional<Usage>& usage) {

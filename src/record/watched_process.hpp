@@ -34,6 +34,10 @@ class WatchedProcess {
   void set_focus() { focused_ = true; }
   void add_feeding_thread(ThreadId thread) { feeding_.insert(thread); }
 
+  /// Between windows, it too is sampled only now and then.
+  void set_resting(bool resting) { resting_ = resting; }
+  bool is_close() const { return focused_ && !resting_; }
+
   /// Has blocked threads' native stacks taken. The tracer takes those of running ones.
   void set_native() { native_ = true; }
 
@@ -56,6 +60,7 @@ class WatchedProcess {
   };
 
   void refresh_threads();
+  void check_permission(Nanos now);
   void sample(ThreadId id, Thread& thread, Nanos now);
   ThreadState state_of(Thread& thread, const std::optional<Blocked>& blocked, bool running, Nanos now);
   StackId python_stack(ThreadId id, const Thread& thread);
@@ -69,6 +74,8 @@ class WatchedProcess {
   UsageMeter usage_;
 
   bool focused_ = false;
+  bool resting_ = false;
+  bool forbidden_ = false;
   bool native_ = false;
   bool python_settled_ = false;
   uint64_t python_searches_ = 0;

@@ -79,7 +79,7 @@ std::optional<bool> holds_gpu(pid_t pid) {
   // NVML alone opens /dev/nvidiactl and /dev/nvidia0; /dev/dxg is WSL's.
   return std::ranges::any_of(*descriptors, [&](int fd) {
     const auto target = read_link(proc_path(pid, fmt::format("fd/{}", fd)));
-    return target == "/dev/nvidia-uvm" || target == "/dev/dxg";
+    return contains(target.value_or(""), "/dev/nvidia-uvm") || target == "/dev/dxg";
   });
 }
 

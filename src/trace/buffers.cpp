@@ -9,15 +9,15 @@ uint8_t* Buffers::lend() {
   const std::scoped_lock lock(mutex_);
   active_ = true;
   if (spare_.empty()) spare_.push_back(static_cast<uint8_t*>(std::malloc(kSize)));
-  lent_.push_back(spare_.back());
+  lent_.emplace_back(spare_.back(), loans_++);
   spare_.pop_back();
-  return lent_.back();
+  return lent_.back().first;
 }
 
 void Buffers::accept(uint8_t* buffer, size_t filled) {
   const std::scoped_lock lock(mutex_);
   // A buffer that we did not lend is an earlier client's, and not ours to free.
-  if (std::erase(lent_, buffer) == 0 || buffer == nullptr) return;
+  if (std::erase_if(lent_, [&](const auto& loan) { return loan.first == buffer; }) == 0 || buffer == nullptr) return;
   active_ = true;
   filled_.push_back({buffer, filled});
   changed_.notify_one();
@@ -50,9 +50,19 @@ void Buffers::wake() {
   changed_.notify_one();
 }
 
-bool Buffers::any_lent() {
+uint64_t Buffers::loans() {
   const std::scoped_lock lock(mutex_);
-  return !lent_.empty();
+  return loans_;
+}
+
+bool Buffers::any_lent(uint64_t loans) {
+  const std::scoped_lock lock(mutex_);
+  return !lent_.empty() && lent_.front().second < loans;
+}
+
+void Buffers::write_off() {
+  const std::scoped_lock lock(mutex_);
+  lent_.clear();
 }
 
 bool Buffers::take_activity() {

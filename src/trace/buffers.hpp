@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace gpuwhy::trace {
@@ -30,7 +31,14 @@ class Buffers {
   void wait(int milliseconds);
   void wake();
 
-  bool any_lent();
+  /// Counts the buffers that were ever lent.
+  uint64_t loans();
+
+  /// Whether CUPTI still holds one of the first `loans` buffers.
+  bool any_lent(uint64_t loans = UINT64_MAX);
+
+  /// Gives up on those that it holds, which another client may have freed.
+  void write_off();
 
   /// Whether CUPTI has asked for or returned a buffer since the last call.
   bool take_activity();
@@ -39,7 +47,8 @@ class Buffers {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<uint8_t*> spare_;
-  std::vector<uint8_t*> lent_;
+  std::vector<std::pair<uint8_t*, uint64_t>> lent_;  ///< Each with its number, oldest first.
+  uint64_t loans_ = 0;
   std::vector<Filled> filled_;
   bool active_ = false;
   bool woken_ = false;

@@ -1,6 +1,7 @@
 #include "trace/cupti.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -110,6 +111,8 @@ std::string Cupti::failure(const char* action, CUptiResult result) const {
 std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
                          CUpti_BuffersCallbackCompleteFunc complete) {
   options_ = options;
+  request_ = request;
+  complete_ = complete;
   // Some releases of CUPTI crash in any call where there is no driver.
   const int driver_major = driver_version() / 1000;
   if (driver_major == 0) return "The program has loaded no CUDA driver.";
@@ -118,17 +121,7 @@ std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackReque
   }
   if (has_other_client()) return "Another tool, such as the program's own profiler or Nsight, holds CUPTI.";
 
-  api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
-  if (const CUptiResult result = api_.register_callbacks(request, complete); result != CUPTI_SUCCESS) {
-    return failure("start", result);
-  }
-  for (const CUpti_ActivityKind kind : kStandingKinds) {
-    const bool dump = options.late && kind != CUPTI_ACTIVITY_KIND_MEMORY2 && api_.enable_and_dump != nullptr;
-    if (const CUptiResult result = dump ? api_.enable_and_dump(kind) : api_.enable(kind); result != CUPTI_SUCCESS) {
-      stop();
-      return failure("start", result);
-    }
-  }
+  if (const CUptiResult result = claim(options.late); result != CUPTI_SUCCESS) return failure("start", result);
   // Switching this after a graph has run can crash the program, so it is set now or never.
   if (!options.graph_nodes && !options.late) enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, true);
 
@@ -137,6 +130,31 @@ std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackReque
     if (wants_call(call_name(CUPTI_CB_DOMAIN_DRIVER_API, id))) driver_calls_.push_back(id);
   }
   return {};
+}
+
+CUptiResult Cupti::claim(bool late) {
+  api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+  if (const CUptiResult result = api_.register_callbacks(request_, complete_); result != CUPTI_SUCCESS) return result;
+  for (const CUpti_ActivityKind kind : kStandingKinds) {
+    const bool dump = late && kind != CUPTI_ACTIVITY_KIND_MEMORY2 && api_.enable_and_dump != nullptr;
+    if (const CUptiResult result = dump ? api_.enable_and_dump(kind) : api_.enable(kind); result != CUPTI_SUCCESS) {
+      stop();
+      return result;
+    }
+  }
+  return CUPTI_SUCCESS;
+}
+
+bool Cupti::reclaim() {
+  // PyTorch leaves CUPTI with a clock that counts cycles.
+  uint64_t first = 0;
+  uint64_t second = 0;
+  const int64_t before = now();
+  api_.timestamp(&first);
+  usleep(5000);
+  api_.timestamp(&second);
+  const double pace = static_cast<double>(second - first) / static_cast<double>(now() - before);
+  return pace > 0.95 && pace < 1.01 && !has_other_client() && claim(true) == CUPTI_SUCCESS;
 }
 
 CUptiResult Cupti::enable(CUpti_ActivityKind kind, bool on) const {

@@ -27,6 +27,9 @@ class Cupti {
   std::string start(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
                     CUpti_BuffersCallbackCompleteFunc complete);
 
+  /// Takes CUPTI back from a client that has left. False where that is not safe.
+  bool reclaim();
+
   /// Switches operations and calls. Returns why it could not, or nothing.
   std::string trace(bool on);
 
@@ -58,6 +61,7 @@ class Cupti {
 
  private:
   bool load(const std::string& path);
+  CUptiResult claim(bool late);
   CUptiResult enable(CUpti_ActivityKind kind, bool on) const;
   void enable_calls(bool on);
   std::string failure(const char* action, CUptiResult result) const;
@@ -84,6 +88,8 @@ class Cupti {
 
   Api api_{};
   TraceOptions options_;
+  CUpti_BuffersCallbackRequestFunc request_ = nullptr;
+  CUpti_BuffersCallbackCompleteFunc complete_ = nullptr;
   std::string path_;
   uint32_t version_ = 0;
   std::vector<uint32_t> runtime_calls_;

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <utility>
 
 #include "trace/clock.hpp"
 
@@ -20,6 +21,7 @@ constexpr int kSignal = SIGURG;
 
 /// The kernel checks CPU timers once a tick, so the real period is 1 to 10 ms.
 constexpr long kPeriodNs = 1'000'000;
+constexpr long kSlowPeriodNs = 47'000'000;
 constexpr size_t kMostThreads = 64;
 
 struct Slot {
@@ -114,9 +116,19 @@ void NativeSampler::watch(uint32_t thread) {
   event._sigev_un._tid = static_cast<pid_t>(thread);
   timer_t timer{};
   if (timer_create(cpu_clock_of(thread), &event, &timer) != 0) return;
-  const itimerspec period{{0, kPeriodNs}, {0, kPeriodNs}};
-  timer_settime(timer, 0, &period, nullptr);
+  arm(timer);
   timers_.emplace(thread, timer);
+}
+
+void NativeSampler::arm(timer_t timer) const {
+  const timespec period{0, slow_ ? kSlowPeriodNs : kPeriodNs};
+  const itimerspec repeating{period, period};
+  timer_settime(timer, 0, &repeating, nullptr);
+}
+
+void NativeSampler::set_slow(bool slow) {
+  if (std::exchange(slow_, slow) == slow) return;
+  for (const auto& [thread, timer] : timers_) arm(timer);
 }
 
 void NativeSampler::post_module_map(Link& link) {

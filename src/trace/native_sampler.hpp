@@ -22,13 +22,18 @@ class NativeSampler {
 
   void watch(uint32_t thread);
 
+  /// Between windows, a few samples a second are enough.
+  void set_slow(bool slow);
+
   /// Posts the samples taken since the last call, after the module map if that has changed.
   void post_samples(Link& link);
 
  private:
   void post_module_map(Link& link);
+  void arm(timer_t timer) const;
 
   bool running_ = false;
+  bool slow_ = false;
   std::unordered_map<uint32_t, timer_t> timers_;
   uint64_t libraries_loaded_ = 0;
 };

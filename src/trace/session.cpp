@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <csignal>
 #include <cstdlib>
 #include <string>
@@ -134,12 +133,14 @@ bool Session::start(const char* socket_path, bool late) {
     link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
     cupti_.observe_clock(clock_);
     post_status(wire::State::ready);
-    set_tracing(configuration->trace != 0, !late);
+    wanted_ = configuration->trace != 0;
+    if (wanted_) open_window(!late);
   } else {
     link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
   }
   if (configuration->native_stacks != 0) {
     if (const std::string why = native_.start(); !why.empty()) link_.post(wire::Notice{now()}, why);
+    native_.set_slow(configuration->trace == 0);
     native_.watch(static_cast<uint32_t>(gettid()));
     native_.post_samples(link_);
   }
@@ -191,9 +192,12 @@ void Session::serve_until_asked_to_stop() {
     buffers().wait(kTickMs);
     while (const auto command = link_.receive(0)) {
       if (command->detach != 0) return;
-      if (still_own_cupti()) set_tracing(command->trace != 0, false);
+      wanted_ = command->trace != 0;
+      native_.set_slow(!wanted_);
+      obey();
     }
-    if (cupti_on_ && now() >= next_flush_) flush_periodically();
+    if (now() >= next_flush_) flush_periodically();
+    if (closing_ && !buffers().any_lent(closing_->loans)) finish_closing();
     forward();
     link_.send(kTickMs);
   }
@@ -201,14 +205,14 @@ void Session::serve_until_asked_to_stop() {
 
 void Session::wind_down() {
   if (still_own_cupti()) {
-    if (request_ == Request::exit) {
-      flush_all(0);
-      if (tracing_) post_status(wire::State::paused);
-    } else {
-      set_tracing(false, false);
+    const int64_t ended = now();
+    if (request_ != Request::exit) {
+      if (tracing_) cupti_.trace(false);
       cupti_.stop();
-      flush_all(0);
     }
+    flush_all(request_ != Request::exit && tracing_ ? kDrainPatience : 0);
+    if (tracing_) link_.post(wire::Status{ended, wire::State::paused});
+    if (closing_) finish_closing();
   }
   accept_range_events(false);
   forward();
@@ -217,30 +221,54 @@ void Session::wind_down() {
   link_.send(kLastSendPatienceMs);
 }
 
-void Session::set_tracing(bool on, bool queue_is_empty) {
-  if (on == tracing_) return;
-  const int64_t switched = now();
-  if (const std::string problem = cupti_.trace(on); !problem.empty()) {
-    link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
-    return;
-  }
-  tracing_ = on;
-  if (on) {
-    post_status(wire::State::tracing, queue_is_empty);
+void Session::obey() {
+  if (wanted_ == tracing_ || !still_own_cupti()) return;
+  if (wanted_) {
+    open_window(false);
   } else {
-    flush_all(kDrainPatience);
-    link_.post(wire::Status{switched, wire::State::paused});
+    close_window();
   }
 }
 
+void Session::open_window(bool queue_is_empty) {
+  if (const std::string problem = cupti_.trace(true); !problem.empty()) {
+    link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
+    return;
+  }
+  tracing_ = true;
+  closing_.reset();
+  post_status(wire::State::tracing, queue_is_empty);
+}
+
+// Nothing waits here, and no flush is forced, which would cut short the records of the work that is still queued.
+void Session::close_window() {
+  const int64_t time = now();
+  cupti_.trace(false);
+  tracing_ = false;
+  closing_ = {time, buffers().loans()};
+  link_.post(wire::Status{time, wire::State::pausing});
+}
+
+void Session::finish_closing() {
+  forward();
+  if (const auto closed = std::exchange(closing_, std::nullopt))
+    link_.post(wire::Status{closed->time, wire::State::paused});
+}
+
 void Session::flush_periodically() {
-  cupti_.flush(false);
+  if (cupti_on_) cupti_.flush(false);
   flush_period_ = std::min(flush_period_ * 2, kLongestFlushPeriod);
   next_flush_ = now() + flush_period_;
-  // Silence means an idle program, or a profiler that has taken our buffers. Asking takes the subscription for a
-  // moment, which that profiler may be about to want, so ask ever more rarely.
+  // Silence means an idle program, the time between windows, or a profiler that has taken our buffers. Asking takes the
+  // subscription for a moment, which that profiler may be about to want, so ask rarely.
+  constexpr uint64_t kFlushesPerQuestion = 4;
   silent_flushes_ = buffers().take_activity() ? 0 : silent_flushes_ + 1;
-  if (std::has_single_bit(silent_flushes_)) still_own_cupti();
+  if (silent_flushes_ % kFlushesPerQuestion != 1) return;
+  if (displaced_) {
+    try_to_reclaim_cupti();
+  } else {
+    still_own_cupti();
+  }
 }
 
 void Session::flush_all(int64_t patience) {
@@ -254,13 +282,24 @@ void Session::flush_all(int64_t patience) {
 
 bool Session::still_own_cupti() {
   if (!cupti_on_ || !cupti_.has_other_client()) return cupti_on_;
-  // Every switch and flush acts on the whole process, so from here on CUPTI is left to the other tool.
+  // Every switch and flush acts on the whole process, so CUPTI is left to the other tool for as long as it stays.
   forward();
   cupti_on_ = tracing_ = false;
+  displaced_ = true;
+  closing_.reset();
   post_status(wire::State::interrupted);
   link_.post(wire::Notice{now()},
-             "The trace stops where another tool, such as the program's own profiler, took CUPTI.");
+             "There is no trace while another tool, such as the program's own profiler, holds CUPTI.");
   return false;
+}
+
+void Session::try_to_reclaim_cupti() {
+  if (cupti_.has_other_client()) return;
+  buffers().write_off();
+  if (!cupti_.reclaim()) return;
+  displaced_ = false;
+  cupti_on_ = true;
+  obey();
 }
 
 void Session::forward() {

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
 #include "trace/buffers.hpp"
 #include "trace/clock.hpp"
@@ -34,10 +35,14 @@ class Session {
   void serve() noexcept;
   void serve_until_asked_to_stop();
   void wind_down();
-  void set_tracing(bool on, bool queue_is_empty);
+  void obey();
+  void open_window(bool queue_is_empty);
+  void close_window();
+  void finish_closing();
   void flush_periodically();
   void flush_all(int64_t patience);
   bool still_own_cupti();
+  void try_to_reclaim_cupti();
   void forward();
   void post_status(wire::State state, bool queue_was_empty = false);
 
@@ -48,7 +53,17 @@ class Session {
   NativeSampler native_;
 
   bool cupti_on_ = false;
+  bool displaced_ = false;  ///< Another client has taken CUPTI.
+  bool wanted_ = false;     ///< The recorder's last word on tracing.
   bool tracing_ = false;
+
+  /// A window that has closed, and whose records are in the first `loans` buffers.
+  struct Closing {
+    int64_t time;
+    uint64_t loans;
+  };
+  std::optional<Closing> closing_;
+
   int64_t flush_period_ = 50 * kMillisecond;
   int64_t next_flush_ = 0;
   uint64_t silent_flushes_ = 0;

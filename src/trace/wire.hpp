@@ -13,7 +13,7 @@
 
 namespace gpuwhy::wire {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 constexpr uint32_t kMaxMessageSize = 4U << 20U;
 constexpr uint32_t kAbsent = UINT32_MAX;
 
@@ -40,6 +40,8 @@ enum class Type : uint32_t {
   fact,
   module_map,
   native_sample,
+  capture,
+  capturing,
 };
 
 struct Header {
@@ -54,7 +56,8 @@ struct Hello {
   uint32_t late;  ///< CUDA had started before the tracer did.
 };
 
-/// The recorder's only message. The first sets every field; later ones switch `trace`, or end it all with `detach`.
+/// The recorder's only message to a tracer. The first sets every field; later ones switch `trace`, or end it all with
+/// `detach`.
 struct Configure {
   static constexpr Type kType = Type::configure;
   uint8_t trace;
@@ -158,6 +161,7 @@ struct Range {
 enum class State : uint32_t {
   ready,        ///< CUPTI works, and allocations are recorded from here on.
   tracing,      ///< Operations are traced from here on.
+  pausing,      ///< A window closes here. What was launched in it is still to be sent.
   paused,       ///< They no longer are, and all up to here were sent.
   interrupted,  ///< Another client took CUPTI, some time before this.
   finished,     ///< Everything was sent.
@@ -208,6 +212,19 @@ struct NativeSample {
   uint64_t pc, sp;
   uint64_t registers[kMaxRegisters];  ///< By DWARF number.
   uint32_t register_count, thread;
+};
+
+/// Sent by `gpuwhy capture` in place of a `Hello`. The recorder answers, and hangs up once the file holds that time.
+struct Capture {
+  static constexpr Type kType = Type::capture;
+  int64_t duration;
+  uint32_t version;
+};
+
+/// Tail: the recording's path.
+struct Capturing {
+  static constexpr Type kType = Type::capturing;
+  int64_t from;  ///< Since the recording began.
 };
 
 template <class Message>

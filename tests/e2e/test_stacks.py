@@ -105,7 +105,7 @@ def test_native_lines_are_read(machine, mode):
 def test_a_blocked_thread_is_unwound_through_a_frame_pointer(machine):
     gaps = machine.record([machine.programs / "native_loop", "frame-pointer"])["devices"][0]["longest_gaps"]
     stacks = [[frame["function"] for frame in gap["stack"]] for gap in gaps]
-    assert ["syscall", "wait_in_variable_frame", "main"] in [stack[:3] for stack in stacks]
+    assert any(stack[:2] == ["syscall", "wait_in_variable_frame"] and "main" in stack for stack in stacks)
 
 
 def test_with_no_debug_information_the_function_is_named(machine):

@@ -2,6 +2,7 @@
 // reports what happens as CUPTI records. A kernel runs for as many nanoseconds as its first parameter says.
 #include <cuda.h>
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -244,6 +245,7 @@ CUresult cuInit(unsigned) {
   if (fake::setting("gpus", 1) == 0) return CUDA_ERROR_NO_DEVICE;
   std::call_once(once, [] {
     driver().started = true;
+    memfd_create("/dev/nvidia-uvm", MFD_CLOEXEC);  // As near as a test gets to holding the driver's device file.
     const std::string path = fake::variable("CUDA_INJECTION64_PATH");
     void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_NOW);
     if (library != nullptr) reinterpret_cast<int (*)()>(dlsym(library, "InitializeInjection"))();

@@ -93,7 +93,9 @@ std::optional<HostTime> Evidence::host_time(Cause cause) const {
     result.states.add(piece.state, idle_ns);
     threads.add(thread_of(timeline.calls[piece.call]), idle_ns);
     if (piece.gil_holder != 0) result.gil_holders.add(piece.gil_holder, idle_ns);
-    if (std::exchange(last_call, piece.call) != piece.call) costly.push_back(timeline.pause_before(piece.call));
+    const Interval pause = timeline.pause_before(piece.call);
+    if (std::exchange(last_call, piece.call) != piece.call)
+      costly.push_back(timeline.traced.overlap(pause) == pause.length() ? pause : piece.time);
     total += idle_ns;
   }
 

@@ -10,8 +10,14 @@ bool would_have_seen_work(const Recording& recording) {
     return false;
   bool any_traced = false;
   for (const ProcessId id : recording.processes.ids()) {
-    const bool traced =
-        std::ranges::find(recording.traced.rows(), id, &Traced::process) != recording.traced.rows().end();
+    Nanos traced_ns = 0;
+    bool has_holes = false;
+    for (const Traced& window : recording.traced.rows()) {
+      if (window.process != id) continue;
+      has_holes |= traced_ns > 0 || window.start == window.end;
+      traced_ns += window.end - window.start;
+    }
+    const bool traced = traced_ns > 0 && (!has_holes || recording.selection.size() > 1);
     if (recording.processes[id].opened_gpu && !traced) return false;
     any_traced |= traced;
   }

@@ -1,0 +1,111 @@
+#include "cli/verdict.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "analyze/stretches.hpp"
+#include "base/error.hpp"
+#include "base/os.hpp"
+#include "format/reader.hpp"
+
+namespace gpuwhy::cli {
+namespace {
+
+/// Work starts within this time of its launch, and a range that matters to a part within this time of it.
+constexpr Nanos kLeadIn = 10 * kSecond;
+
+/// Pages of a mapped file count as the process's memory until it lets go of them.
+void let_go(std::string_view bytes) {
+  const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
+  madvise(const_cast<char*>(bytes.data() - into_page), bytes.size() + into_page, MADV_DONTNEED);
+}
+
+/// One of gpuwhy's own files that is too long to read without need.
+class LongRecording {
+ public:
+  LongRecording(const std::string& path, const Part& part) : part_(part) {
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(path, ignored)) return;
+    try {
+      if (format::is_recording(file_.emplace(path).bytes())) reader_.emplace(file_->bytes(), let_go);
+    } catch (const Error& error) {
+      throw Error("cannot read " + path + ": " + error.what());
+    }
+    if (!is_long()) return;
+    time_ = time_window(reader_->extent(), reader_->origin(), part);
+    ++time_.end;
+    std::ranges::copy_if(reader_->divisions(), std::back_inserter(divisions_),
+                         [&](Nanos time) { return time > time_.start && time < time_.end; });
+  }
+
+  bool is_long() const { return reader_ && !reader_->divisions().empty(); }
+  bool needs_stretches() const { return !divisions_.empty() && !part_.range; }
+
+  Recording load() {
+    const Nanos start = part_.range ? -kForever : time_.start - kLeadIn;
+    Recording& recording = begin_at(start);
+    reader_->add_events({start, time_.end});
+    if (is_partial() || part_.range)
+      select(recording,
+             {.from = time_.start - reader_->origin(), .to = time_.end - reader_->origin(), .range = part_.range});
+    return std::move(recording);
+  }
+
+  Diagnosed diagnose() {
+    Recording& recording = begin_at(time_.start);
+    StretchedDiagnosis stretches;
+    divisions_.push_back(time_.end);
+    Nanos start = time_.start;
+    for (const Nanos end : divisions_) {
+      reader_->add_events({start, end});
+      stretches.add(recording, {std::exchange(start, end), end}, end == time_.end);
+    }
+    Diagnosis diagnosis = stretches.finish(recording);
+    recording.anchors.push_back({time_.end - 1, 0});
+    recording.selection.assign(is_partial() ? 1 : 0, time_);
+    return {std::move(recording), std::move(diagnosis)};
+  }
+
+ private:
+  bool is_partial() const { return time_.start > reader_->origin() || time_.end <= reader_->extent().end; }
+
+  /// Gives the recording its origin, and the memory that was held at `time`.
+  Recording& begin_at(Nanos time) {
+    Recording& recording = reader_->recording();
+    if (time > reader_->origin()) recording.anchors.push_back({reader_->origin(), 0});
+    Nanos start = -kForever;
+    for (const Nanos division : reader_->divisions()) {
+      if (division >= time) break;
+      reader_->add_allocations({std::exchange(start, division), division});
+      StretchedDiagnosis::keep_live_allocations(recording);
+    }
+    reader_->add_allocations({start, time});
+    return recording;
+  }
+
+  Part part_;
+  std::optional<MappedFile> file_;
+  std::optional<format::Reader> reader_;
+  Interval time_;
+  std::vector<Nanos> divisions_;  ///< Within `time_`.
+};
+
+}  // namespace
+
+Recording load_part(const std::string& path, const Part& part, const Loader& loader) {
+  if (LongRecording file(path, part); file.is_long()) return file.load();
+  Recording recording = loader.load(path);
+  select(recording, part);
+  return recording;
+}
+
+Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader) {
+  if (LongRecording file(path, part); file.needs_stretches()) return file.diagnose();
+  Diagnosed result{load_part(path, part, loader)};
+  result.diagnosis = diagnose(result.recording);
+  return result;
+}
+
+}  // namespace gpuwhy::cli

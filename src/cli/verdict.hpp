@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "analyze/diagnosis.hpp"
+#include "cli/loader.hpp"
+#include "model/select.hpp"
+
+namespace gpuwhy::cli {
+
+struct Diagnosed {
+  Recording recording;
+  Diagnosis diagnosis;
+};
+
+/// Diagnoses a part of any file, for the text or the JSON report. A long recording is taken a stretch at a time, so
+/// that the memory stays flat; the result then has no events, and no timeline can be drawn from it.
+Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader = {});
+
+/// Loads a part of any file. Of a recording, it reads little else.
+Recording load_part(const std::string& path, const Part& part, const Loader& loader);
+
+}  // namespace gpuwhy::cli

@@ -1,0 +1,70 @@
+#include "record/schedule.hpp"
+
+#include <random>
+
+namespace gpuwhy {
+namespace {
+
+/// Tracing plans to use this part of the budget. The rest is for sampling, and for slower machines.
+constexpr double kPlannedShare = 0.5;
+
+/// What tracing adds to a call and its operation inside a framework, where it also evicts the program's cache lines.
+constexpr double kCallCostNs = 4000;
+
+/// With a budget of 1%, and in proportion with another: 100 MB an hour.
+constexpr double kBytesPerSecond = 28'000;
+constexpr double kRowBytes = 6;
+
+/// A program that never stops meeting new kernels, or that launches without pause, has had its opening after these.
+constexpr Nanos kLongestOpening = 6;
+constexpr uint64_t kMostOpeningOperations = 3'000'000;
+
+constexpr double kMostCredit = 2;
+
+}  // namespace
+
+// Time counts where work arrived, and as steady where no new kernel came with it.
+bool TraceSchedule::in_opening(Nanos wall_clock, const Traffic& traffic) {
+  const Nanos tick = std::min(kSecond, budget_.opening);
+  if (wall_clock >= tick_ends_ || tick_ends_ - wall_clock > tick) {
+    tick_ends_ = wall_clock + tick;
+    const bool worked = traffic.operations > charged_.operations;
+    worked_ += worked ? tick : 0;
+    worked_steadily_ += worked && traffic.names == charged_.names ? tick : 0;
+    charged_ = traffic;
+  }
+  return worked_steadily_ < budget_.opening && worked_ < kLongestOpening * budget_.opening &&
+         traffic.operations < kMostOpeningOperations;
+}
+
+// The moment differs from one period to the next, or it could fall in step with a program's own rhythm.
+int64_t TraceSchedule::windows_opened(Nanos wall_clock) const {
+  const int64_t period = wall_clock / budget_.period;
+  std::seed_seq seed{job_, job_ >> 32U, static_cast<uint64_t>(period)};
+  uint32_t drawn = 0;
+  seed.generate(&drawn, &drawn + 1);
+  const double opens = 0.75 * static_cast<double>(budget_.period) * drawn / UINT32_MAX;
+  return period + (static_cast<double>(wall_clock % budget_.period) >= opens ? 1 : 0);
+}
+
+bool TraceSchedule::wants_trace(Nanos wall_clock, const Traffic& traffic) {
+  if (opening_) {
+    opening_ = in_opening(wall_clock, traffic);
+    if (opening_) return true;
+    charged_ = traffic;
+    window_ = windows_opened(wall_clock);
+  }
+  const double seconds = static_cast<double>(budget_.period) / kSecond;
+  const double calls = kPlannedShare * budget_.overhead * seconds * kSecond / kCallCostNs;
+  const double rows = budget_.overhead * 100 * kBytesPerSecond * seconds / kRowBytes;
+  credit_ -= std::max(static_cast<double>(traffic.calls - charged_.calls) / calls,
+                      static_cast<double>(traffic.rows - charged_.rows) / rows);
+  charged_ = traffic;
+  if (const int64_t window = windows_opened(wall_clock); window != window_) {
+    window_ = window;
+    credit_ = std::min(credit_ + 1, kMostCredit);
+  }
+  return credit_ > 0;
+}
+
+}  // namespace gpuwhy

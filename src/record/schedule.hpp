@@ -1,0 +1,54 @@
+// When `--trace auto` traces. docs/overhead.md gives the reasons for the numbers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "model/types.hpp"
+
+namespace gpuwhy {
+
+struct TraceBudget {
+  double overhead = 0.01;        ///< The share by which the program may be slowed.
+  Nanos opening = 10 * kSecond;  ///< Of GPU work after start-up, all of which is traced.
+  Nanos period = 60 * kSecond;   ///< One window opens in each.
+};
+
+/// What a tracer has sent so far.
+struct Traffic {
+  uint64_t calls = 0;  ///< These take the program's time,
+  uint64_t rows = 0;   ///< and these, of every kind, the file's bytes.
+  uint64_t operations = 0;
+  size_t names = 0;
+};
+
+/// Decides for one process. After the opening, a window opens once in each period of the wall clock, and stays open
+/// until that period's allowance is spent. A program that launches little is therefore always traced.
+class TraceSchedule {
+ public:
+  /// Schedules with one `job` open their windows at the same moments.
+  TraceSchedule(const TraceBudget& budget, uint64_t job) : budget_(budget), job_(job) {}
+
+  bool wants_trace(Nanos wall_clock, const Traffic& traffic);
+
+  /// Takes what was traced on request off the budget's books.
+  void forgive(const Traffic& traffic) { charged_ = traffic; }
+
+ private:
+  bool in_opening(Nanos wall_clock, const Traffic& traffic);
+  int64_t windows_opened(Nanos wall_clock) const;
+
+  TraceBudget budget_;
+  uint64_t job_;
+  Traffic charged_;
+
+  bool opening_ = true;
+  Nanos tick_ends_ = 0;
+  Nanos worked_ = 0;
+  Nanos worked_steadily_ = 0;
+
+  int64_t window_ = 0;
+  double credit_ = 1;  ///< In allowances. Records arrive late, so a window overdraws, and the next is shorter for it.
+};
+
+}  // namespace gpuwhy

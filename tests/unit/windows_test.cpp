@@ -1,0 +1,149 @@
+// Tracing in windows, and reading long recordings in stretches.
+#include <gtest/gtest.h>
+
+#include "analyze/stretches.hpp"
+#include "format/reader.hpp"
+#include "format/writer.hpp"
+#include "model/intervals.hpp"
+#include "record/schedule.hpp"
+#include "simulation.hpp"
+
+namespace gpuwhy {
+namespace {
+
+constexpr Nanos kMinute = 60 * kSecond;
+constexpr Nanos kNoon = 29'000'000 * kMinute;
+
+/// The traced time of a program that makes `rate` calls a second for an hour.
+IntervalSet windows_for(uint64_t rate, uint64_t job = 0, Nanos start = kNoon) {
+  constexpr Nanos kTick = 100 * kMillisecond;
+  TraceSchedule schedule({}, job);
+  Traffic traffic;
+  IntervalSet traced;
+  for (Nanos now = start; now < kNoon + (60 * kMinute); now += kTick) {
+    if (!schedule.wants_trace(now, traffic)) continue;
+    traced.append({now, now + kTick});
+    traffic.operations = traffic.calls += rate / 10;
+    traffic.rows += rate / 5;
+  }
+  return traced;
+}
+
+TEST(Schedule, KeepsToItsBudgetAndTracesInEveryMinute) {
+  const IntervalSet traced = windows_for(25'000);
+  EXPECT_EQ(traced.overlap({kNoon, kNoon + (10 * kSecond)}), 10 * kSecond);
+  EXPECT_NEAR(static_cast<double>(traced.overlap({kNoon + kMinute, kForever})), 59 * 3e9, 4e9);
+  for (Nanos minute = kNoon; minute < kNoon + (60 * kMinute); minute += kMinute) {
+    EXPECT_GT(traced.overlap({minute, minute + kMinute}), 2 * kSecond);
+  }
+}
+
+TEST(Schedule, AlwaysTracesWhatItCanAfford) { EXPECT_EQ(windows_for(500).intervals().size(), 1U); }
+
+TEST(Schedule, OpensAtTheSameMomentsThroughoutAJob) {
+  const auto last_start = [](const IntervalSet& traced) { return traced.intervals().back().start; };
+  EXPECT_EQ(last_start(windows_for(25'000, 7)), last_start(windows_for(40'000, 7, kNoon + (17 * kSecond))));
+  EXPECT_NE(last_start(windows_for(25'000, 7)), last_start(windows_for(25'000, 8)));
+}
+
+/// Each step computes on the host for 3 ms and then on the GPU for 1 ms. The GPU is sampled ten times a second.
+Recording training(int steps, int stall_every = 0) {
+  Simulation program;
+  for (int step = 1; step <= steps; ++step) {
+    program.host(3 * kMillisecond, ThreadState::running, 10);
+    program.launch("forward", 500 * kMicrosecond);
+    program.launch("backward", 500 * kMicrosecond);
+    program.synchronize();
+    if (stall_every != 0 && step % stall_every == 0) program.host(2 * kSecond, ThreadState::file_write, 20);
+  }
+  Recording recording = program.finish();
+  IntervalSet busy;
+  for (const Operation& operation : recording.operations) busy.append(when(operation));
+  for (Nanos time = 0; time < busy.intervals().back().end; time += 100 * kMillisecond) {
+    const Nanos worked = busy.overlap({time - (200 * kMillisecond), time - (100 * kMillisecond)});
+    recording.samples.push_back({.time = time,
+                                 .device = DeviceId{1},
+                                 .utilization_pct = static_cast<double>(worked) / kMillisecond,
+                                 .energy_j = static_cast<double>(time / kMillisecond)});
+  }
+  recording.add_fact("trace", "auto");
+  return recording;
+}
+
+void keep_windows(Recording& recording, const std::vector<Interval>& windows) {
+  const IntervalSet kept(windows);
+  const Nanos end = recording.extent().end;
+  std::erase_if(recording.operations, [&](const Operation& row) { return !kept.contains(row.start); });
+  std::erase_if(recording.calls, [&](const Call& row) { return !kept.contains(row.start); });
+  recording.traced = {};
+  for (const Interval& window : windows) recording.traced.add({window.start, window.end, ProcessId{1}});
+  recording.traced.add({end, end, ProcessId{1}});
+}
+
+TEST(Windows, GiveTheSavingOfAFullTrace) {
+  Recording recording = training(2000);
+  const Diagnosis full = diagnose(recording);
+  keep_windows(recording,
+               {{0, 300 * kMillisecond}, {2 * kSecond, 2300 * kMillisecond}, {6 * kSecond, 6300 * kMillisecond}});
+  const Diagnosis windowed = diagnose(recording);
+  ASSERT_EQ(windowed.findings.size(), full.findings.size());
+  EXPECT_EQ(windowed.findings[0].cause, Cause::host_compute);
+  EXPECT_NEAR(windowed.findings[0].saving.value_or(0), full.findings[0].saving.value_or(1), 0.02);
+  EXPECT_GT(windowed.devices[0].trace.value_or(TraceSummary{}).untraced_ns, 7 * kSecond);
+}
+
+TEST(Windows, AStallBetweenThemShowsFromTheSamples) {
+  Recording recording = training(4500, 1000);
+  keep_windows(recording, {{0, kSecond}, {7 * kSecond, 8 * kSecond}});
+  const Diagnosis diagnosis = diagnose(recording);
+  EXPECT_EQ(diagnosis.devices[0].trace.value_or(TraceSummary{}).stalls.count, 4U);
+  const auto stall = std::ranges::find(diagnosis.findings, Cause::host_wait, &Finding::cause);
+  ASSERT_NE(stall, diagnosis.findings.end());
+  EXPECT_EQ(recording.frames[stall->where].line, 20U);
+  EXPECT_NEAR(stall->saving.value_or(0), 8.0 / 26, 0.03);
+}
+
+TEST(Stretches, GiveTheFiguresOfTheWhole) {
+  Recording recording = training(4500, 1000);
+  const auto allocation = [](Nanos seconds, uint64_t address, bool release) {
+    return Allocation{.time = seconds * kSecond,
+                      .address = address,
+                      .bytes = 1000,
+                      .process = ProcessId{1},
+                      .device = DeviceId{1},
+                      .memory = MemoryKind::device,
+                      .release = release};
+  };
+  recording.allocations = {allocation(1, 1, false), allocation(2, 2, false), allocation(8, 2, true),
+                           allocation(20, 3, false), allocation(21, 4, false)};
+  const std::string bytes = format::serialize(recording);
+  const Diagnosis whole = diagnose(recording);
+
+  format::Reader reader(bytes);
+  StretchedDiagnosis stretches;
+  // The second division falls inside a stall.
+  const std::vector<Nanos> divisions{0, 7 * kSecond, 11 * kSecond, 19 * kSecond, 30 * kSecond};
+  for (size_t i = 1; i < divisions.size(); ++i) {
+    reader.add_events({divisions[i - 1], divisions[i]});
+    stretches.add(reader.recording(), {divisions[i - 1], divisions[i]}, i + 1 == divisions.size());
+  }
+  const Diagnosis merged = stretches.finish(reader.recording());
+
+  const auto figures = [](const Diagnosis& diagnosis) {
+    const TraceSummary trace = diagnosis.devices[0].trace.value_or(TraceSummary{});
+    const SampleSummary& samples = diagnosis.devices[0].samples;
+    return std::tuple(trace.kernels, trace.memsets, trace.span_ns, trace.busy_ns, trace.idle_ns.at(Cause::host_wait),
+                      trace.idle_ns.at(Cause::host_compute), trace.top_kernels[0].count, samples.count,
+                      samples.sampled_ns, *samples.energy_j, diagnosis.processes[0].peak_lower_bound_bytes);
+  };
+  EXPECT_EQ(figures(merged), figures(whole));
+  ASSERT_EQ(merged.findings.size(), whole.findings.size());
+  for (size_t i = 0; i < whole.findings.size(); ++i) {
+    EXPECT_EQ(merged.findings[i].cause, whole.findings[i].cause);
+    EXPECT_EQ(merged.findings[i].where, whole.findings[i].where);
+    EXPECT_NEAR(merged.findings[i].saving.value_or(0), whole.findings[i].saving.value_or(1), 0.01);
+  }
+}
+
+}  // namespace
+}  // namespace gpuwhy
