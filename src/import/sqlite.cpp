@@ -28,6 +28,20 @@ std::string uri_of(const std::string& path) {
   return uri + (std::filesystem::exists(path + "-wal", ignored) ? "?mode=ro" : "?immutable=1");
 }
 
+/// SQLite leaves out, without a word, the tables that start beyond the end of such a file.
+bool is_shorter_than_declared(std::string_view header, uintmax_t size) {
+  constexpr size_t kPageSize = 16;
+  constexpr size_t kPageCount = 28;
+  const auto big_endian = [&](size_t at, size_t length) {
+    uintmax_t value = 0;
+    for (const char byte : header.substr(std::min(at, header.size()), length))
+      value = value << 8U | static_cast<uint8_t>(byte);
+    return value;
+  };
+  const uintmax_t page_size = big_endian(kPageSize, 2);
+  return size < big_endian(kPageCount, 4) * (page_size == 1 ? 1U << 16U : page_size);
+}
+
 Error failure(sqlite3* connection) { return Error{std::string("SQLite says: ") + sqlite3_errmsg(connection)}; }
 
 std::string_view view(const void* start, int size) {
@@ -82,6 +96,8 @@ Database::Database(Input& input) : connection_(nullptr, sqlite3_close_v2) {
                                  SQLITE_DESERIALIZE_READONLY);
   }
   if (status != SQLITE_OK) throw failure(connection);
+  damaged_ = is_shorter_than_declared(input.head(),
+                                      input.is_plain_file() ? std::filesystem::file_size(input.path()) : bytes_.size());
   // The file is a stranger's: none of its views or functions may run.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
   sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
