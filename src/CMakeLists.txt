@@ -9,6 +9,7 @@ gpuwhy_layer(base fmt::fmt)
 target_include_directories(gpuwhy_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gpuwhy_base PUBLIC GPUWHY_VERSION="${PROJECT_VERSION}")
 gpuwhy_layer(model gpuwhy_base)
+set_source_files_properties(model/nvprof/calls.cpp PROPERTIES INCLUDE_DIRECTORIES ${GPUWHY_CALL_IDS})
 gpuwhy_layer(format gpuwhy_model PkgConfig::libzstd PkgConfig::libxxhash)
 gpuwhy_layer(sample gpuwhy_model nvidia_headers PkgConfig::libelf ${CMAKE_DL_LIBS})
 gpuwhy_layer(record gpuwhy_format gpuwhy_sample PkgConfig::libdw Threads::Threads)
@@ -16,7 +17,7 @@ gpuwhy_layer(import gpuwhy_format PkgConfig::sqlite3 PkgConfig::zlib Threads::Th
 # Privately, since its flags would change every file that links this.
 target_link_libraries(gpuwhy_import PRIVATE simdjson::simdjson)
 gpuwhy_layer(analyze gpuwhy_model)
-gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json)
+gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json PkgConfig::sqlite3)
 target_include_directories(gpuwhy_present SYSTEM PRIVATE ${GPUWHY_PROTOZERO_INCLUDE})
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)

@@ -62,6 +62,10 @@ void Options::program(std::vector<std::string>& target) {
 }
 
 void Options::take_program(std::vector<std::string>& words) const {
+  if (unparsed_ != nullptr) {
+    unparsed_->assign(words.begin() + 1, words.end());
+    words.resize(1);
+  }
   if (program_ == nullptr) return;
   auto word = words.begin() + 1;
   for (; word != words.end() && word->starts_with('-') && *word != "--"; ++word) {
@@ -83,6 +87,7 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   const auto commands = all_commands();
   std::vector<std::string> words(argv + 1, argv + argc);
+  if (base_name(argv[0]) == "nvprof") words.insert(words.begin(), "nvprof");  // Called through a link.
   std::string help = "gpuwhy --help";
   try {
     for (const auto& command : commands) {

@@ -41,6 +41,9 @@ class Options {
   /// A program and its arguments: everything from the first positional argument on.
   void program(std::vector<std::string>& target);
 
+  /// Every word after the command's name, for a command that has a syntax of its own.
+  void unparsed(std::vector<std::string>& target) { unparsed_ = &target; }
+
   /// Moves the program from `words`, which start with the command's name, to its target. CLI11 never sees it, since it
   /// gives some words a meaning of its own even after `--`.
   void take_program(std::vector<std::string>& words) const;
@@ -48,6 +51,7 @@ class Options {
  private:
   CLI::App& app_;
   std::vector<std::string>* program_ = nullptr;
+  std::vector<std::string>* unparsed_ = nullptr;
 };
 
 struct Description {

@@ -10,6 +10,7 @@ std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> diff_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> capture_command();
+std::unique_ptr<Command> nvprof_command();
 std::unique_ptr<Command> demo_command();
 std::unique_ptr<Command> python_recorder_command();
 
@@ -20,6 +21,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(diff_command());
   commands.push_back(export_command());
   commands.push_back(capture_command());
+  commands.push_back(nvprof_command());
   commands.push_back(demo_command());
   commands.push_back(python_recorder_command());
   return commands;

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "format/reader.hpp"
 #include "import/nsys.hpp"
+#include "import/nvprof.hpp"
 #include "import/smi.hpp"
 #include "import/source.hpp"
 #include "import/torch.hpp"
@@ -26,8 +27,8 @@ struct Importer {
 
 /// The first that recognises a file reads it.
 constexpr Importer kImporters[] = {
-    {is_recording, read_recording}, {is_nsys_export, read_nsys_export}, {is_torch_trace, read_torch_trace},
-    {is_smi_table, read_smi_table}, {is_smi_rows, read_smi_rows},
+    {is_recording, read_recording},     {is_nsys_export, read_nsys_export}, {is_nvprof, read_nvprof},
+    {is_torch_trace, read_torch_trace}, {is_smi_table, read_smi_table},     {is_smi_rows, read_smi_rows},
 };
 
 /// What a file is that no importer takes, and what to do about it.

@@ -34,6 +34,9 @@ class Child {
   bool handle_signals();
   void wait();
 
+  /// As `waitpid` gives it, once the program has ended.
+  std::optional<int> status() const { return status_; }
+
   /// "exited with status 0", or "was killed by signal 15 (Terminated)".
   std::string ending() const;
 

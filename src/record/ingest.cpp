@@ -1,10 +1,7 @@
 #include "record/ingest.hpp"
 
-#include <fmt/format.h>
-
-#include <span>
-
 #include "base/text.hpp"
+#include "model/labels.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy {
@@ -30,18 +27,6 @@ StringId range_name(Journal::Entry& entry, std::string_view name) {
 }
 
 Reading known(int64_t value) { return value >= 0 ? Reading(static_cast<double>(value)) : Reading(); }
-
-std::string uuid_text(std::span<const uint8_t, 16> bytes) {
-  if (std::ranges::all_of(bytes, [](uint8_t byte) { return byte == 0; })) return {};
-  const auto part = [&](size_t first, size_t count) {
-    return fmt::format("{:02x}", fmt::join(bytes.subspan(first, count), ""));
-  };
-  return fmt::format("GPU-{}-{}-{}-{}-{}", part(0, 4), part(4, 2), part(6, 2), part(8, 2), part(10, 6));
-}
-
-RangeKind kind_in(std::string_view domain) {
-  return domain == "gpuwhy.step" ? RangeKind::step : domain == "gpuwhy.epoch" ? RangeKind::epoch : RangeKind::range;
-}
 
 /// A launcher's own variable comes first: under `srun torchrun`, Slurm's counts machines.
 int32_t rank_of(const Recording& recording, ProcessId process) {
@@ -97,7 +82,8 @@ void Ingest::on(Journal::Entry& entry, const wire::Name& message, std::string_vi
 }
 
 void Ingest::on(Journal::Entry& entry, const wire::Device& message, std::string_view tail) {
-  DeviceDescription description{.name = printable(tail), .uuid = uuid_text(message.uuid)};
+  DeviceDescription description{.name = printable(tail),
+                                .uuid = uuid_text({reinterpret_cast<const char*>(&message.uuid), sizeof message.uuid})};
   if (std::min({message.pci_domain, message.pci_bus, message.pci_device}) >= 0) {
     description.pci_bus =
         pci_bus_name(static_cast<unsigned>(message.pci_domain), static_cast<unsigned>(message.pci_bus),
@@ -115,6 +101,8 @@ void Ingest::on(Journal::Entry& entry, const wire::Device& message, std::string_
                         .memory_bytes = known(message.memory_bytes),
                         .memory_bytes_per_s = bandwidth > 0 ? Reading(bandwidth) : Reading()};
   devices_[message.ordinal] = entry.device(description);
+  entry.recording.add_fact("cuda.device." + std::to_string(message.ordinal),
+                           description.pci_bus.empty() ? description.uuid : description.pci_bus, process_);
 }
 
 void Ingest::on(Journal::Entry& entry, const wire::Context& message, std::string_view) {
@@ -199,7 +187,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Range& message, std::string_v
   const std::string_view domain = tail.substr(0, message.domain_size);
   Range range{message.time,         message.time, range_name(entry, tail.substr(domain.size())),
               entry.string(domain), process_,     message.thread,
-              kind_in(domain)};
+              range_kind_in(domain)};
   std::vector<Range>& stack = pushed_[{message.thread, range.domain}];
   switch (message.event) {
     case wire::RangeEvent::push:

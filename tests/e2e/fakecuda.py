@@ -1,6 +1,8 @@
 """A few lines of ctypes over the fake driver, for the programs that the tests record. Times are in microseconds."""
 
+import contextlib
 import ctypes
+import os
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 
 driver = ctypes.CDLL("libcuda.so.1")
@@ -77,3 +79,11 @@ def wait_event(stream, event):
 
 def synchronize(stream=None):
     driver.cuStreamSynchronize(stream) if stream else driver.cuCtxSynchronize()
+
+
+@contextlib.contextmanager
+def nvtx_range(name):
+    tracer = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"])
+    tracer.gpuwhy_push_range(b"", name.encode())
+    yield
+    tracer.gpuwhy_pop_range(b"")

@@ -335,6 +335,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   return CUDA_SUCCESS;
 }
 
+extern "C" CUresult cuProfilerStart() { return Call(CUPTI_DRIVER_TRACE_CBID_cuProfilerStart).result; }
+extern "C" CUresult cuProfilerStop() { return Call(CUPTI_DRIVER_TRACE_CBID_cuProfilerStop).result; }
+
 /// A graph's handle is its length in nanoseconds.
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
   const Call call(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch);
