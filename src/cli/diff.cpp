@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "cli/loader.hpp"
 #include "cli/terminal.hpp"
+#include "cli/verdict.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy::cli {
@@ -63,10 +64,11 @@ class Diff : public Command {
 
  private:
   Diagnosed read(const std::string& path) const {
-    Diagnosed side{loader_.load(path)};
+    Diagnosed side;
     try {
-      select(side.recording, part_);
+      side.recording = load_part(path, part_, loader_);
     } catch (const Error& error) {
+      if (contains(error.what(), " " + path + ": ")) throw;
       throw Error(path + ": " + error.what());
     }
     if (side.recording.operations.empty() && side.recording.samples.empty())

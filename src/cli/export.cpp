@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "cli/loader.hpp"
 #include "cli/terminal.hpp"
+#include "cli/verdict.hpp"
 #include "format/writer.hpp"
 
 namespace gpuwhy::cli {
@@ -43,8 +44,7 @@ class Export : public Command {
 
   int run() override {
     check_request();
-    Recording recording = loader_.load(path_);
-    select(recording, part_);
+    const Recording recording = load_part(path_, part_, loader_);
     const std::string table = table_.value_or(recording.operations.empty() ? "samples" : "operations");
     const Diagnosis diagnosis = format_ != "csv" || table == "idle" ? diagnose(recording) : Diagnosis{};
 

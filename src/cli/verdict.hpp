@@ -2,16 +2,11 @@
 
 #include <string>
 
-#include "analyze/diagnosis.hpp"
+#include "analyze/comparison.hpp"
 #include "cli/loader.hpp"
 #include "model/select.hpp"
 
 namespace gpuwhy::cli {
-
-struct Diagnosed {
-  Recording recording;
-  Diagnosis diagnosis;
-};
 
 /// Diagnoses a part of any file, for the text or the JSON report. A long recording is taken a stretch at a time, so
 /// that the memory stays flat; the result then has no events, and no timeline can be drawn from it.
