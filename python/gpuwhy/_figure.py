@@ -16,7 +16,7 @@ from gpuwhy import _colors
 FONT_PT = 8.5
 
 # Each reason has a hatching of its own, so that reasons that overlap can be told apart, also in black and white.
-_SHADES = [(_colors.VERMILION, "///"), (_colors.PURPLE, "\\\\\\"), (_colors.GREY, "|||"), (_colors.ORANGE, "---")]
+_SHADES = [(_colors.VERMILION, "//"), (_colors.PURPLE, "\\\\"), (_colors.GREY, "||"), (_colors.ORANGE, "--")]
 
 
 class _ShownOnce(Figure):
@@ -44,7 +44,7 @@ def shade(axes: Axes, periods: Sequence[tuple[float, float]], style: int, label:
     """Shades the whole height in each period, given as a start and a length."""
     color, hatch = _SHADES[style % len(_SHADES)]
     shades = axes.broken_barh(periods, (0, 1), transform=axes.get_xaxis_transform(), label=label, hatch=hatch)
-    shades.set(facecolor=to_rgba(color, 0.08), edgecolor=to_rgba(color, 0.28), linewidth=0, zorder=0.4)
+    shades.set(facecolor=to_rgba(color, 0.05), edgecolor=to_rgba(color, 0.2), linewidth=0, zorder=0.4)
 
 
 def finish(axes: Axes, quantity: str, top: float | None = None) -> None:
