@@ -14,6 +14,7 @@
 #include "analyze/diagnosis.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "format/reader.hpp"
 #include "format/writer.hpp"
 #include "gpu_limits.hpp"
 #include "import/load.hpp"
@@ -219,6 +220,8 @@ NB_MODULE(_core, module) {
   bind_error(module);
   bind_analysis(module);
   module.def("load", load_file, nb::arg("path"), nb::arg("columns"), nb::arg("gpus").none());
+  module.def("is_recording",
+             [](const nb::bytes& start) { return format::is_recording({start.c_str(), start.size()}); });
   module.def("gpu_limits", gpu_limits, nb::call_guard<nb::gil_scoped_release>());
   module.def("demangle", [](std::string_view symbol) { return valid_utf8(demangle(symbol)); });
   module.def("reason_words", [](std::string_view name) { return std::string(clock_reason_words(name)); });

@@ -51,6 +51,9 @@ class Analysis:
         """The bytes of a .gpuwhy file."""
 
 def load(path: bytes, columns: list[str], gpus: int | None) -> Analysis: ...
+def is_recording(start: bytes) -> bool:
+    """Whether a file that begins so is one of gpuwhy's own."""
+
 def gpu_limits(index: int) -> tuple[str, dict[str, float]]:
     """A GPU's name, and those of its fixed limits that the driver gives."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -252,11 +253,11 @@ def _choose_panels(kinds: Sequence[str], gpus: list[_Gpu]) -> list[_Sampled | _G
 
 def draw(
     analysis: _core.Analysis,
-    report: dict[str, Any],
     kinds: Sequence[str],
     devices: Sequence[int] | None,
     figsize: tuple[float, float] | None,
 ) -> Figure:
+    report = json.loads(analysis.json())
     gpus = _choose_gpus(analysis, report, devices)
     panels = _choose_panels(kinds, gpus)
     figure, all_axes = _figure.panels(len(panels), figsize or (7.5, 1.3 + 1.15 * len(panels)))

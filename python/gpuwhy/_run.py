@@ -6,6 +6,7 @@ import contextlib
 import html
 import json
 import os
+import shutil
 import uuid
 import warnings
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from gpuwhy import _core, _findings, _session, _tables
 from gpuwhy._core import Error
 from gpuwhy._extras import need
+from gpuwhy._files import Unread, open_file
 from gpuwhy._findings import Finding
 from gpuwhy._session import Session, Settings
 from gpuwhy._table import Table
@@ -44,11 +46,11 @@ class Run:
     Everything but `start` and `stop` needs the recording to have stopped. Times in tables count from its start.
     """
 
-    def __init__(self, source: Settings | _core.Analysis, path: Path | None = None) -> None:
+    def __init__(self, source: Settings | _core.Analysis | Unread, path: Path | None = None) -> None:
         self.path = path
         """The file that holds the recording, if one does."""
         self._settings = source if isinstance(source, Settings) else None
-        self._loaded = source if isinstance(source, _core.Analysis) else None
+        self._loaded = None if isinstance(source, Settings) else source
         self._whole: Run | None = None
         self._session: Session | None = None
 
@@ -98,15 +100,17 @@ class Run:
                 return
             problem = session.stop(ending)
             self._session = None
-            self._loaded = _core.load(os.fsencode(session.path), [], None)
-        if problem or ending != _session.WENT_ON:
+            self._loaded = open_file(session.path, [], None)
+        unnamed = self._settings is not None and self._settings.path is None
+        is_long = isinstance(self._loaded, Unread)
+        if problem or ending != _session.WENT_ON or (unnamed and is_long):
             _session.say_where(session.path)
-        elif self._settings and self._settings.path is None:
+        elif unnamed:
             session.path.unlink(missing_ok=True)
             self.path = None
         if problem:
             warnings.warn(problem, stacklevel=3)
-        elif len(self.devices) == 0:
+        elif not is_long and len(self.devices) == 0:
             warnings.warn(" ".join(["gpuwhy found no GPU to record.", *self.report["notices"]]), stacklevel=3)
 
     def _so_far(self) -> Run:
@@ -118,15 +122,23 @@ class Run:
             return load(self._session.path)
 
     @property
-    def _analysis(self) -> _core.Analysis:
+    def _source(self) -> _core.Analysis | Unread:
         if self._loaded is None:
             raise Error("it is still recording: call stop() first" if self._session else "nothing has been recorded")
         return self._loaded
 
     @cached_property
+    def _analysis(self) -> _core.Analysis:
+        return self._source.read() if isinstance(self._source, Unread) else self._source
+
+    @cached_property
+    def _verdict_text(self) -> str:
+        return self._source.text(False)
+
+    @cached_property
     def report(self) -> dict[str, Any]:
         """All that `gpuwhy report --json` gives."""
-        report: dict[str, Any] = json.loads(self._analysis.json())
+        report: dict[str, Any] = json.loads(self._source.json())
         return report
 
     @cached_property
@@ -141,7 +153,7 @@ class Run:
 
     def summary(self, *, tables: bool = False) -> str:
         """The verdict as `gpuwhy run` prints it; with `tables`, as `gpuwhy report --all` does."""
-        return _Text(self._analysis.text(tables).strip("\n"))
+        return _Text((self._source.text(True) if tables else self._verdict_text).strip("\n"))
 
     def to_html(self) -> str:
         """The page that `gpuwhy report --html` writes."""
@@ -218,7 +230,7 @@ class Run:
         need("matplotlib", "plot()")
         from gpuwhy import _plot
 
-        return _plot.draw(self._analysis, self.report, kinds, [device] if isinstance(device, int) else device, figsize)
+        return _plot.draw(self._analysis, kinds, [device] if isinstance(device, int) else device, figsize)
 
     def select(
         self,
@@ -236,13 +248,16 @@ class Run:
 
     def save(self, path: FilePath) -> None:
         """Writes a .gpuwhy file, which replaces `path` only once it is complete. A part saves its whole recording."""
-        content = (self._whole or self)._analysis.serialize()
+        source = (self._whole or self)._source
         target = Path(path).expanduser().resolve()
         if target.exists() and not target.is_file():
             raise Error(f"cannot save to {path}: it is not a regular file")
         partial = target.with_name(f".gpuwhy-{uuid.uuid4().hex}")
         try:
-            partial.write_bytes(content)
+            if isinstance(source, Unread):
+                shutil.copyfile(source.path, partial)
+            else:
+                partial.write_bytes(source.serialize())
             partial.replace(target)
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
@@ -255,7 +270,7 @@ class Run:
         return str(self.summary())
 
     def _repr_html_(self) -> str | None:
-        if self._loaded is None:
+        if not isinstance(self._loaded, _core.Analysis):
             return None
         # Where a viewer drops frames, as for an untrusted notebook, the text is still there.
         return (
@@ -275,7 +290,10 @@ def record(
 
     It is written as it goes, by a process that outlives this one. With no `path` it goes to `python-DATE-TIME.gpuwhy`
     in the current folder, which is removed after a normal stop and kept after an exception or a crash. An existing
-    `path` needs `overwrite`. `trace="off"` only samples the GPUs, every `interval_s` seconds.
+    `path` needs `overwrite`.
+
+    `trace="auto"` traces the first seconds of GPU work, and then in windows if the program launches much. "full" traces
+    every operation, and "off" only samples the GPUs, which is done every `interval_s` seconds.
     """
     return Run(Settings(None if path is None else Path(path).expanduser().absolute(), overwrite, trace, interval_s))
 
@@ -306,6 +324,5 @@ def load(path: FilePath, *, columns: Sequence[str] | str = (), gpus: int | None 
     GPUs take turns in it.
     """
     file = Path(path).expanduser()
-    file.stat()  # A missing file raises what it does everywhere in Python.
     names = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else list(columns)
-    return Run(_core.load(os.fsencode(file), names, gpus), file.absolute())
+    return Run(open_file(file, names, gpus), file.absolute())

@@ -89,13 +89,14 @@ def test_the_magic(python):
         1 / 0
         """,
         "len(failed.kernels), cupti_switches_on()",
+        "%%gpuwhy\nsteps(2)\nos.kill(os.getpid(), 2)\ntime.sleep(60)",
         "%%gpuwhy out.gpuwhy\nprint('ran')",
         "%%gpuwhy -o 'my cell.gpuwhy'\nprint('ran')",
         "%%gpuwhy\nif:",
         "%%gpuwhy\nimport asyncio\nawait asyncio.sleep(0)",
         allow_errors=True,
     )
-    _, good, where, failed, kept, *refused = client.outputs()
+    _, good, where, failed, kept, interrupted, *refused = client.outputs()
     assert shown(good)[-1] == "42"
     assert where[0].text == "Cell In[2]:4 time.sleep(0.02) 6\n"
     assert len(set(client.updates)) > 2
@@ -105,11 +106,12 @@ def test_the_magic(python):
     assert failed[-1].ename == "ZeroDivisionError"
     assert "Cell In[4], line 3" in re.sub("\x1b.*?m", " ", " ".join(failed[-1].traceback)).replace("  ", "")
     assert shown(kept) == ["(4, 0)"]
+    assert "raised KeyboardInterrupt" in shown(interrupted)[-1]
 
     for outputs, reason in zip(refused, ["a file goes after -o", "--force", "SyntaxError", "record()"], strict=True):
         assert reason in str(outputs)
         assert "ran" not in "".join(output.get("text", "") for output in outputs if output.get("name") == "stdout")
-    assert len(python.files()) == 2
+    assert len(python.files()) == 3
 
 
 def test_a_recording_of_several_cells_outlives_its_kernel(python):

@@ -354,3 +354,21 @@ def test_the_recorder_is_no_command_for_people(machine):
 
 def test_the_command_starts_without_numpy(python):
     python.run("assert not {'numpy', 'gpuwhy._core'} & set(sys.modules)", prelude="import sys, gpuwhy._launch\n")
+
+
+def test_a_long_recording_stays_in_its_file_until_a_table_is_asked_for(python):
+    done = python.run("""
+        from gpuwhy import _core, _files
+        _files.LONG_BYTES = 100
+        load, _core.load = _core.load, None
+        cuda.init()
+        with gpuwhy.record() as run:
+            steps(20, pause=0.02)
+        assert run.findings[0].headline in repr(run) and run._repr_html_() is None
+        assert "step" in run.summary(tables=True)
+        run.save("copy")
+        assert open("copy", "rb").read() == run.path.read_bytes()
+        _core.load = load
+        assert len(run.kernels) == len(gpuwhy.load("copy").select(start_s=0).kernels) == 20
+    """)
+    assert f"kept in {python.files()[0]}" in done.stderr

@@ -1,14 +1,17 @@
 """Loading, saving and tables."""
 
+import ast
 import gc
 import inspect
 import sys
 from functools import cached_property
+from pathlib import Path
 
 import gpuwhy
 import numpy as np
 import pyarrow
 import pytest
+from gpuwhy import _core
 from gpuwhy._table import Labels, Numbers
 
 PROPERTIES = {name: member.func for name, member in vars(gpuwhy.Run).items() if isinstance(member, cached_property)}
@@ -126,3 +129,18 @@ def test_everything_public_is_documented():
     public = [getattr(gpuwhy, name) for name in gpuwhy.__all__]
     members = [member for kind in (gpuwhy.Run, gpuwhy.Table) for name, member in vars(kind).items() if name[0] != "_"]
     assert [each for each in public + members if not inspect.getdoc(each)] == []
+
+
+def test_the_stub_names_what_the_extension_has():
+    def declared(body):
+        names = {node.target.id if isinstance(node, ast.AnnAssign) else getattr(node, "name", "_") for node in body}
+        return {name for name in names if name[0] != "_"}
+
+    def public(thing):
+        return {name for name in vars(thing) if name[0] != "_"}
+
+    stub = ast.parse(Path(_core.__file__).with_name("_core.pyi").read_text()).body
+    assert declared(stub) - {"Timeline"} == public(_core)
+    assert declared(next(node for node in stub if getattr(node, "name", "") == "Analysis").body) == public(
+        _core.Analysis
+    )
