@@ -20,6 +20,13 @@ gpuwhy_layer(analyze gpuwhy_model)
 gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json PkgConfig::sqlite3)
 target_include_directories(gpuwhy_present SYSTEM PRIVATE ${GPUWHY_PROTOZERO_INCLUDE})
 
+file(GLOB web_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/*)
+set(embed_web ${PROJECT_SOURCE_DIR}/cmake/EmbedWeb.cmake)
+add_custom_command(OUTPUT web_assets.cpp DEPENDS ${web_files} ${embed_web} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DWEB=${PROJECT_SOURCE_DIR}/web -DOUTPUT=web_assets.cpp -P ${embed_web})
+target_sources(gpuwhy_present PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/web_assets.cpp)
+target_link_libraries(gpuwhy_present PRIVATE PkgConfig::zlib)
+
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(gpuwhy ${sources})
 target_link_libraries(gpuwhy PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present CLI11::CLI11)

@@ -108,10 +108,11 @@ int record_program(const ProgramRecording& request, const std::function<void(con
 void print_verdict(const std::string& path) {
   const auto [recording, diagnosis] = diagnose_file(path, {});
   const std::string size = format_bytes(static_cast<double>(std::filesystem::file_size(path)));
-  write_all(STDERR_FILENO, "\n" + text_report(recording, diagnosis, style_for(STDERR_FILENO), Detail::verdict) +
-                               printable(fmt::format("Recorded to {} ({}, {}). More: gpuwhy report {}", path, size,
-                                                     diagnosis.losses.empty() ? "nothing lost" : "with losses", path)) +
-                               "\n");
+  write_all(STDERR_FILENO,
+            "\n" + text_report(recording, diagnosis, style_for(STDERR_FILENO), Detail::verdict) +
+                printable(fmt::format("Recorded to {} ({}, {}). Timeline: gpuwhy report {} --html", path, size,
+                                      diagnosis.losses.empty() ? "nothing lost" : "with losses", path)) +
+                "\n");
 }
 
 }  // namespace gpuwhy::cli

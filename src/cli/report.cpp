@@ -1,7 +1,9 @@
 #include <unistd.h>
 
 #include "analyze/diagnosis.hpp"
+#include "base/error.hpp"
 #include "cli/command.hpp"
+#include "cli/html_file.hpp"
 #include "cli/loader.hpp"
 #include "cli/terminal.hpp"
 #include "cli/verdict.hpp"
@@ -20,12 +22,18 @@ class Report : public Command {
   void declare(Options& options) override {
     options.argument("FILE", path_, "The file to diagnose");
     options.flag("--json", json_, "Write one JSON object");
+    options.value(
+        "--html", "[OUT]", "Write a page with the timeline: to OUT, or beside FILE; - is standard output",
+        [this](const std::string& out) { html_ = out; }, "");
     options.flag("--all", all_, "Show every table in full, and not only what fits one screen");
     declare_part(options, part_);
     loader_.declare(options);
   }
 
   int run() override {
+    if (json_ && html_ == "-") throw Error("--json and --html - would both write to standard output");
+    if (html_) write_html(path_, *html_, part_, loader_);
+    if (html_ && !json_) return 0;
     const auto [recording, diagnosis] = diagnose_file(path_, part_, loader_);
     print(json_ ? json_report(recording, diagnosis)
                 : text_report(recording, diagnosis, style_for(STDOUT_FILENO), all_ ? Detail::all : Detail::screen));
@@ -35,6 +43,7 @@ class Report : public Command {
  private:
   std::string path_;
   bool json_ = false;
+  std::optional<std::string> html_;
   bool all_ = false;
   Part part_;
   Loader loader_;

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "analyze/excerpts.hpp"
 #include "analyze/stretches.hpp"
 #include "base/error.hpp"
 #include "base/os.hpp"
@@ -15,6 +16,9 @@ namespace {
 
 /// Work starts within this time of its launch, and a range that matters to a part within this time of it.
 constexpr Nanos kLeadIn = 10 * kSecond;
+
+/// A page has room for the events of about this many stretches: nearly two million operations.
+constexpr size_t kMostStretchesShown = 8;
 
 /// Pages of a mapped file count as the process's memory until it lets go of them.
 void let_go(std::string_view bytes) {
@@ -42,6 +46,7 @@ class LongRecording {
 
   bool is_long() const { return reader_ && !reader_->divisions().empty(); }
   bool needs_stretches() const { return !divisions_.empty() && !part_.range; }
+  bool needs_excerpts() const { return needs_stretches() && divisions_.size() >= kMostStretchesShown; }
 
   Recording load() {
     const Nanos start = part_.range ? -kForever : time_.start - kLeadIn;
@@ -63,9 +68,27 @@ class LongRecording {
       stretches.add(recording, {std::exchange(start, end), end}, end == time_.end);
     }
     Diagnosis diagnosis = stretches.finish(recording);
+    if (recording.anchors.empty()) recording.anchors.push_back({reader_->origin(), 0});
     recording.anchors.push_back({time_.end - 1, 0});
     recording.selection.assign(is_partial() ? 1 : 0, time_);
     return {std::move(recording), std::move(diagnosis)};
+  }
+
+  Diagnosed diagnose_with_excerpts() {
+    Diagnosed whole = diagnose();
+    std::vector<Interval> chosen;
+    for (const Nanos time : telling_times(whole.diagnosis, time_)) {
+      const auto end = std::ranges::lower_bound(divisions_.begin(), divisions_.end() - 1, time);
+      const Interval stretch{end != divisions_.begin() ? *(end - 1) : time_.start, *end};
+      if (chosen.size() < kMostStretchesShown && std::ranges::count(chosen, stretch) == 0) chosen.push_back(stretch);
+    }
+    format::Reader reader(file_->bytes(), let_go);
+    Excerpts excerpts(whole.recording, whole.diagnosis);
+    for (const Interval time : IntervalSet(std::move(chosen))) {
+      reader.add_events(time);
+      excerpts.add(reader.recording(), time, time.start == time_.start, time.end == time_.end);
+    }
+    return whole;
   }
 
  private:
@@ -105,6 +128,13 @@ Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader&
   if (LongRecording file(path, part); file.needs_stretches()) return file.diagnose();
   Diagnosed result{load_part(path, part, loader)};
   result.diagnosis = diagnose(result.recording);
+  return result;
+}
+
+DiagnosedInDetail diagnose_for_timeline(const std::string& path, const Part& part, const Loader& loader) {
+  if (LongRecording file(path, part); file.needs_excerpts()) return {file.diagnose_with_excerpts(), true};
+  DiagnosedInDetail result{{load_part(path, part, loader)}};
+  result.whole.diagnosis = diagnose(result.whole.recording);
   return result;
 }
 

@@ -12,6 +12,14 @@ namespace gpuwhy::cli {
 /// that the memory stays flat; the result then has no events, and no timeline can be drawn from it.
 Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader = {});
 
+struct DiagnosedInDetail {
+  Diagnosed whole;
+  bool excerpts = false;  ///< It has the events of only a few stretches, and counts the rest as not traced.
+};
+
+/// The same with the events that a timeline needs: all, or of a very long recording those around the findings.
+DiagnosedInDetail diagnose_for_timeline(const std::string& path, const Part& part, const Loader& loader);
+
 /// Loads a part of any file. Of a recording, it reads little else.
 Recording load_part(const std::string& path, const Part& part, const Loader& loader);
 

@@ -1,0 +1,158 @@
+// The readings: as curves over time, and as the figures beside the verdict.
+#include <fmt/core.h>
+
+#include "analyze/ledger.hpp"
+#include "base/units.hpp"
+#include "present/html/view.hpp"
+
+namespace gpuwhy::html {
+namespace {
+
+/// A reading stands for the time since the one before, unless that is this many times the usual spacing.
+constexpr Nanos kHoleFactor = 5;
+
+/// The most points of one curve, over all GPUs: about an hour's samples of one.
+constexpr size_t kMostPoints = 40'000;
+constexpr size_t kFewestPoints = 2'000;
+
+/// Merges runs of points that touch until few enough are left.
+void merge_points(std::vector<Point>& points, size_t most, bool peaks) {
+  if (points.size() <= most) return;
+  const size_t each = (points.size() + most - 1) / most;
+  std::vector<Point> merged;
+  size_t taken = each;
+  for (const Point& point : points) {
+    if (taken == each || merged.back().end != point.start) {
+      merged.push_back(point);
+      taken = 1;
+      continue;
+    }
+    Point& run = merged.back();
+    const double share = ratio(point.end - point.start, point.end - run.start);
+    run.value = peaks ? std::max(run.value, point.value) : run.value + ((point.value - run.value) * share);
+    run.end = point.end;
+    ++taken;
+  }
+  points = std::move(merged);
+}
+
+void add_chart(const Source& source, std::vector<Row>& rows, Row row) {
+  std::erase_if(row.curves, [](const Curve& curve) { return curve.points.empty(); });
+  if (row.curves.empty()) return;
+  const size_t most = std::max(kMostPoints / std::max<size_t>(source.diagnosis.devices.size(), 1), kFewestPoints);
+  for (Curve& curve : row.curves) merge_points(curve.points, most, row.peaks);
+  row.kind = "chart";
+  rows.push_back(std::move(row));
+}
+
+Curve sampled(const std::vector<const Sample*>& samples, std::string name, Reading Sample::* field) {
+  Curve curve{std::move(name)};
+  std::vector<Nanos> spacings;
+  for (const Sample* sample : samples) {
+    if (!(sample->*field)) continue;
+    if (!curve.points.empty()) spacings.push_back(sample->time - curve.points.back().end);
+    curve.points.push_back(
+        {curve.points.empty() ? -kForever : curve.points.back().end, sample->time, *(sample->*field)});
+  }
+  // A log with times in whole seconds can have many readings at one time.
+  std::erase(spacings, 0);
+  const Nanos usual = spacings.empty() ? kSecond : median(spacings);
+  for (Point& point : curve.points) {
+    if (point.end - point.start > kHoleFactor * usual) point.start = point.end - usual;
+  }
+  return curve;
+}
+
+/// What the recorded processes' allocations held on a GPU.
+Curve allocated(const Source& source, DeviceId device) {
+  Curve curve{"allocated"};
+  std::vector<std::pair<Nanos, double>> changes;
+  for (const ProcessReport& report : source.diagnosis.processes) {
+    Ledger ledger(source.recording, report.process);
+    double before = 0;
+    while (const Allocation* row = ledger.step(source.extent.end)) {
+      const auto held = static_cast<double>(ledger.held(device));
+      if (held == before) continue;
+      changes.emplace_back(std::max(row->time, source.extent.start), held - std::exchange(before, held));
+      if (!report.peak_allocated_bytes) curve.name = "allocated, at least";
+    }
+    // What a process still holds is released unseen when it ends.
+    const Nanos end = source.recording.processes[report.process].end;
+    if (before > 0 && end > 0) changes.emplace_back(std::clamp(end, changes.back().first, source.extent.end), -before);
+  }
+  std::ranges::stable_sort(changes, {}, &std::pair<Nanos, double>::first);
+  double held = 0;
+  for (const auto& [time, change] : changes) {
+    if (!curve.points.empty()) curve.points.back().end = time;
+    if (time == source.extent.start) curve.points.clear();
+    curve.points.push_back({time, source.extent.end, held += change});
+  }
+  return curve;
+}
+
+}  // namespace
+
+std::vector<Row> device_charts(const Source& source, DeviceId device) {
+  std::vector<const Sample*> samples;
+  for (const Sample& sample : source.recording.samples) {
+    if (sample.device == device) samples.push_back(&sample);
+  }
+  const auto of = [&](const char* name, Reading Sample::* field) { return sampled(samples, name, field); };
+  std::vector<Row> rows;
+  const auto add = [&](const char* label, std::string_view unit, std::vector<Curve> curves, std::string note = {}) {
+    add_chart(source, rows,
+              {.label = label,
+               .note = std::move(note),
+               .device = device,
+               .unit = unit,
+               .curves = std::move(curves),
+               .peaks = unit == "bytes"});
+  };
+  const Reading capacity = source.recording.devices[device].memory_bytes;
+  add("Utilization", "percent", {of("", &Sample::utilization_pct)});
+  add("Activity", "percent",
+      {of("SM", &Sample::sm_active_pct), of("tensor", &Sample::tensor_active_pct),
+       of("DRAM", &Sample::dram_active_pct)});
+  add("Memory", "bytes", {of("used", &Sample::memory_used_bytes), allocated(source, device)},
+      capacity ? "of " + format_bytes(*capacity) : "");
+  add("Clocks", "megahertz", {of("SM", &Sample::sm_clock_mhz), of("memory", &Sample::memory_clock_mhz)});
+  add("Power", "watts", {of("drawn", &Sample::power_w), of("limit", &Sample::power_limit_w)});
+  add("Temperature", "celsius", {of("", &Sample::temperature_c)});
+  add("PCIe", "rate", {of("in", &Sample::pcie_rx_bytes_per_s), of("out", &Sample::pcie_tx_bytes_per_s)});
+  add("NVLink", "rate", {of("in", &Sample::nvlink_rx_bytes_per_s), of("out", &Sample::nvlink_tx_bytes_per_s)});
+  return rows;
+}
+
+std::vector<Row> process_charts(const Source& source, ProcessId process) {
+  Curve cores;
+  for (const Usage& usage : source.recording.usage) {
+    if (usage.process != process || usage.thread != 0 || !usage.cpu_us || usage.end <= usage.start) continue;
+    if (!cores.points.empty() && usage.start < cores.points.back().end) continue;
+    cores.points.push_back({usage.start, usage.end, ratio(*usage.cpu_us * kMicrosecond, usage.end - usage.start)});
+  }
+  std::vector<Row> rows;
+  add_chart(source, rows, {.label = "CPU", .process = process, .unit = "cores", .curves = {std::move(cores)}});
+  return rows;
+}
+
+std::vector<Figure> figures(const Source& source, const DeviceReport& report) {
+  const SampleSummary& steady = report.steady_samples.count > 0 ? report.steady_samples : report.samples;
+  std::vector<Figure> all;
+  const auto add = [&](const char* label, Reading value, const char* unit) {
+    if (value) all.push_back({label, fmt::format("{:.0f}{}", *value, unit)});
+  };
+  add("utilization", steady.utilization_pct.mean, "%");
+  add("multiprocessors", steady.sm_active_pct.mean, "%");
+  add("tensor cores", steady.tensor_active_pct.mean, "%");
+  add("memory bandwidth", steady.dram_active_pct.mean, "%");
+  if (const Reading most = report.samples.memory_used_bytes.max) {
+    const Reading capacity = source.recording.devices[report.device].memory_bytes;
+    all.push_back({"most memory used" + (capacity ? ", of " + format_bytes(*capacity) : ""), format_bytes(*most)});
+  }
+  add("power", steady.power_w.mean, " W");
+  add("SM clock", steady.sm_clock_mhz.mean, " MHz");
+  add("hottest", report.samples.temperature_c.max, " °C");
+  return all;
+}
+
+}  // namespace gpuwhy::html

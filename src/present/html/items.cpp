@@ -1,0 +1,175 @@
+#include "present/html/items.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "analyze/hardware.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "model/names.hpp"
+#include "present/wording.hpp"
+
+namespace gpuwhy::html {
+namespace {
+
+/// Threads are sampled at least every 50 ms. Where samples lie much further apart, nothing is known between them.
+constexpr Nanos kSampleReach = 50 * kMillisecond;
+
+void add_detail(Item& item, std::string_view key, std::string_view value) {
+  item.details += fmt::format("{}\t{}\n", key, printable(value));
+}
+
+std::string dimensions(uint32_t x, uint32_t y, uint32_t z) {
+  return z > 1 ? fmt::format("{} × {} × {}", x, y, z) : y > 1 ? fmt::format("{} × {}", x, y) : std::to_string(x);
+}
+
+Item describe_kernel(const Recording& recording, const Operation& operation) {
+  Item item{is_collective(recording.text(operation.name)) ? "collective" : "kernel",
+            kernel_label(recording, operation.name), kernel_name(recording, operation.name)};
+  if (!recording.shapes.has(operation.shape)) return item;
+  const Shape& shape = recording.shapes[operation.shape];
+  const Reading multiprocessors = recording.devices[operation.device].multiprocessors;
+  add_detail(item, "Grid",
+             grid_of(shape) + (multiprocessors ? fmt::format(", on {:.0f} multiprocessors", *multiprocessors) : ""));
+  add_detail(item, "Block", block_of(shape));
+  if (shape.registers > 0) add_detail(item, "Registers", fmt::format("{} a thread", shape.registers));
+  add_detail(item, "Shared memory", format_bytes(shape.static_shared_bytes + shape.dynamic_shared_bytes));
+  return item;
+}
+
+Item describe_transfer(const Recording& recording, const Operation& operation) {
+  const MemoryKind host = !operation.crosses_link()                     ? MemoryKind::unknown
+                          : operation.direction == Direction::to_device ? operation.source
+                                                                        : operation.destination;
+  Item item = operation.kind == OperationKind::copy ? Item{"copy", copy_name(operation.direction, host)}
+                                                    : Item{"memset", "memset"};
+  // The page works out the size and the rate from this line.
+  if (operation.bytes) add_detail(item, "bytes", fmt::format("{:.0f}", *operation.bytes));
+  if (operation.source != MemoryKind::unknown) add_detail(item, "From", name_of(operation.source));
+  if (operation.destination != MemoryKind::unknown) add_detail(item, "To", name_of(operation.destination));
+  if (operation.peer != DeviceId::none) add_detail(item, "Peer", gpu_title(recording, operation.peer));
+  return item;
+}
+
+std::string_view paint_of(CallKind kind) {
+  switch (kind) {
+    case CallKind::launch: return "launch-call";
+    case CallKind::copy:
+    case CallKind::copy_async:
+    case CallKind::memset: return "copy-call";
+    case CallKind::sync_device:
+    case CallKind::sync_stream:
+    case CallKind::sync_event: return "sync-call";
+    default: return "other-call";
+  }
+}
+
+}  // namespace
+
+Index Items::add(Item item) {
+  items_.push_back(std::move(item));
+  return static_cast<Index>(items_.size() - 1);
+}
+
+Index Items::of(const Operation& operation) {
+  if (operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph) {
+    return find([&] { return describe_kernel(source_.recording, operation); }, Sort::kernel, operation.name,
+                operation.shape, operation.device);
+  }
+  return find([&] { return describe_transfer(source_.recording, operation); }, Sort::transfer, operation.kind,
+              operation.direction, operation.source, operation.destination, operation.peer,
+              std::bit_cast<uint64_t>(*operation.bytes));
+}
+
+Index Items::of(const Call& call) {
+  const auto describe_call = [&] {
+    Item item{paint_of(call.kind), source_.recording.text(call.name)};
+    if (call.result != 0) add_detail(item, "Returned", fmt::format("CUDA error {}", call.result));
+    return item;
+  };
+  return find(describe_call, Sort::call, call.name, call.kind, call.result);
+}
+
+Index Items::of(const Range& range) {
+  const auto describe_range = [&] {
+    Item item{range.kind == RangeKind::mark ? "mark" : "range", source_.recording.text(range.name)};
+    if (range.domain != StringId::none) add_detail(item, "Domain", source_.recording.text(range.domain));
+    return item;
+  };
+  return find(describe_range, Sort::range, range.name, range.domain, range.kind);
+}
+
+Index Items::of(const Delay& delay) {
+  const char* const label = delay.kind == DelayKind::jit          ? "the driver compiles"
+                            : delay.kind == DelayKind::loading    ? "the driver loads code"
+                            : delay.kind == DelayKind::queue_full ? "the launch queue is full"
+                                                                  : "the tracer's own work";
+  return find([&] { return Item{"delay", label}; }, Sort::delay, delay.kind);
+}
+
+Index Items::of(const Activity& activity) {
+  const auto describe_activity = [&] {
+    const bool runs = activity.state == ThreadState::running || activity.state == ThreadState::collecting_garbage;
+    const std::string state(name_of(activity.state));
+    const FrameId where = source_.host.stacks().where(activity.stack);
+    Item item{.paint = runs ? "running" : "waiting",
+              .label = where != FrameId::none ? describe(source_.recording, where) : state,
+              .stack = activity.stack};
+    add_detail(item, "State", state);
+    return item;
+  };
+  return find(describe_activity, Sort::activity, activity.stack, activity.state);
+}
+
+Index Items::idle(Cause cause, StackId stack) {
+  return find([&] { return Item{.paint = name_of(cause), .label = std::string(name_of(cause)), .stack = stack}; },
+              Sort::idle, cause, stack);
+}
+
+std::string kernel_name(const Recording& recording, StringId symbol) {
+  return symbol != StringId::none ? demangle(recording.text(symbol)) : "unnamed";
+}
+
+std::string kernel_label(const Recording& recording, StringId symbol) {
+  const std::string label = short_kernel_name(recording.text(symbol));
+  return label.empty() ? kernel_name(recording, symbol) : label;
+}
+
+std::string copy_name(Direction direction, MemoryKind host_memory) {
+  return fmt::format("copy{}{}", direction != Direction::unknown ? fmt::format(" {}", name_of(direction)) : "",
+                     host_memory != MemoryKind::unknown ? fmt::format(", {}", name_of(host_memory)) : "");
+}
+
+std::string grid_of(const Shape& shape) { return dimensions(shape.grid_x, shape.grid_y, shape.grid_z); }
+std::string block_of(const Shape& shape) { return dimensions(shape.block_x, shape.block_y, shape.block_z); }
+
+std::string gpu_title(const Recording& recording, DeviceId device) {
+  const StringId host = recording.devices[device].host;
+  const auto elsewhere = [&](const Device& other) { return other.host != host; };
+  const bool name_host = host != StringId::none && std::ranges::any_of(recording.devices.rows(), elsewhere);
+  return device_name(recording, device) + (name_host ? " on " + recording.text(host) : "");
+}
+
+std::string process_title(const Recording& recording, ProcessId process) {
+  const Process& row = recording.processes[process];
+  return (row.pid != 0 ? fmt::format("Process {}", row.pid) : "Process") +
+         (row.rank >= 0 ? fmt::format(", rank {}", row.rank) : "");
+}
+
+std::vector<Sampled> sampled_time(const Host& host, Host::Thread thread) {
+  std::vector<Sampled> all;
+  for (const Activity& activity : host.during(thread, {-kForever, kForever})) {
+    Sampled next{{activity.time, activity.time}, &activity};
+    if (!all.empty()) {
+      Interval& before = all.back().time;
+      const Nanos between = activity.time - before.end;
+      before.end += std::min(between / 2, kSampleReach);
+      next.time.start = std::max(before.end, activity.time - kSampleReach);
+    }
+    all.push_back(next);
+  }
+  return all;
+}
+
+}  // namespace gpuwhy::html
