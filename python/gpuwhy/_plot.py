@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,14 @@ _CAUSE_COLORS = {
 _NOT_STEADY = ("startup", "shutdown")
 
 
+def _merged(periods: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted(periods):
+        overlaps = merged and start <= merged[-1][1]
+        merged.append((merged[-1][0], max(end, merged.pop()[1])) if overlaps else (start, end))
+    return merged
+
+
 class _Gpu:
     """One GPU's data, with times in seconds from the start."""
 
@@ -43,6 +51,16 @@ class _Gpu:
         self._origin_ns = analysis.origin_ns()
         self._samples = analysis.table("samples")
         self._own = np.flatnonzero(self._samples["device"] == timeline["device"])
+        self._analysis = analysis
+
+    def untraced(self) -> list[tuple[float, float]]:
+        """The start and length of each stretch without a trace that is long enough to see."""
+        traced = self._analysis.table("traced")
+        own = np.isin(traced["device"], [0, self.timeline["device"]])
+        first, last = self.seconds(np.array(self._analysis.extent_ns()))
+        periods = _merged(zip(self.seconds(traced["start_ns"][own]), self.seconds(traced["end_ns"][own]), strict=True))
+        holes = zip([first, *(end for _, end in periods)], [*(start for start, _ in periods), last], strict=True)
+        return [(start, end - start) for start, end in holes if periods and end - start > (last - first) / _MOST_BINS]
 
     def seconds(self, times_ns: Array) -> Array:
         seconds: Array = (times_ns - self._origin_ns) / 1e9
@@ -151,11 +169,7 @@ def _shade_throttling(axes: Axes, gpus: list[_Gpu], named: bool) -> None:
     for style, reason in enumerate(sorted({reason for gpu in gpus for reason in gpu.timeline["throttled"]})):
         held = [gpu for gpu in gpus if reason in gpu.timeline["throttled"]]
         spans = [(gpu, gpu.timeline["throttled"][reason]) for gpu in held]
-        periods = sorted(p for gpu, at in spans for p in zip(*map(gpu.seconds, at.values()), strict=True))
-        merged: list[tuple[float, float]] = []
-        for start, end in periods:
-            overlaps = merged and start <= merged[-1][1]
-            merged.append((merged[-1][0], max(end, merged.pop()[1])) if overlaps else (start, end))
+        merged = _merged(p for gpu, at in spans for p in zip(*map(gpu.seconds, at.values()), strict=True))
         which = f" ({', '.join(gpu.label for gpu in held)})" if len(held) < len(gpus) and len(held) <= 2 else ""
         label = f"throttled: {_core.reason_words(reason)}{which}" if named else None
         _figure.shade(axes, [(start, end - start) for start, end in merged], style, label)
@@ -187,7 +201,7 @@ def _bins(gpu: _Gpu) -> Array:
 
 
 def _draw_idle(axes: Axes, gpu: _Gpu, colors: dict[str, str]) -> None:
-    """Busy time at the bottom and each cause above it, as shares of a bin's traced time. A bin with none is blank."""
+    """Busy time at the bottom and each cause above it, as shares of a bin's traced time."""
     edges = _bins(gpu)
     steady = gpu.report["steady"] or gpu.report
     idle, busy = gpu.timeline["idle"], gpu.timeline["busy"]
@@ -213,6 +227,8 @@ def _draw_idle(axes: Axes, gpu: _Gpu, colors: dict[str, str]) -> None:
     levels = 100 * totals / np.maximum(totals[-1], 1e-9)
     for floor, top, (_, label, color) in zip(levels, levels[1:], layers, strict=False):
         axes.stairs(top, edges, baseline=floor, fill=True, color=color, linewidth=0, label=label)
+    if holes := gpu.untraced():
+        axes.broken_barh(holes, (0, 100), fc="none", ec=_colors.PALE, hatch="xx", lw=0, zorder=0.4, label="not traced")
 
 
 def _cause_colors(gpus: list[_Gpu]) -> dict[str, str]:

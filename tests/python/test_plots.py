@@ -82,3 +82,11 @@ def test_idle_time_by_cause_adds_up_to_the_report(python):
     assert seconds["busy"] == pytest.approx(device["busy_ns"] / 1e9)
     assert seconds["host-wait"] == pytest.approx(device["idle_ns"]["host-wait"] / 1e9)
     assert sum(seconds.values()) == pytest.approx(device["span_ns"] / 1e9)
+
+
+def test_time_without_a_trace_is_named(python):
+    run = python.record("time.sleep(1); cuda.init(); steps()", before="")
+    (hole,) = [each for each in run.plot("idle").axes[0].collections if each.get_label() == "not traced"]
+    times = hole.get_paths()[0].vertices[:, 0]
+    assert min(times) == 0
+    assert 1 <= max(times) <= run.kernels["start_ns"][0] / 1e9
