@@ -184,7 +184,12 @@ void bind_analysis(nb::module_& module) {
            })
       .def("string", [](const Analysis& self, uint32_t id) { return valid_utf8(self.recording().text(StringId{id})); })
       .def("json", [](Analysis& self) { return json_report(self.recording(), self.diagnosis()); })
-      .def("html", [](Analysis& self) { return valid_utf8(html_report(self.recording(), self.diagnosis())); })
+      .def(
+          "html",
+          [](Analysis& self, size_t most_bytes) {
+            return valid_utf8(html_report(self.recording(), self.diagnosis(), {.most_bytes = most_bytes}));
+          },
+          nb::arg("most_bytes") = HtmlOptions{}.most_bytes)
       .def("text",
            [](Analysis& self, bool tables) {
              const Detail detail = tables ? Detail::all : Detail::verdict;

@@ -30,6 +30,8 @@ FilePath = str | os.PathLike[str]
 Trace = Literal["auto", "full", "off"]
 Plot = Literal["idle", "utilization", "memory", "clocks", "temperature", "power", "pcie", "nvlink"]
 
+#: A notebook keeps every output in its own file, so the timeline is thinned sooner than in a page of its own.
+_INLINE_BYTES = 1_500_000
 _INLINE_STYLE = "width:100%;height:760px;border:1px solid #8884;border-radius:4px;resize:vertical"
 
 
@@ -275,7 +277,7 @@ class Run:
         # Where a viewer drops frames, as for an untrusted notebook, the text is still there.
         return (
             f'<div><iframe title="gpuwhy report" sandbox="allow-scripts" style="{_INLINE_STYLE}" '
-            f'srcdoc="{html.escape(self.to_html())}"></iframe>'
+            f'srcdoc="{html.escape(self._analysis.html(_INLINE_BYTES))}"></iframe>'
             f"<details><summary>The verdict as text</summary><pre>{html.escape(self.summary())}</pre></details></div>"
         )
 
