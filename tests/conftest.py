@@ -58,6 +58,12 @@ class Machine:
     def report(self, *arguments):
         return json.loads(self.gpuwhy("report", "--json", *arguments).stdout)
 
+    def simulate(self, folder="job", **settings):
+        """Writes the files of a simulated job, with the settings of tools/simulate_job.cpp, and gives their folder."""
+        words = [f"{name}={value}" for name, value in settings.items()]
+        subprocess.run([BUILD / "tests" / "simulate_job", self.folder / folder, *words], check=True)
+        return self.folder / folder
+
     def record(self, command, *flags):
         """Records a command to out.gpuwhy, and gives the JSON report."""
         self.gpuwhy("run", "-o", "out.gpuwhy", "--force", *flags, "--", *command)

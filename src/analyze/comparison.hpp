@@ -2,14 +2,17 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
 #include "analyze/diagnosis.hpp"
+#include "analyze/job/summary.hpp"
 
 namespace gpuwhy {
 
 struct Diagnosed {
   Recording recording;
   Diagnosis diagnosis;
+  std::shared_ptr<job::Summary> summary;  ///< Where the recording has no events left to make it from.
 };
 
 /// A figure of the first recording, and of the second.

@@ -7,6 +7,7 @@
 #include "analyze/causes/causes.hpp"
 #include "analyze/cpu.hpp"
 #include "analyze/gaps.hpp"
+#include "analyze/job/job.hpp"
 #include "analyze/limit.hpp"
 #include "analyze/memory.hpp"
 #include "analyze/stalls.hpp"
@@ -199,6 +200,10 @@ void rank(std::vector<Finding> verdicts, Diagnosis& diagnosis) {
 Diagnosis diagnose(const Recording& recording, const Surroundings& surroundings) {
   return Analyst(recording, surroundings).run();
 }
-Diagnosis diagnose(const Recording& recording) { return diagnose(recording, {}); }
+Diagnosis diagnose(const Recording& recording) {
+  Diagnosis diagnosis = diagnose(recording, {});
+  job::add_findings(recording, diagnosis);
+  return diagnosis;
+}
 
 }  // namespace gpuwhy

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analyze/job/job.hpp"
 #include "analyze/ledger.hpp"
 #include "analyze/merge.hpp"
 #include "analyze/statistics.hpp"
@@ -44,6 +45,8 @@ void StretchedDiagnosis::add(Recording& recording, Interval time, bool last) {
     if (report.trace && surroundings_.running.contains(report.device)) --report.trace->memsets;
     if (sampled_.contains(report.device)) --report.samples.count;
   }
+  job::name_waits(recording, part);
+  summarizer_.add(recording, part, time);
   add_verdicts(part, time);
   merge(whole_, std::move(part));
   thin_samples(recording, time);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyze/diagnosis.hpp"
+#include "analyze/job/summarizer.hpp"
 
 namespace gpuwhy {
 
@@ -22,11 +23,16 @@ void rank(std::vector<Finding> verdicts, Diagnosis& diagnosis);
 
 class StretchedDiagnosis {
  public:
+  explicit StretchedDiagnosis(size_t most_collectives = job::kUsualCollectives) : summarizer_(most_collectives) {}
+
   /// Diagnoses the events in `recording`, and leaves it only those that the next stretch builds on.
   void add(Recording& recording, Interval time, bool last);
 
   /// Leaves `recording` an even choice of the samples. The result has no sets of busy and idle times.
   Diagnosis finish(Recording& recording);
+
+  /// Has seen every stretch. The findings on a job come from its summary, and not from `finish`.
+  job::Summarizer& summarizer() { return summarizer_; }
 
   /// Drops the allocations that were freed, and the frees.
   static void keep_live_allocations(Recording& recording);
@@ -44,6 +50,7 @@ class StretchedDiagnosis {
   void thin_samples(const Recording& recording, Interval time);
   void add_verdicts(const Diagnosis& part, Interval time);
 
+  job::Summarizer summarizer_;
   Diagnosis whole_;
   Surroundings surroundings_;
   std::set<DeviceId> sampled_;  ///< The GPUs with a sample carried over.

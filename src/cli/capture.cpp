@@ -66,14 +66,14 @@ class Capture : public Command {
     if (!answer) throw Error("the recorder refused: it is ending, or is another version of gpuwhy");
 
     const std::string path(envelope.body);
-    auto [recording, diagnosis] = diagnose_file(path, {.from = answer->from, .to = answer->from + duration});
+    auto [recording, diagnosis, summary] = diagnose_file(path, {.from = answer->from, .to = answer->from + duration});
     std::erase_if(diagnosis.notices,
                   [](const std::string& notice) { return notice.starts_with("The file has no end"); });
     if (json_) {
-      print(json_report(recording, diagnosis));
+      print(json_report(recording, diagnosis, summary.get()));
       return 0;
     }
-    print(text_report(recording, diagnosis, style_for(STDOUT_FILENO), Detail::screen));
+    print(text_report(recording, diagnosis, style_for(STDOUT_FILENO), Detail::screen, summary.get()));
     print(printable(fmt::format("Again: gpuwhy report {} --from {:.1f} --to {:.1f}", path,
                                 static_cast<double>(answer->from) / kSecond,
                                 static_cast<double>(answer->from + duration) / kSecond)) +

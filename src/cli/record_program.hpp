@@ -23,7 +23,7 @@ TraceMode parse_trace_mode(const std::string& name);
 /// Once the program has started, no failure of gpuwhy's changes that.
 int record_program(const ProgramRecording& request, const std::function<void(const std::string&)>& present);
 
-/// Prints the verdict on a file that was just recorded, to standard error.
+/// Prints the verdict on a file that was just recorded, to standard error. Of a job's ranks, only 0 does.
 void print_verdict(const std::string& path);
 
 }  // namespace gpuwhy::cli

@@ -44,7 +44,8 @@ class Run : public Command {
 
   void declare(Options& options) override {
     options.text("-o,--output", "FILE", request_.output,
-                 "Where to record; by default a new file named after the program");
+                 "Where to record, with %j for the job, %h the host, %r the rank and %p the PID; by default a new file "
+                 "named after the program");
     options.flag("--force", request_.overwrite, "Overwrite FILE if it exists");
     options.value("--trace", "MODE", "auto (the default), full, or off for samples only",
                   [this](const std::string& name) { request_.options.trace = parse_trace_mode(name); });

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "analyze/excerpts.hpp"
+#include "analyze/job/job.hpp"
 #include "analyze/stretches.hpp"
 #include "base/error.hpp"
 #include "base/os.hpp"
@@ -58,9 +59,9 @@ class LongRecording {
     return std::move(recording);
   }
 
-  Diagnosed diagnose() {
+  Diagnosed diagnose(size_t most_collectives) {
     Recording& recording = begin_at(time_.start);
-    StretchedDiagnosis stretches;
+    StretchedDiagnosis stretches(most_collectives);
     divisions_.push_back(time_.end);
     Nanos start = time_.start;
     for (const Nanos end : divisions_) {
@@ -71,11 +72,13 @@ class LongRecording {
     if (recording.anchors.empty()) recording.anchors.push_back({reader_->origin(), 0});
     recording.anchors.push_back({time_.end - 1, 0});
     recording.selection.assign(is_partial() ? 1 : 0, time_);
-    return {std::move(recording), std::move(diagnosis)};
+    auto summary = std::make_shared<job::Summary>(stretches.summarizer().finish(recording, diagnosis));
+    job::add_findings(recording, *summary, diagnosis);
+    return {std::move(recording), std::move(diagnosis), std::move(summary)};
   }
 
   Diagnosed diagnose_with_excerpts() {
-    Diagnosed whole = diagnose();
+    Diagnosed whole = diagnose(job::kUsualCollectives);
     std::vector<Interval> chosen;
     for (const Nanos time : telling_times(whole.diagnosis, time_)) {
       const auto end = std::ranges::lower_bound(divisions_.begin(), divisions_.end() - 1, time);
@@ -124,11 +127,27 @@ Recording load_part(const std::string& path, const Part& part, const Loader& loa
   return recording;
 }
 
-Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader) {
-  if (LongRecording file(path, part); file.needs_stretches()) return file.diagnose();
+namespace {
+
+Diagnosed diagnose_any(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives) {
+  if (LongRecording file(path, part); file.needs_stretches()) return file.diagnose(most_collectives);
   Diagnosed result{load_part(path, part, loader)};
   result.diagnosis = diagnose(result.recording);
   return result;
+}
+
+}  // namespace
+
+Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader) {
+  return diagnose_any(path, part, loader, job::kUsualCollectives);
+}
+
+Diagnosed summarize_file(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives) {
+  Diagnosed file = diagnose_any(path, part, loader, most_collectives);
+  if (!file.summary)
+    file.summary = std::make_shared<job::Summary>(job::summarize(file.recording, file.diagnosis, most_collectives));
+  file.summary->path = path;
+  return file;
 }
 
 DiagnosedInDetail diagnose_for_timeline(const std::string& path, const Part& part, const Loader& loader) {

@@ -12,6 +12,9 @@ namespace gpuwhy::cli {
 /// that the memory stays flat; the result then has no events, and no timeline can be drawn from it.
 Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader = {});
 
+/// The same, with a summary in any case. It keeps about `most_collectives` of each rank.
+Diagnosed summarize_file(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives);
+
 struct DiagnosedInDetail {
   Diagnosed whole;
   bool excerpts = false;  ///< It has the events of only a few stretches, and counts the rest as not traced.

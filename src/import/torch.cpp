@@ -340,6 +340,10 @@ Recording Importer::finish(const torch::Summary& summary) {
   sample_host();
   recording_.add_fact("source", "torch.profiler");
   recording_.add_fact("framework", "pytorch");
+  if (summary.rank && summary.world_size) {
+    recording_.add_fact("env.RANK", std::to_string(*summary.rank));
+    recording_.add_fact("env.WORLD_SIZE", std::to_string(*summary.world_size));
+  }
   if (const uint64_t lost = summary.unreadable + unsound_; lost > 0)
     recording_.add_loss("unreadable_events", static_cast<double>(lost));
   mark_traced_throughout(recording_, summary.base_time);

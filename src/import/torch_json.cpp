@@ -191,6 +191,8 @@ void Reader::read_property(std::string_view key, std::string_view value) {
   simdjson::dom::parser parser;
   const auto root = parser.parse(printable(value));
   if (int64_t rank = 0; key == "distributedInfo" && root["rank"].get(rank) == simdjson::SUCCESS) summary_.rank = rank;
+  if (int64_t size = 0; key == "distributedInfo" && root["world_size"].get(size) == simdjson::SUCCESS)
+    summary_.world_size = size;
   if (int64_t base = 0; key == "baseTimeNanoseconds" && root.get(base) == simdjson::SUCCESS)
     summary_.base_time = std::clamp<Nanos>(base, 0, kForever);
   if (std::string_view host; key == "host_name" && root.get(host) == simdjson::SUCCESS) summary_.host = host;

@@ -42,6 +42,7 @@ struct DeviceProperties {
 struct Summary {
   std::map<int64_t, DeviceProperties> devices;
   std::optional<int64_t> rank;
+  std::optional<int64_t> world_size;
   Nanos base_time = 0;  ///< What to add to an event's time to get the wall clock.
   std::string host;
   uint64_t unreadable = 0;  ///< Events that are not JSON, as when a quote in a name is not escaped.

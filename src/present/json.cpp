@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "model/names.hpp"
+#include "present/job_json.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy {
@@ -218,9 +219,11 @@ Json Writer::findings(const std::vector<Finding>& all) const {
   Json array = Json::array();
   for (const Finding& finding : all) {
     const int32_t pid = recording_.processes[finding.process].pid;
+    const int32_t rank = recording_.processes[finding.process].rank;
     array.push_back({{"cause", name_of(finding.cause)},
                      {"device", index_of(finding.device)},
                      {"pid", pid != 0 ? Json(pid) : Json()},
+                     {"rank", rank >= 0 ? Json(rank) : Json()},
                      {"saving", finding.saving ? Json(rounded(*finding.saving)) : Json()},
                      {"where", where(finding.where)},
                      {"headline", finding.headline},
@@ -248,8 +251,11 @@ Json Writer::report(const Diagnosis& diagnosis) const {
 
 }  // namespace
 
-std::string json_report(const Recording& recording, const Diagnosis& diagnosis) {
-  return Writer(recording).report(diagnosis).dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+std::string json_report(const Recording& recording, const Diagnosis& diagnosis, const job::Summary* summary) {
+  Json object = Writer(recording).report(diagnosis);
+  const auto job = job::job_within(recording, diagnosis, summary);
+  object["job"] = job ? job_object(*job) : Json();
+  return object.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace gpuwhy

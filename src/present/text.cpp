@@ -6,6 +6,8 @@
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "present/finding_text.hpp"
+#include "present/job_text.hpp"
 #include "present/text_tables.hpp"
 #include "present/wording.hpp"
 
@@ -27,14 +29,14 @@ class TextReport {
         page_(style),
         shown_(devices_in_use(diagnosis)) {}
 
-  std::string write();
+  std::string write(const std::optional<job::Job>& job);
 
  private:
   size_t most_listed() const { return detail_ == Detail::all ? SIZE_MAX : kMostListed; }
   std::string sparkline(const DeviceReport& report) const;
   void put_heading(const DeviceReport& report);
   void put_shares(const TraceSummary& trace);
-  void put_finding(const Finding& finding, const std::string& label);
+  FindingText words_of(const Finding& finding) const;
   void put_verdict();
   void put_notes();
   void put_remarks();
@@ -110,25 +112,20 @@ void TextReport::put_shares(const TraceSummary& trace) {
   if (trace.steps) page_.paragraph("  ", steps_sentences(recording_, *trace.steps));
 }
 
-void TextReport::put_finding(const Finding& finding, const std::string& label) {
-  const std::string indent(label.size(), ' ');
-  std::string headline =
-      shown_.size() > 1 && finding.device != DeviceId::none ? device_name(recording_, finding.device) + ": " : "";
-  headline += finding.headline;
-  if (finding.saving) headline += fmt::format(" Fixing it saves about {} of the time.", format_share(*finding.saving));
-  page_.paragraph(label, headline, Tone::strong, Tone::strong);
-  if (finding.where != FrameId::none) {
-    page_.put(indent).put(describe(recording_, finding.where), Tone::code);
-    page_.put("   " + recording_.text(recording_.frames[finding.where].source), Tone::faint).end_line();
-  }
-  page_.paragraph(indent, finding.evidence);
-  page_.paragraph(indent, finding.advice, Tone::good);
+FindingText TextReport::words_of(const Finding& finding) const {
+  const bool of_one = shown_.size() > 1 && finding.device != DeviceId::none && !job::is_of_job(finding.cause);
+  return {(of_one ? device_name(recording_, finding.device) + ": " : "") + finding.headline,
+          finding.saving,
+          finding.where != FrameId::none ? describe(recording_, finding.where) : "",
+          recording_.text(recording_.frames[finding.where].source),
+          finding.evidence,
+          finding.advice};
 }
 
 void TextReport::put_verdict() {
   const std::vector<Finding>& findings = diagnosis_.findings;
   for (size_t i = 0; i < std::min(findings.size(), most_listed()); ++i) {
-    put_finding(findings[i], fmt::format("{}. ", i + 1));
+    put_finding(page_, fmt::format("{}. ", i + 1), words_of(findings[i]));
     page_.skip_line();
   }
   if (findings.size() > most_listed())
@@ -145,15 +142,12 @@ void TextReport::put_verdict() {
 
 void TextReport::put_notes() {
   for (size_t i = 0; i < std::min(diagnosis_.notes.size(), most_listed()); ++i) {
-    const Finding& note = diagnosis_.notes[i];
+    const FindingText note = words_of(diagnosis_.notes[i]);
     if (detail_ == Detail::all) {
-      put_finding(note, "Note: ");
-      continue;
+      put_finding(page_, "Note: ", note);
+    } else {
+      page_.paragraph("Note: ", note_sentence(note));
     }
-    const std::string at = note.where != FrameId::none ? " (" + describe(recording_, note.where) + ")" : "";
-    page_.paragraph(
-        "Note: ", note.saving ? fmt::format("{} That costs about {}{}.", note.headline, format_share(*note.saving), at)
-                              : fmt::format("{} {}", note.headline, note.evidence));
   }
 }
 
@@ -200,7 +194,7 @@ void TextReport::put_tables() {
   if (cut) page_.put("  --all shows the rest.", Tone::faint).end_line();
 }
 
-std::string TextReport::write() {
+std::string TextReport::write(const std::optional<job::Job>& job) {
   for (const DeviceReport* report : shown_) {
     put_heading(*report);
     const bool has_room = detail_ == Detail::all || shown_.size() <= 2;
@@ -213,6 +207,7 @@ std::string TextReport::write() {
     page_.put("There is nothing of a GPU in this recording.", Tone::strong).end_line();
   page_.skip_line();
   put_verdict();
+  if (job) put_ranks(page_, *job, detail_);
   put_notes();
   put_remarks();
   page_.skip_line();
@@ -224,8 +219,9 @@ std::string TextReport::write() {
 
 }  // namespace
 
-std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail) {
-  return TextReport(recording, diagnosis, style, detail).write();
+std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail,
+                        const job::Summary* summary) {
+  return TextReport(recording, diagnosis, style, detail).write(job::job_within(recording, diagnosis, summary));
 }
 
 }  // namespace gpuwhy

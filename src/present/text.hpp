@@ -7,12 +7,18 @@
 
 namespace gpuwhy {
 
+namespace job {
+struct Summary;
+}
+
 enum class Detail : uint8_t {
   verdict,  ///< Where the time went, and the findings.
   screen,   ///< Then as much of the tables as fits one screen.
   all,
 };
 
-std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail);
+/// A recording that was read in stretches needs its `summary`.
+std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail,
+                        const job::Summary* summary = nullptr);
 
 }  // namespace gpuwhy

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analyze/job/job.hpp"
 #include "analyze/stacks.hpp"
 #include "base/units.hpp"
 
@@ -90,7 +91,9 @@ std::string gap_place(const Recording& recording, const Gap& gap) {
 }
 
 std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
-  if (!has_steady_part(report) || is_blamed(diagnosis, report.device)) return {};
+  // A GPU that waits for another rank looks busy.
+  const bool held_up = std::ranges::any_of(diagnosis.findings, job::is_of_job, &Finding::cause);
+  if (!has_steady_part(report) || held_up || is_blamed(diagnosis, report.device)) return {};
   return report.limit.empty() ? "No fix was found that would save 10% of the time." : "Healthy: the GPU is kept busy.";
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "model/labels.hpp"
+#include "model/launcher.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy {
@@ -27,20 +28,6 @@ StringId range_name(Journal::Entry& entry, std::string_view name) {
 }
 
 Reading known(int64_t value) { return value >= 0 ? Reading(static_cast<double>(value)) : Reading(); }
-
-/// A launcher's own variable comes first: under `srun torchrun`, Slurm's counts machines.
-int32_t rank_of(const Recording& recording, ProcessId process) {
-  constexpr std::pair<const char*, const char*> kVariables[] = {
-      {"env.RANK", "env.WORLD_SIZE"},
-      {"env.OMPI_COMM_WORLD_RANK", "env.OMPI_COMM_WORLD_SIZE"},
-      {"env.PMI_RANK", "env.PMI_SIZE"},
-      {"env.SLURM_PROCID", "env.SLURM_NTASKS"}};
-  for (const auto& [rank, size] : kVariables) {
-    const auto number = parse_integer<int32_t>(recording.fact(rank, process).value_or(""));
-    if (number && parse_integer<int32_t>(recording.fact(size, process).value_or("")) > 1) return *number;
-  }
-  return -1;
-}
 
 }  // namespace
 
@@ -295,7 +282,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Fact& message, std::string_vi
   const size_t equals = std::min(tail.find('='), tail.size());
   entry.recording.add_fact(tail.substr(0, equals), tail.substr(std::min(equals + 1, tail.size())), process_,
                            message.time);
-  if (const int32_t rank = rank_of(entry.recording, process_); rank >= 0)
+  if (const int32_t rank = launch_of(entry.recording, process_).rank; rank >= 0)
     entry.recording.processes.edit(process_).rank = rank;
 }
 

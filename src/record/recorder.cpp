@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "model/launcher.hpp"
 #include "record/gpu_watcher.hpp"
 #include "record/tracer_server.hpp"
 
@@ -102,6 +103,7 @@ Recorder::Recorder(Fd file, const RecorderOptions& options)
   recording.add_fact("source", "gpuwhy " GPUWHY_VERSION);
   recording.add_fact("trace", parts_->server ? name_of(options.trace) : "off");
   recording.add_fact("kernel", system.release);
+  add_launch_facts(recording, gpuwhy::environment);
   if (options.delay > 0) recording.add_fact("delay", std::to_string(options.delay));
 }
 

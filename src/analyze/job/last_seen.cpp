@@ -1,0 +1,80 @@
+#include "analyze/job/last_seen.hpp"
+
+#include <bit>
+
+#include "analyze/job/limits.hpp"
+#include "base/text.hpp"
+
+namespace gpuwhy::job {
+namespace {
+
+constexpr size_t kMostFrames = 32;
+
+Reading utilization(const Recording& recording, DeviceId device, Interval time) {
+  double sum = 0;
+  size_t count = 0;
+  for (const Sample& sample : recording.samples) {
+    const bool own = sample.device == device || recording.devices.size() == 1;
+    if (!own || !time.contains(sample.time) || !sample.utilization_pct) continue;
+    sum += *sample.utilization_pct;
+    ++count;
+  }
+  return count > 0 ? Reading(ratio(sum, count)) : Reading();
+}
+
+}  // namespace
+
+void StayTracker::add(const Recording& recording, const StackReader& stacks, std::span<const Activity> activities,
+                      Nanos last_work) {
+  last_work_ = last_work;
+  for (const Activity& activity : activities) {
+    if (activity.stack == StackId::none) continue;
+    // A native thread that spins in the driver is at another instruction each time.
+    const FrameId where = stacks.where(activity.stack);
+    const bool python = recording.frames[recording.stacks[activity.stack].frame].language == Language::python;
+    const std::pair place(python ? activity.stack : StackId::none, where);
+    if (current_.samples == 0 || place != current_.place) {
+      current_ = {.time = {activity.time, activity.time},
+                  .place = place,
+                  .where = where,
+                  .later = activity,
+                  .moves_before = current_.moves_before + 1,
+                  .longest_before = std::max(current_.longest_before, current_.time.length())};
+    }
+    current_.time.end = activity.time;
+    if (std::has_single_bit(++current_.samples)) current_.typical = std::exchange(current_.later, activity);
+    if (activity.time <= last_work) current_.longest_before = std::max(current_.longest_before, current_.time.length());
+    if (idle(current_).length() >= limits::kStall) long_ = current_;
+  }
+}
+
+LastSeen StayTracker::last_seen(const Recording& recording, const Member& member, const RankWaits& waits,
+                                Nanos end) const {
+  const Nanos ended = recording.processes[member.process].end;
+  LastSeen last{.exited = ended != 0 && end - ended >= limits::kStall};
+  if (current_.samples == 0) return last;
+
+  // A program that goes on from a long stay has merely paused, unless it is being taken down.
+  const std::string_view ending = recording.fact("ending").value_or("");
+  const Nanos grace = starts_with_any(ending, {"exited", "was", "raised"}) ? limits::kTeardown : kSecond;
+  const bool lasts = idle(long_).length() >= limits::kStall && current_.time.end - long_.time.end <= grace;
+  const Stay& stay = lasts ? long_ : current_;
+
+  for (StackId id = stay.typical.stack; recording.stacks.has(id) && last.stack.size() < kMostFrames;) {
+    last.stack.push_back(place_of(recording, recording.stacks[id].frame));
+    id = recording.stacks[id].caller < id ? recording.stacks[id].caller : StackId::none;
+  }
+  last.where = place_of(recording, stay.where);
+  last.state = stay.typical.state;
+  last.quiet_ns = current_.time.end - last_work_;
+  last.utilization_pct = utilization(recording, member.device, idle(stay));
+  last.awaits_ranks = waits(stay.typical);
+  last.awaits_requests = stay.typical.cause == Cause::no_work && !last.awaits_ranks;
+  if (lasts && !last.exited && stay.moves_before >= limits::kFewestMoves &&
+      idle(stay).length() >= limits::kStallFactor * stay.longest_before) {
+    last.stuck_ns = idle(stay).length();
+  }
+  return last;
+}
+
+}  // namespace gpuwhy::job

@@ -1,0 +1,42 @@
+// A hung kernel never ends, so it is in no trace, and a hang can fall between traced windows. What shows it is a thread
+// that stands at one place for far longer than it ever did while it worked.
+#pragma once
+
+#include "analyze/job/member.hpp"
+
+namespace gpuwhy::job {
+
+/// Follows the thread that feeds a GPU.
+class StayTracker {
+ public:
+  /// `activities` come after those given before. `last_work` is when the process's latest operation ended.
+  void add(const Recording& recording, const StackReader& stacks, std::span<const Activity> activities,
+           Nanos last_work);
+
+  /// `end` is that of the recording.
+  LastSeen last_seen(const Recording& recording, const Member& member, const RankWaits& waits, Nanos end) const;
+
+ private:
+  /// Samples in a row at one place.
+  struct Stay {
+    Interval time;
+    std::pair<StackId, FrameId> place;
+    FrameId where{};
+    size_t samples = 0;
+    Activity typical;  ///< From well inside, since the last can show the signal that ended it.
+    Activity later;
+    size_t moves_before = 0;
+    Nanos longest_before = 0;
+  };
+
+  /// The part after the last work.
+  Interval idle(const Stay& stay) const {
+    return {std::clamp(last_work_, stay.time.start, stay.time.end), stay.time.end};
+  }
+
+  Stay current_;
+  Stay long_;  ///< The latest that lasted `limits::kStall`.
+  Nanos last_work_ = -kForever;
+};
+
+}  // namespace gpuwhy::job

@@ -1,0 +1,23 @@
+// The steps of `diagnose_job`, one file each.
+#pragma once
+
+#include "analyze/job/job.hpp"
+
+namespace gpuwhy::job {
+
+/// Lines the ranks' clocks up, matches their collectives, and splits each one's exposed time into waiting and transfer.
+void match_collectives(std::vector<Rank>& ranks);
+
+/// Sets `job.straggler` too.
+std::optional<Verdict> straggler(Job& job);
+
+/// `straggling` is the share of the time that the straggler already accounts for.
+std::optional<Verdict> comm(const Job& job, double straggling);
+
+/// Sets `job.stall` too.
+std::optional<Verdict> stalled(Job& job);
+
+/// A verdict on the whole job that points at one of its ranks.
+Verdict verdict_on(const Rank& rank, Cause cause);
+
+}  // namespace gpuwhy::job

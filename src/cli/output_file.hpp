@@ -1,0 +1,23 @@
+// Choosing and creating the file that a program is recorded to.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/os.hpp"
+
+namespace gpuwhy::cli {
+
+struct OutputFile {
+  Fd fd;
+  std::string path;
+  bool existed = false;  ///< It is emptied only once the program has started, so that a mistyped command costs nothing.
+};
+
+/// `pattern` may hold %j, %h, %r, %p and %q{NAME}; with none, the file is named after `command`. With a pattern or
+/// under a launcher, a name that is taken gets a number. Throws `Error`.
+OutputFile create_output(const std::optional<std::string>& pattern, const std::vector<std::string>& command,
+                         bool overwrite);
+
+}  // namespace gpuwhy::cli
