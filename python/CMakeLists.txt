@@ -35,3 +35,13 @@ endforeach()
 foreach(folder bin lib)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/${folder} ${package}/${folder} SYMBOLIC)
 endforeach()
+
+# And its commands, as pyproject.toml lists them.
+function(gpuwhy_script name module)
+  set(path "import sys\nsys.path.insert(0, '${PROJECT_BINARY_DIR}/site-packages')")
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/${name}
+    CONTENT "#!${Python_EXECUTABLE}\n${path}\nfrom ${module} import main\nmain()\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+endfunction()
+gpuwhy_script(gpuwhy-fleet gpuwhy._fleet.command)
+gpuwhy_script(gpuwhy-parquet gpuwhy._parquet)

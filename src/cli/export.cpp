@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/loader.hpp"
+#include "cli/package_command.hpp"
 #include "cli/terminal.hpp"
 #include "cli/verdict.hpp"
 #include "format/writer.hpp"
@@ -24,14 +25,16 @@ std::string one_of(const std::string& given, const std::vector<std::string>& cho
 class Export : public Command {
  public:
   Description describe() const override {
-    return {"export", "Write a recording or another tool's file for Perfetto, Chrome's trace viewer or a spreadsheet",
+    return {"export",
+            "Write a recording or another tool's file for Perfetto, Chrome's trace viewer, a spreadsheet or SQL",
             "gpuwhy export train.gpuwhy --to perfetto -o train.pftrace"};
   }
 
   void declare(Options& options) override {
     options.argument("FILE", path_, "The file to export");
-    options.value("--to", "FORMAT", "perfetto, chrome or csv",
-                  [this](const std::string& given) { format_ = one_of(given, {"perfetto", "chrome", "csv"}); });
+    options.value(
+        "--to", "FORMAT", "perfetto, chrome, csv, or parquet for a folder of tables",
+        [this](const std::string& given) { format_ = one_of(given, {"perfetto", "chrome", "csv", "parquet"}); });
     options.text("-o,--output", "OUT", output_, "Where to write; by default, standard output");
     options.flag("--force", overwrite_, "Overwrite OUT if it exists");
     options.value(
@@ -44,6 +47,7 @@ class Export : public Command {
 
   int run() override {
     check_request();
+    if (format_ == "parquet") write_parquet();
     const Recording recording = load_part(path_, part_, loader_);
     const std::string table = table_.value_or(recording.operations.empty() ? "samples" : "operations");
     const Diagnosis diagnosis = format_ != "csv" || table == "idle" ? diagnose(recording) : Diagnosis{};
@@ -68,13 +72,30 @@ class Export : public Command {
 
  private:
   void check_request() {
-    if (format_.empty()) throw Error("export needs --to perfetto, --to chrome or --to csv");
+    if (format_.empty()) throw Error("export needs --to perfetto, --to chrome, --to csv or --to parquet");
     if (table_ && format_ != "csv") throw Error("--table goes with --to csv");
     if (output_ == "-") output_.reset();
+    if (!output_ && format_ == "parquet")
+      throw Error("--to parquet writes a file for each table: name a folder with -o");
     if (!output_ && format_ == "perfetto" && isatty(STDOUT_FILENO) != 0)
       throw Error("a Perfetto trace is not for a terminal: name a file with -o, such as -o trace.pftrace");
     if (std::error_code ignored; output_ && std::filesystem::equivalent(path_, *output_, ignored))
       throw Error(*output_ + " is the file to export: name another for -o");
+  }
+
+  /// The Python package does it, with pyarrow.
+  [[noreturn]] void write_parquet() const {
+    std::vector<std::string> words;
+    for (const auto& [flag, time] :
+         {std::pair("start", part_.from), std::pair("end", part_.to), std::pair("last", part_.last)}) {
+      if (time) words.push_back(fmt::format("--{}-s={}", flag, static_cast<double>(*time) / kSecond));
+    }
+    if (part_.range) words.push_back("--range=" + *part_.range);
+    for (const std::string& column : loader_.options().columns) words.push_back("--column=" + column);
+    if (loader_.options().gpus) words.push_back(fmt::format("--gpus={}", *loader_.options().gpus));
+    if (overwrite_) words.emplace_back("--force");
+    words.insert(words.end(), {"--", path_, *output_});
+    become_package_command("parquet", std::move(words));
   }
 
   std::string path_;

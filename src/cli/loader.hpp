@@ -14,6 +14,7 @@ class Loader {
  public:
   void declare(Options& options);
   Recording load(const std::string& path) const;
+  const LoadOptions& options() const { return options_; }
 
  private:
   LoadOptions options_;

@@ -1,0 +1,1 @@
+"""`gpuwhy fleet`: many recordings at once, on Dask. docs/fleet.md describes it."""
