@@ -58,15 +58,14 @@ void add_cpu_use(const Recording& recording, const Host& host, Interval time, Pr
 
   if (report.spinning.value_or(0) >= 0.25) {
     report.host_remarks.push_back(
-        fmt::format("For {} of the time that thread only waits for the GPU, and CUDA spins while it waits: "
-                    "that is no bottleneck.",
+        fmt::format("For {} of the time that thread only spins, as CUDA does while it waits for the GPU: the CPU is "
+                    "not the bottleneck then.",
                     format_share(*report.spinning)));
   }
   if (contains(lower_case(recording.fact("kernel").value_or("")), "microsoft")) {
     report.host_remarks.emplace_back(
         "WSL has no GPU share to raise: a program can use the whole card. What it adds is a slower launch, a limit on "
-        "pinned "
-        "memory, slow files under /mnt, and the CPUs and memory that .wslconfig allows.");
+        "pinned memory, slow files under /mnt, and the CPUs and memory that .wslconfig allows.");
   }
 }
 

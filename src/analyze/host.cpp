@@ -189,6 +189,7 @@ void Host::classify(Thread thread, std::vector<Activity>& activities) const {
     const Purpose purpose = stacks_.purpose(activity.stack);
     if (purpose == Purpose::compiling) activity.cause = Cause::compile;
     if (purpose == Purpose::importing) activity.cause = Cause::startup;
+    if (purpose == Purpose::reading_back && activity.state != ThreadState::gil) activity.cause = Cause::sync;
     if (purpose == Purpose::loading_data && activity.state != ThreadState::gil) activity.cause = Cause::input;
     if (purpose != Purpose::awaiting || !is_waiting(activity.state)) continue;
     const bool goes_on = !waits.empty() && &waits.back().back() + 1 == &activity;

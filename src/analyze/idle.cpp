@@ -131,7 +131,14 @@ void Attributor::in_pause(Index call) {
     blame(call, Cause::sync, timeline_.work[awaited]->end);
   }
   for (const HostPiece& piece : pauses_.pieces_before(call)) {
-    debt.left = std::max<Nanos>(debt.left - emit(piece.cause, piece.time.end, piece.stack), 0);
+    if (piece.cause == Cause::launch_bound) {
+      spacing(piece.time.end);
+    } else if (piece.cause == Cause::sync) {
+      debt = {call, Cause::sync, piece.time.length() + (debt.call == call ? debt.left : 0)};
+      blame(call, Cause::sync, piece.time.end);
+    } else {
+      debt.left = std::max<Nanos>(debt.left - emit(piece.cause, piece.time.end, piece.stack), 0);
+    }
   }
   spacing(timeline_.calls[call]->start);
 }

@@ -14,6 +14,9 @@ constexpr Nanos kUsageReach = 20 * kMillisecond;
 /// Nothing is concluded from fewer samples.
 constexpr double kFewestVotes = 3;
 
+/// A framework takes no longer between two launches, even at the turn of a step. Beyond that it computes on the CPU.
+constexpr Nanos kLongestDispatchPause = 2 * kMillisecond;
+
 Nanos median_spacing(const Timeline& timeline, Interval steady) {
   std::vector<Nanos> spacings;
   const HostCall* previous = nullptr;
@@ -27,7 +30,7 @@ Nanos median_spacing(const Timeline& timeline, Interval steady) {
 }
 
 bool waits_on_lock(const Activity& activity) {
-  return activity.cause == Cause::host_wait &&
+  return (activity.cause == Cause::host_wait || activity.cause == Cause::sync) &&
          (activity.state == ThreadState::lock || activity.state == ThreadState::other_wait);
 }
 
@@ -38,14 +41,17 @@ struct Pauses::Site {
   size_t pauses = 0;
   size_t long_pauses = 0;
   Tally<std::pair<Cause, ThreadState>> doing;
+  Tally<bool> reading_back;
   Tally<bool> locked_while_busy;   ///< While the GPU still had the process's work.
   Tally<bool> locked_after_drain;  ///< From a while after it ran out.
 
   /// The thread sleeps on a lock for as long as the GPU works, and no longer.
   bool waits_for_gpu() const {
     return locked_while_busy.total() >= kFewestVotes && locked_while_busy.share(true) > 0.5 &&
-           locked_after_drain.share(true) < 0.5;
+           (locked_after_drain.share(true) < 0.5 || reads_back());
   }
+
+  bool reads_back() const { return reading_back.total() >= kFewestVotes && reading_back.share(true) > 0.5; }
 };
 
 Pauses::Pauses(const Timeline& timeline, const Phases& phases, const Host& host)
@@ -91,6 +97,12 @@ Index Pauses::drained_in(Index call) const {
   return last_to_end(timeline_.calls[call]->process, timeline_.pause_before(call), call);
 }
 
+Cause Pauses::cause_in(Interval pause, const Activity& activity) const {
+  const bool dispatching = activity.cause == Cause::host_compute && activity.state == ThreadState::running &&
+                           pause.length() < kLongestDispatchPause && host_.stacks().is_dispatching(activity.stack);
+  return dispatching ? Cause::launch_bound : activity.cause;
+}
+
 void Pauses::learn(Index call, Site& site) const {
   const Interval pause = timeline_.pause_before(call);
   ++site.pauses;
@@ -102,7 +114,8 @@ void Pauses::learn(Index call, Site& site) const {
   for (const Activity& activity : activities) {
     if (activity.time < drain) site.locked_while_busy.add(waits_on_lock(activity));
     if (activity.time > drain + long_pause_) site.locked_after_drain.add(waits_on_lock(activity));
-    if (pause.length() >= long_pause_) site.doing.add({activity.cause, activity.state});
+    if (pause.length() >= long_pause_) site.doing.add({cause_in(pause, activity), activity.state});
+    site.reading_back.add(activity.cause == Cause::sync);
   }
 }
 
@@ -110,7 +123,10 @@ void Pauses::explain(Index call, const Site& site) {
   Interval pause = timeline_.pause_before(call);
   if (site.waits_for_gpu()) unseen_waits_[call] = drained_in(call);
   if (unseen_waits_[call] != kNoIndex) pause.start = timeline_.work[unseen_waits_[call]]->end;
-  if (pause.length() < long_pause_) return;
+  if (pause.length() < long_pause_) {
+    if (site.reads_back()) add({.time = pause, .call = call, .cause = Cause::sync}, 0);
+    return;
+  }
   // Between windows the host goes on launching, unseen: that is no pause.
   const std::vector<Interval>& traced = timeline_.traced.intervals();
   for (auto part = std::ranges::upper_bound(traced, pause.start, {}, &Interval::end);
@@ -129,11 +145,18 @@ void Pauses::divide(Index call, const Site& site, Interval pause) {
 
   const auto activities = host_.during(thread, pause);
   if (activities.empty()) {
-    const auto [cause, state] = site.doing.top();
-    const bool descheduled = starved > 0 && site.doing.empty();
-    add({.time = pause, .call = call, .state = descheduled ? ThreadState::running : state, .cause = cause}, starved);
+    if (site.doing.empty())
+      add({.time = pause, .call = call, .state = starved > 0 ? ThreadState::running : ThreadState::unknown}, starved);
+    Interval part{pause.start, pause.start};
+    double share = 0;
+    for (const auto& [doing, votes] : site.doing) {
+      share += votes / site.doing.total();
+      part = {part.end, pause.start + std::llround(share * static_cast<double>(pause.length()))};
+      add({.time = part, .call = call, .state = doing.second, .cause = doing.first}, starved);
+    }
     return;
   }
+  const Interval whole = pause;
   for (size_t i = 0; i < activities.size(); ++i) {
     const Activity& activity = activities[i];
     const Nanos end =
@@ -144,7 +167,7 @@ void Pauses::divide(Index call, const Site& site, Interval pause) {
          activity.stack,
          activity.gil_holder,
          activity.state,
-         waking ? Cause::sync : activity.cause},
+         waking ? Cause::sync : cause_in(whole, activity)},
         starved);
     pause.start = end;
   }
@@ -168,7 +191,7 @@ void Pauses::add(HostPiece piece, double starved_share) {
 }
 
 std::span<const HostPiece> Pauses::pieces_before(Index call) const {
-  if (timeline_.pause_before(call).length() < long_pause_) return {};
+  if (timeline_.pause_before(call).length() < limits::kClockSkew) return {};
   const auto found = std::ranges::equal_range(pieces_, call, {}, &HostPiece::call);
   return {found.begin(), found.end()};
 }

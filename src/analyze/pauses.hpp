@@ -24,7 +24,7 @@ class Pauses {
  public:
   Pauses(const Timeline& timeline, const Phases& phases, const Host& host);
 
-  /// Pauses of this length or more have pieces. Shorter ones are what launching costs.
+  /// Pauses of this length or more have pieces. Shorter ones are what launching costs, unless they read a result back.
   Nanos long_pause() const { return long_pause_; }
 
   /// The median time from one launch to the next.
@@ -43,6 +43,7 @@ class Pauses {
   struct Site;
   uint64_t site_of(Index call) const;
   Index drained_in(Index call) const;
+  Cause cause_in(Interval pause, const Activity& activity) const;
   void learn(Index call, Site& site) const;
   void explain(Index call, const Site& site);
   void divide(Index call, const Site& site, Interval pause);

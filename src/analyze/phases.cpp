@@ -206,8 +206,9 @@ Phases find_loop(const Timeline& timeline, bool under_way) {
   }
 
   std::vector<Nanos> starts;
-  for (const Index opener : openers)
-    starts.push_back(std::max(work[opener]->start, starts.empty() ? -kForever : starts.back()));
+  starts.reserve(openers.size());
+  for (const Index opener : openers) starts.push_back(work[opener]->start);
+  std::ranges::sort(starts);
   const size_t skipped = under_way ? 0 : warm_up_steps(openers, starts, phases.first_use);
   phases.step_starts.assign(starts.begin() + static_cast<ptrdiff_t>(skipped), starts.end());
   phases.step_operations = static_cast<size_t>(median(differences({openers.begin(), openers.end()})));

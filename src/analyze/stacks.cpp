@@ -39,6 +39,16 @@ bool awaits(std::string_view file, std::string_view function) {
          (file.ends_with("/selectors.py") && function == "select") || contains(file, "-packages/zmq/");
 }
 
+bool reads_back(std::string_view file, std::string_view function) {
+  return (contains(file, "jax/_src/") && is_one_of(function, {"_value", "block_until_ready", "device_get"})) ||
+         (contains(file, "tensorflow/python/framework/ops.py") && function == "_numpy");
+}
+
+bool dispatches(std::string_view file) {
+  return contains_any(file, {"/torch/nn/", "/torch/optim/", "/torch/autograd/", "/torch/_ops.py", "/torch/overrides.py",
+                             "/torch/amp/", "/jax/_src/", "/tensorflow/python/eager/", "/triton/runtime/jit.py"});
+}
+
 bool is_tool(std::string_view file) {
   return contains_any(file, {"-packages/ipykernel/", "-packages/IPython/", "-packages/debugpy/", "-packages/gpuwhy/",
                              "-packages/tqdm/_monitor.py"});
@@ -50,6 +60,7 @@ Purpose purpose_of(const Recording& recording, const Frame& frame) {
   if (compiles(file, function, recording.text(frame.module))) return Purpose::compiling;
   if (file.starts_with("<frozen importlib")) return Purpose::importing;
   if (loads_data(file, function)) return Purpose::loading_data;
+  if (reads_back(file, function)) return Purpose::reading_back;
   return awaits(file, function) ? Purpose::awaiting : Purpose::other;
 }
 
@@ -70,11 +81,12 @@ StackReader::StackReader(const Recording& recording) : summaries_(recording.stac
     Purpose purpose{};
     int interest = 0;
     bool in_tool = false;
+    bool dispatching = false;
   };
   std::vector<About> frames(1);
   for (const Frame& frame : recording.frames.rows())
-    frames.push_back(
-        {purpose_of(recording, frame), interest_of(recording, frame), is_tool(recording.text(frame.file))});
+    frames.push_back({purpose_of(recording, frame), interest_of(recording, frame), is_tool(recording.text(frame.file)),
+                      dispatches(recording.text(frame.file))});
 
   for (const StackId id : recording.stacks.ids()) {
     const Stack& stack = recording.stacks[id];
@@ -86,6 +98,7 @@ StackReader::StackReader(const Recording& recording) : summaries_(recording.stac
     if (recording.frames[stack.frame].user && summary.purpose == Purpose::importing) summary.purpose = Purpose::other;
     summary.purpose = std::max(summary.purpose, frame.purpose);
     summary.in_tool |= frame.in_tool;
+    summary.dispatching = frame.dispatching;
     if (recording.frames[stack.frame].user) summary.user = stack.frame;
     if (frame.interest >= std::max(1, frames[static_cast<size_t>(summary.telling)].interest))
       summary.telling = stack.frame;
@@ -101,7 +114,8 @@ std::string describe(const Recording& recording, FrameId id) {
   }
   std::string text(base_name(recording.text(frame.file)));
   if (frame.line > 0) text += fmt::format(":{}", frame.line);
-  if (!function.empty() && function != "<module>") text += " in " + (function == "operator" ? "a lambda" : function);
+  if (!function.empty() && function != "<module>")
+    text += " in " + (function == "operator" || contains(function, "{lambda") ? "a lambda" : function);
   return text;
 }
 

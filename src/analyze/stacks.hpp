@@ -12,7 +12,8 @@ namespace gpuwhy {
 /// What code is for, where its library or protocol tells. Later ones take precedence.
 enum class Purpose : uint8_t {
   other,
-  awaiting,  ///< It takes from a queue, waits for a future, or idles in an event loop.
+  awaiting,      ///< It takes from a queue, waits for a future, or idles in an event loop.
+  reading_back,  ///< A framework fetches a result from the GPU, and waits for that with no CUDA call.
   loading_data,
   importing,
   compiling,
@@ -24,6 +25,9 @@ class StackReader {
 
   Purpose purpose(StackId stack) const { return at(stack).purpose; }
 
+  /// Whether its innermost frame is a framework's own machinery for getting from one launch to the next.
+  bool is_dispatching(StackId stack) const { return at(stack).dispatching; }
+
   /// Whether it is one of the threads that a notebook's kernel, a progress bar or gpuwhy keeps for itself.
   bool is_housekeeping(StackId stack) const { return at(stack).in_tool && at(stack).user == FrameId::none; }
 
@@ -34,6 +38,7 @@ class StackReader {
   struct Summary {
     Purpose purpose{};
     bool in_tool = false;
+    bool dispatching = false;
     FrameId user{};
     FrameId telling{};
   };

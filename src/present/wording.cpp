@@ -104,11 +104,10 @@ std::string steps_sentences(const Recording& recording, const Steps& steps) {
 }
 
 Cost cost_of_tracing(const TraceSummary& trace) {
-  const Nanos watched = trace.span_ns + trace.untraced_ns;
-  if (watched == 0) return {};
   const Nanos steady = trace.steady_ns + trace.untraced_ns;
-  return {ratio(trace.span_ns, watched),
-          trace.tracer_ns && steady > 0 ? Reading(ratio(*trace.tracer_ns, steady - *trace.tracer_ns)) : Reading()};
+  if (steady == 0) return {};
+  return {ratio(trace.steady_ns, steady),
+          trace.tracer_ns ? Reading(ratio(*trace.tracer_ns, steady - *trace.tracer_ns)) : Reading()};
 }
 
 std::string tracing_sentences(const Recording& recording, const TraceSummary& trace) {

@@ -82,6 +82,12 @@ std::vector<ProcessTree::Member> ProcessTree::scan() {
     if (!known.opened_gpu && holds_gpu(pid).value_or(false)) {
       known.opened_gpu = journal_.open().recording.processes.edit(known.id).opened_gpu = true;
     }
+    // Programs and their launchers pin themselves after they have started.
+    if (const Reading cpus = known.opened_gpu ? cpus_allowed(pid) : Reading()) {
+      auto entry = journal_.open();
+      if (entry.recording.processes[known.id].cpus_allowed != cpus)
+        entry.recording.processes.edit(known.id).cpus_allowed = cpus;
+    }
     living.push_back({pid, known.id});
     ++member;
   }

@@ -139,7 +139,7 @@ bool Session::start(const char* socket_path, bool late) {
     link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
   }
   if (configuration->native_stacks != 0) {
-    if (const std::string why = native_.start(); !why.empty()) link_.post(wire::Notice{now()}, why);
+    why_no_stacks_ = native_.start();
     native_.set_slow(configuration->trace == 0);
     native_.watch(static_cast<uint32_t>(gettid()));
     native_.post_samples(link_);
@@ -312,6 +312,9 @@ void Session::forward() {
   if (!filled.empty() && native_.running()) {
     for (const uint32_t thread : translator_.calling_threads()) native_.watch(thread);
   }
+  // Helper processes start CUDA only to ask about the GPU, and their stacks are no loss.
+  if (!why_no_stacks_.empty() && !translator_.calling_threads().empty())
+    link_.post(wire::Notice{now()}, std::exchange(why_no_stacks_, {}));
   translator_.post_losses();
   post_range_events(link_);
   native_.post_samples(link_);

@@ -51,6 +51,7 @@ class Session {
   ClockMap clock_;
   Translator translator_{cupti_, clock_, link_};
   NativeSampler native_;
+  std::string why_no_stacks_;
 
   bool cupti_on_ = false;
   bool displaced_ = false;  ///< Another client has taken CUPTI.

@@ -33,6 +33,11 @@ double steady_steps(const TraceSummary& trace) {
   return static_cast<double>(trace.steps->count()) + last;
 }
 
+/// Whether the host waited for the GPU before this call, with no call to show it.
+bool waits_unseen(const Evidence& evidence, Index call) {
+  return evidence.idle.calls[call].cause == Cause::sync && evidence.dependencies.calls[call].wait == Wait::none;
+}
+
 }  // namespace
 
 std::string time_text(Nanos time) { return format_time(static_cast<double>(time)); }
@@ -128,13 +133,12 @@ FrameId Evidence::line_of_calls(const std::function<double(Index)>& weight) cons
     if (share <= 0) continue;
     // An unseen wait lies before its call.
     const HostCall& at = timeline.calls[call];
-    const Index awaited = pauses.unseen_wait(call);
-    const Interval inside = awaited != kNoIndex && dependencies.calls[call].wait == Wait::none
-                                ? Interval{timeline.pause_before(call).start, operation(awaited).end}
-                                : when(*at.call);
+    const Interval inside = waits_unseen(*this, call) ? timeline.pause_before(call) : when(*at.call);
     // A long call is caught more often, which must not make it more guilty.
-    for (const Activity& activity : host.during(thread_of(at), inside))
-      blamed.add(activity.stack, ratio(share, inside.length()));
+    for (const Activity& activity : host.during(thread_of(at), inside)) {
+      if (activity.time >= at->start || activity.state != ThreadState::running)
+        blamed.add(activity.stack, ratio(share, inside.length()));
+    }
   }
   return blamed.top();
 }
@@ -152,8 +156,7 @@ std::optional<CallTime> Evidence::call_time(Cause cause, const std::function<boo
     if (weight(call) <= 0) continue;
     const HostCall& at = timeline.calls[call];
     ++result.count;
-    const bool unseen = pauses.unseen_wait(call) != kNoIndex && dependencies.calls[call].wait == Wait::none;
-    names.add(unseen ? StringId::none : at->name, at_site(call));
+    names.add(waits_unseen(*this, call) ? StringId::none : at->name, at_site(call));
     processes.add(at->process, weight(call));
     instances.push_back({at->start, at->end + idle.calls[call].idle});
   }

@@ -85,6 +85,13 @@ void Handovers::classify(Index before, Index after) {
     }
   }
 
+  // An engine takes the copies that wait for it in an order of its own.
+  const bool both_queued = timeline.calls[call]->end < first.start;
+  if (rule == Rule::none && both_queued && first.crosses_link() && first.direction == second.direction &&
+      when(first).overlap(when(second)) == 0) {
+    rule = Rule::copy_engine;
+  }
+
   const auto is_default = [&](const Operation& operation) {
     return evidence_.recording.streams[operation.stream].kind == StreamKind::legacy_default;
   };

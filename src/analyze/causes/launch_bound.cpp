@@ -13,7 +13,9 @@ Verdict launch_bound(const Evidence& evidence) {
   const Timeline& timeline = evidence.timeline;
   Finding finding = evidence.finding(Cause::launch_bound);
   const double replayed = evidence.replay.saving(
-      {.pause = [&](Index, Nanos pause) { return pause < evidence.pauses.long_pause() ? 0 : pause; },
+      {.pause = [&, without = evidence.without(Cause::launch_bound)](
+                    Index call,
+                    Nanos pause) { return pause < evidence.pauses.long_pause() ? 0 : without(call, pause); },
        .cost = [&](Index call, Nanos cost) { return evidence.dependencies.calls[call].wait == Wait::none ? 0 : cost; },
        .lag = [](Index, Nanos lag) { return lag <= limits::kLongestDispatch ? limits::kGraphGap : lag; }});
   finding.saving = std::min(replayed, idle_share);

@@ -41,6 +41,8 @@ Verdict sync(const Evidence& evidence) {
   Finding& finding = calls->finding;
   finding.saving = std::min(replayed, evidence.idle_share(Cause::sync) + ratio(reading, evidence.trace.steady_ns));
 
+  // A framework that waits unseen does so on the way to its copy, and again after it.
+  if (calls->name.empty() && readbacks >= limits::kRecurring) calls->count = std::min(calls->count, readbacks);
   const bool reads = readbacks * 2 > calls->count;
   const auto each =
       static_cast<Nanos>(evidence.idle_share(Cause::sync) * ratio(evidence.trace.steady_ns, calls->count));
