@@ -26,6 +26,9 @@ include(cmake/CallIds.cmake)
 set(GPUWHY_PRIVATE_DIR lib/gpuwhy)
 set(GPUWHY_DATA_DIR share/gpuwhy)
 
+configure_file(${GPUWHY_DATA_DIR}/demo.gpuwhy ${GPUWHY_DATA_DIR}/demo.gpuwhy COPYONLY)
+install(FILES ${GPUWHY_DATA_DIR}/demo.gpuwhy DESTINATION ${GPUWHY_DATA_DIR})
+
 add_subdirectory(src)
 add_subdirectory(python)
 

@@ -10,7 +10,7 @@ from overhead import HERE, find_nsys
 
 
 def measure(tool: list[str], program: Path, count: int) -> tuple[float, float, float]:
-    """The microseconds for a launch, the program's megabytes, and the seconds from the end of main to the tool's end."""
+    """The microseconds for a launch, the program's megabytes, and the seconds from its end to the tool's."""
     done = subprocess.run([*tool, program, str(count)], cwd=program.parent, capture_output=True, text=True)
     ended = time.monotonic()
     each, kilobytes, left_main = map(float, done.stdout.split("launches ")[1].split()[:3])

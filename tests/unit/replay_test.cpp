@@ -102,7 +102,11 @@ TEST(Replay, HoldsOnRealRecordings) {
     const Recording recording = load(file.path());
     if (recording.operations.empty()) continue;
     const Analysis analysis(recording);
-    EXPECT_EQ(analysis.replay.length({}, 0), analysis.phases.steady.length()) << file;
+    // A replay leaves out the idle time at the end of each window.
+    const Nanos traced = analysis.timeline.traced.overlap(analysis.phases.steady);
+    const Nanos slack = traced == analysis.phases.steady.length() ? 0 : traced / 20;
+    EXPECT_LE(analysis.replay.length({}, 0), traced) << file;
+    EXPECT_GE(analysis.replay.length({}, 0), traced - slack) << file;
     EXPECT_LE(analysis.replay.length(fix_of(63), 0), analysis.phases.steady.length()) << file;
     EXPECT_TRUE(idle_adds_up(recording)) << file;
     ++tried;

@@ -1,4 +1,4 @@
-"""Two faults: text is hashed in Python on the feeding thread, and a large pageable tensor is copied. Fixed: no hashing."""
+"""Two faults: text is tokenized in Python, and a large batch goes up from pageable memory. Fixed: the first."""
 
 import torch
 from common import FIXED, steady, trainer
