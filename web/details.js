@@ -10,6 +10,9 @@ import { bestSpan, eachSpan, lengthOf, overlap, timeOf } from "./report.js";
 
 const MOST_LISTED = 5;
 
+/** A call this long is likely to hold a sample. */
+const SAMPLED_CALL = 5e6;
+
 /**
  * @param {string} title
  * @param {Child[]} children
@@ -117,15 +120,17 @@ class Describer {
   }
 
   /**
-   * The ranges around a time, the outermost first.
-   * @param {number} process
+   * A thread's ranges around a time, the outermost first. Where it is in none, those of another thread of its process.
+   * @param {{process: number, thread: number}} of
    * @param {Interval} time
    */
-  rangesAround(process, [start, end]) {
+  rangesAround({ process, thread }, [start, end]) {
+    const middle = (start + end) / 2;
+    const rows = this.report.rows("ranges", { process }).filter((row) => row.lanes[0].at(middle) >= 0);
+    const row = rows.find((each) => each.thread === thread) ?? rows[0];
     /** @type {Child[]} */
     const links = [];
-    const middle = (start + end) / 2;
-    eachSpan(this.report.rows("ranges", { process }), [middle, middle], (row, lane, index) => {
+    eachSpan(row ? [row] : [], [middle, middle], (_, lane, index) => {
       if (lane.item[index] !== 0) links.push(links.length > 0 && " › ", this.link({ row, lane, index }));
     });
     return links.length > 0 && element("span", "", ...links);
@@ -145,7 +150,8 @@ class Describer {
   /** @param {Spot} call */
   stackOfCall(call) {
     const [most] = this.sampled(call.row, timeOf(call));
-    return most && column("The nearest stack sample", this.stack(this.report.item(most.spot).stack));
+    const doubt = lengthOf(call) < SAMPLED_CALL && element("small", "", "So short a call may come from another line.");
+    return most && column("The nearest stack sample", doubt, this.stack(this.report.item(most.spot).stack));
   }
 
   /** @param {Spot} spot */
@@ -166,6 +172,7 @@ class Describer {
     const calls = this.tally(report.rows("calls", { process: feeder.process }), time);
     const finding = report.data.findings.find(({ cause, device }) => cause === paint && device === spot.row.device);
     const shown = stack || (lines[0] && report.item(lines[0].spot).stack);
+    const blamed = finding && report.frame(finding.where);
     const amount = (/** @type {{covered: number, count: number}} */ { covered, count }) =>
       format.time(covered) + (count > 1 ? ` in ${format.count(count)}` : "");
     return [
@@ -174,7 +181,9 @@ class Describer {
         element("p", "", MEANINGS[paint], finding && " ", finding && element("b", "", finding.advice)),
         factList([
           ...this.facts(spot),
-          ["In range", this.rangesAround(feeder.process, time)],
+          ["Thread's state", stack > 0 && lines[0] && this.facts(lines[0].spot).find(([key]) => key === "State")?.[1]],
+          ["In range", this.rangesAround(feeder, time)],
+          ["The finding's line", blamed && blamed !== report.where(shown) && blamed.place],
           ["Next on the GPU", this.link(next)],
         ]),
       ),
@@ -199,7 +208,7 @@ class Describer {
           ["From", call.row.note],
           ["The call took", format.time(lengthOf(call))],
           ["From call to start", format.time(timeOf(spot)[0] - timeOf(call)[0])],
-          ["In range", this.rangesAround(call.row.process, timeOf(call))],
+          ["In range", this.rangesAround(call.row, timeOf(call))],
         ];
     return [
       column("", factList(this.facts(spot))),
@@ -214,7 +223,7 @@ class Describer {
     const launched = this.report.launchedBy(spot);
     const more = launched.length - MOST_LISTED;
     return [
-      column("", factList([...this.facts(spot), ["In range", this.rangesAround(spot.row.process, timeOf(spot))]])),
+      column("", factList([...this.facts(spot), ["In range", this.rangesAround(spot.row, timeOf(spot))]])),
       column(
         "It launched",
         factList(launched.slice(0, MOST_LISTED).map((each) => [format.time(lengthOf(each)), this.link(each)])),

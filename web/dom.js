@@ -92,7 +92,12 @@ export function swatch(paint) {
  */
 export function sourceLine(frame) {
   const place = titled(element("span", "place", frame.place), frame.line ? `${frame.path}:${frame.line}` : frame.path);
-  return element("div", frame.user ? "line own" : "line", place, frame.source && element("code", "", frame.source));
+  return element(
+    "div",
+    frame.user ? "line own" : "line",
+    place,
+    frame.source && titled(element("code", "", frame.source), frame.source),
+  );
 }
 
 const tip = element("div", "tip");

@@ -80,7 +80,17 @@ function drawCaption({ context, view, palette }, row, curves, top) {
 }
 
 /**
- * The scale runs from 0, and stays the same at every zoom.
+ * The least of 1, 2, 5, 10, 20 and so on that holds every value.
+ * @param {Float64Array[]} curves
+ */
+function ceilingOf(curves) {
+  const most = Math.max(...curves.map((columns) => columns.reduce((a, b) => (b > a ? b : a), 1)));
+  const decade = 10 ** Math.floor(Math.log10(most));
+  return decade * ([1, 2, 5].find((factor) => factor * decade >= most) ?? 10);
+}
+
+/**
+ * The scale runs from 0. For CPU use and traffic it follows the view, or a spike at start-up would flatten the rest.
  * @param {Pen} pen
  * @param {Row} row
  * @param {number} height
@@ -89,12 +99,12 @@ function drawCaption({ context, view, palette }, row, curves, top) {
 export function drawChart(pen, row, height, labelled) {
   const { context, view, palette } = pen;
   const peak = peakOf(row);
-  const top = row.unit === "percent" ? 100 : peak.value;
+  const curves = row.curves.map((curve) => readingsOf(curve, row.peaks, view.start, view.pixel, view.width));
+  const top = row.unit === "percent" ? 100 : ["cores", "rate"].includes(row.unit) ? ceilingOf(curves) : peak.value;
   const margin = labelled ? CAPTION + 4 : 2;
   const y = (/** @type {number} */ value) =>
     height - 1 - (top > 0 ? Math.min(value / top, 1) : 0) * (height - 1 - margin);
 
-  const curves = row.curves.map((curve) => readingsOf(curve, row.peaks, view.start, view.pixel, view.width));
   curves.forEach((columns, number) => {
     const [line, area] = [new Path2D(), new Path2D()];
     for (let x = 0; x < view.width; x++) {

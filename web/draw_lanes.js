@@ -80,15 +80,26 @@ export function drawUntraced({ context, view, palette, report }, untraced, heigh
  * The most telling words that fit, or none: a row of "ate…" tells nothing.
  * @param {RowKind} kind
  * @param {string} label
+ * @param {?Frame} where
  * @param {number} length
  * @param {number} letters
  */
-function labelFor(kind, label, length, letters) {
+function labelFor(kind, label, where, length, letters) {
   const time = format.time(length);
+  const first = (/** @type {(string | false | null)[]} */ ...texts) =>
+    texts.find((text) => text && text.length <= letters) || "";
+  if (kind === "steps") return first(`${label}  ${time}`, time);
+  if (kind === "gaps") return first(where && `${label}  ${time}  at ${where.place}`, `${label}  ${time}`, label, time);
   const short = label.replace(/^(\w+::)+|^cu(da)?(?=[A-Z])/, "");
-  const timed = [`${label}  ${time}`, kind === "steps" ? time : label];
-  const fitting = (kind === "gaps" || kind === "steps" ? timed : [label, short]).find((text) => text.length <= letters);
-  return fitting ?? (letters >= FEWEST_LETTERS ? `${short.slice(0, letters - 1)}…` : "");
+  const cut = letters >= FEWEST_LETTERS && `${short.slice(0, letters - 1)}…`;
+  if (where?.place !== label || !where.line) return first(label, short, cut);
+  return first(
+    `${label}   ${where.source}`,
+    label,
+    label.replace(/ in .*/, ""),
+    `line ${where.line}`,
+    `:${where.line}`,
+  );
 }
 
 /**
@@ -133,7 +144,7 @@ function drawWideSpans({ context, view, palette, report }, kind, lane, top, heig
     }
 
     const room = right - left - 8;
-    const label = labelFor(kind, item.label, lane.length(index), Math.floor(room / LETTER));
+    const label = labelFor(kind, item.label, report.where(item.stack), lane.length(index), Math.floor(room / LETTER));
     context.fillStyle = ink.text;
     context.fillText(label, Math.max(left, 0) + 4, top + height / 2 + 0.5, room);
   }

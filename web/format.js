@@ -53,11 +53,11 @@ export const format = {
  */
 export function formatMoment(time, precision) {
   const decimals = Math.min(Math.max(Math.ceil(9 - Math.log10(Math.max(precision, 1)) - 1e-9), 0), 9);
+  if (decimals >= 3 && time < 1e9) return `${(time / 1e6).toFixed(decimals - 3)} ms`;
   if (decimals === 0 && (time >= 600e9 || precision >= 60e9)) {
     const seconds = Math.round(time / 1e9);
     const two = (/** @type {number} */ n) => String(Math.floor(n) % 60).padStart(2, "0");
     return `${Math.floor(seconds / 3600)}:${two(seconds / 60)}:${two(seconds)}`;
   }
-  const [whole, fraction] = (time / 1e9).toFixed(decimals).split(".");
-  return `${whole}${fraction ? "." + fraction.replace(/(\d{3})(?=\d)/g, "$1\u2009") : ""} s`;
+  return `${(time / 1e9).toFixed(decimals)} s`;
 }

@@ -6,6 +6,9 @@
  */
 const CAUSE_COLOURS = ["#e69f00", "#cc79a7", "#009e73", "#f0e442", "#d55e00"];
 
+/** A cause with less of the steady time gets no colour of its own. */
+const LEAST_COLOURED = 0.001;
+
 /**
  * For the light and the dark theme.
  * @type {Record<string, [string, string]>}
@@ -76,6 +79,14 @@ export class Palette {
     for (const row of report.rows("gaps")) for (const lane of row.lanes) for (const paint of lane.paints) add(paint, 0);
     /** The causes of idle time in this recording, the costliest first. */
     this.causes = [...times].sort((a, b) => b[1] - a[1]).map(([cause]) => cause);
+    const least =
+      LEAST_COLOURED * gpus.reduce((sum, { idle, busy }) => idle.reduce((a, b) => a + b.time, sum + busy), 0);
+    const named = this.causes.filter((cause) => !(cause in COLOURS));
+    const blamed = new Set(findings.map(({ cause }) => cause));
+    const telling = named.filter((cause) => blamed.has(cause) || (times.get(cause) ?? 0) >= least);
+    this.major = telling.slice(0, CAUSE_COLOURS.length);
+    /** These share one colour. */
+    this.minor = named.filter((cause) => !this.major.includes(cause));
     /** Findings about something other than traced idle time. */
     this.wasteful = [...findings, ...notes].map(({ cause }) => cause).filter((cause) => !times.has(cause));
     /** @type {Map<string, Ink[]>} */
@@ -94,9 +105,8 @@ export class Palette {
     root.dataset.theme = dark ? "dark" : "light";
     const colours = new Map(Object.entries(COLOURS).map(([paint, pair]) => [paint, pair[Number(dark)]]));
     for (const cause of this.wasteful) colours.set(cause, COLOURS.unknown[Number(dark)]);
-    this.causes
-      .filter((cause) => !(cause in COLOURS))
-      .forEach((cause, rank) => colours.set(cause, CAUSE_COLOURS[rank] ?? COLOURS["minor-cause"][Number(dark)]));
+    this.major.forEach((cause, rank) => colours.set(cause, CAUSE_COLOURS[rank]));
+    for (const cause of this.minor) colours.set(cause, COLOURS["minor-cause"][Number(dark)]);
     for (const [paint, colour] of colours) {
       const inks = (["kernel", "range", "running"].includes(paint) ? SHADES : [0]).map((shade) => inkOf(colour, shade));
       this.inks.set(paint, inks);

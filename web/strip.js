@@ -34,6 +34,17 @@ export function penFor(canvas, height, tools) {
   return { ...tools, context };
 }
 
+/**
+ * What a row shows until it is unfolded: the blamed lines of stacks, the outermost calls, and the outer ranges.
+ * @param {Row} row
+ * @param {Report} report
+ */
+function foldedLanes({ kind, lanes }, report) {
+  if (kind === "stacks") return [report.byLine(lanes[0])];
+  if (kind === "calls" && lanes.length > 1) return [lanes[0]];
+  return kind === "ranges" && lanes.length > FOLDED_LANES + 1 ? lanes.slice(0, FOLDED_LANES) : lanes;
+}
+
 export class Strip {
   /**
    * @param {Row} row
@@ -44,9 +55,7 @@ export class Strip {
     this.row = row;
     this.report = report;
     this.changed = changed;
-    const deep = row.kind === "ranges" && row.lanes.length > FOLDED_LANES + 1;
-    this.folded =
-      row.kind === "stacks" ? [report.byLine(row.lanes[0])] : deep ? row.lanes.slice(0, FOLDED_LANES) : row.lanes;
+    this.folded = foldedLanes(row, report);
     /** @type {Lane[] | undefined} */
     this.unfolded = undefined;
     this.lanes = this.folded;
@@ -67,7 +76,7 @@ export class Strip {
   }
 
   /**
-   * Shows every level of deep ranges, or every frame of the stacks and not only the line that each is blamed on.
+   * Shows every level of ranges and calls, or every frame of the stacks and not only the line that each is blamed on.
    * @param {boolean} open
    */
   unfold(open) {

@@ -135,16 +135,20 @@ export class Timeline {
 
   makeHead() {
     const { view, report } = this;
+    const { causes, major, minor } = this.palette;
     const has = (/** @type {(row: Row) => unknown} */ test) => report.allRows.some(test);
     const paints = [
       ...(has((row) => row.kind === "gaps") ? ["busy"] : []),
       ...["copy", "collective"].filter((paint) => has((row) => row.lanes.some((lane) => lane.paints.includes(paint)))),
-      ...this.palette.causes.filter((cause) => cause !== "shutdown"),
+      ...major,
+      ...(minor.length > 0 ? ["minor-cause"] : []),
+      ...["unknown", "startup"].filter((cause) => causes.includes(cause)),
       ...(has((row) => row.kind === "gaps" && row.untraced?.count) ? ["untraced"] : []),
     ];
     const names = new Map([
       ["untraced", report.holeName],
       ["startup", "start-up and shut-down"],
+      ["minor-cause", minor.length > 1 ? "other causes" : minor[0]],
     ]);
     const legend = paints.map((paint) => element("span", "", swatch(paint), names.get(paint) ?? paint));
     const tools = [

@@ -147,6 +147,7 @@ def test_a_gap_has_its_causes_colour_and_tells_what_the_host_did(machine, show):
     expect(page.drawer.locator(".stack .place")).to_have_text(["train.py:12 in augment", "train.py:30 in main"])
     expect(page.fact("Length")).to_have_text("20.0 ms")
     expect(page.fact("In range")).to_have_text("prepare")
+    expect(page.fact("Thread's state")).to_have_text("running")
     page.fact("Next on the GPU").locator("button").click()
     expect(page.fact("Size")).to_have_text("16.0 MiB")
     page.keyboard.press("Escape")

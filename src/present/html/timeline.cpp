@@ -19,6 +19,10 @@ constexpr size_t kMostLanes = 64;
 constexpr size_t kOpenStreams = 8;
 constexpr size_t kOpenThreads = 4;
 constexpr size_t kOpenGpus = 2;
+constexpr size_t kOpenHelpers = 2;
+
+/// A thread that launches less of its process's work, such as a compiler's that times a few kernels, does not feed it.
+constexpr double kLeastLaunchShare = 0.02;
 
 struct ThreadEvents {
   Lane ranges;
@@ -53,6 +57,7 @@ class Layout {
   std::map<DeviceId, std::map<StreamId, Lane>> streams_;
   std::map<DeviceId, std::set<ProcessId>> feeders_;
   std::map<ProcessId, std::map<ThreadId, ThreadEvents>> threads_;
+  std::map<ProcessId, Tally<ThreadId>> launches_;
   IntervalSet loaded_;         ///< The time of which the recording has the events.
   Index unloaded_ = kNoIndex;  ///< The rest, where there is any.
   uint64_t too_deep_ = 0;
@@ -60,8 +65,10 @@ class Layout {
 
 void Layout::sort_events() {
   for (const Operation& operation : recording_.operations) {
+    const Index call = source_.calls.launch_of(operation);
     streams_[operation.device][operation.stream].push_back(
-        {operation.start, operation.end, items_.of(operation), source_.calls.launch_of(operation)});
+        {operation.start, operation.end, items_.of(operation), call});
+    if (call != kNoIndex) launches_[operation.process].add(recording_.calls[call].thread);
     feeders_[operation.device].insert(operation.process);
   }
   for (Index i = 0; i < recording_.calls.size(); ++i) {
@@ -186,12 +193,16 @@ void Layout::add_gpu(const DeviceReport& report) {
     group.rows.push_back({"alarms", "Stalls", "from samples", report.device, {}, 0, in_lanes(stalls)});
   if (trace.steps) group.rows.push_back(row("steps", "Steps", in_lanes(steps(trace))));
 
+  // Libraries make streams that only work during start-up.
+  const Interval steady = trace.steady_ns > 0 ? trace.steady : source_.extent;
   Tally<StreamId> work;
   for (const auto& [stream, spans] : streams_[report.device]) {
-    for (const Span& span : spans) work.add(stream, span.end - span.start);
+    for (const Span& span : spans) work.add(stream, steady.overlap({span.start, span.end + 1}));
   }
   std::vector<std::pair<StreamId, double>> ranked = work.ranked();
-  const size_t shown = ranked.size() > kOpenStreams + 1 ? kOpenStreams : ranked.size();
+  const auto working =
+      static_cast<size_t>(std::ranges::count_if(work, [](const auto& entry) { return entry.second > 0; }));
+  const size_t shown = working > kOpenStreams + 1 ? kOpenStreams : std::max<size_t>(working, 1);
   const auto number = [&](const auto& entry) {
     return std::pair(recording_.streams[entry.first].process, recording_.streams[entry.first].number);
   };
@@ -244,10 +255,15 @@ void Layout::add_process(ProcessId process, bool open, Group& others) {
   // Some calls, such as allocations, are traced between the windows too: the page draws them over the hatching.
   const Index untraced = traced.empty() ? kNoIndex : add_untraced(IntervalSet(std::move(traced)));
 
-  // The main thread first, since it gives the others their work; then those with the most calls.
+  // The main thread first, since it gives the others their work; then those that feed the GPU most.
+  const Tally<ThreadId>& launches = launches_[process];
   Tally<ThreadId> weights;
   for (const auto& [id, events] : found->second) {
-    weights.add(id, static_cast<int32_t>(id) == about.pid ? SIZE_MAX : events.calls.size() + events.ranges.size());
+    const double share = launches.share(id);
+    const double weight = launches.empty()             ? static_cast<double>(events.calls.size() + events.ranges.size())
+                          : share >= kLeastLaunchShare ? share
+                                                       : 0;
+    weights.add(id, static_cast<int32_t>(id) == about.pid ? INFINITY : weight);
   }
   const auto& reported = source_.diagnosis.processes;
   const bool uses_gpu = std::ranges::find(reported, process, &ProcessReport::process) != reported.end();
@@ -297,12 +313,14 @@ void Layout::run() {
   if (source_.excerpts) unloaded_ = add_untraced(loaded_);
   sort_events();
   const std::vector<const DeviceReport*> used = devices_in_use(source_.diagnosis);
+  const bool few_processes = used.size() <= kOpenGpus || source_.diagnosis.processes.size() <= kOpenGpus;
   Group others{"Other threads and processes", "", false};
   for (const DeviceReport* report : used) {
     add_gpu(*report);
-    for (const ProcessId process : feeders_[report->device]) add_process(process, used.size() <= kOpenGpus, others);
+    for (const ProcessId process : feeders_[report->device]) add_process(process, few_processes, others);
   }
-  while (!threads_.empty()) add_process(threads_.begin()->first, true, others);
+  const bool few_helpers = feeders_.empty() || threads_.size() <= kOpenHelpers;
+  while (!threads_.empty()) add_process(threads_.begin()->first, few_helpers, others);
   others.note = format_count(others.rows.size(), "row", "rows");
   add_group(std::move(others));
 
