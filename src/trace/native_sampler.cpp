@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <link.h>
-#include <sys/uio.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "trace/clock.hpp"
+#include "trace/system.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -53,13 +53,6 @@ void copy_registers(const mcontext_t& machine, wire::NativeSample& sample) {
 #endif
 }
 
-/// Reads through the kernel, which stops at the end of the stack where a plain copy would fault.
-ssize_t read_own_memory(uint64_t address, void* out, size_t size) {
-  const iovec to{out, size};
-  const iovec from{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
-  return process_vm_readv(getpid(), &to, 1, &from, 1, 0);
-}
-
 void on_timer(int, siginfo_t* info, void* context) {
   if (info->si_code != SI_TIMER) return;
   const int saved_errno = errno;
@@ -67,7 +60,7 @@ void on_timer(int, siginfo_t* info, void* context) {
     Slot::State expected = Slot::empty;
     if (!slot.state.compare_exchange_strong(expected, Slot::filling)) continue;
     slot.sample.time = now();
-    slot.sample.thread = static_cast<uint32_t>(gettid());
+    slot.sample.thread = this_thread();
     copy_registers(static_cast<const ucontext_t*>(context)->uc_mcontext, slot.sample);
     const ssize_t size = read_own_memory(slot.sample.sp, slot.stack.data(), slot.stack.size());
     slot.stack_size = size > 0 ? static_cast<size_t>(size) : 0;

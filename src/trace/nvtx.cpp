@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "trace/clock.hpp"
+#include "trace/system.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -162,7 +163,7 @@ bool install_nvtx(NvtxGetExportTableFunc_t get_export_table) {
 
 void add_range_event(RangeEvent event, std::string_view domain, std::string_view message, uint64_t id) noexcept try {
   if (!accepting.load(std::memory_order_relaxed)) return;
-  if (thread_id == 0) thread_id = static_cast<uint32_t>(gettid());
+  if (thread_id == 0) thread_id = this_thread();
   domain = domain.substr(0, kLongestName);
   const wire::Range range{now(), id, thread_id, static_cast<uint16_t>(domain.size()), event};
   Queue& target = *queue.load();
