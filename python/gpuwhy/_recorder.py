@@ -32,11 +32,12 @@ class Latest(NamedTuple):
 class Recorder:
     """This end of src/cli/python_recorder.cpp. A recorder that has died makes every request do nothing."""
 
-    def __init__(self, file: int, trace: str, interval_s: float) -> None:
+    def __init__(self, file: int, trace: str, interval_s: float, source: bool) -> None:
         self._lock = threading.Lock()
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(_PATIENCE_S)
         command = [EXECUTABLE, "python-recorder", "--trace", trace, "--interval", f"{interval_s:.6f}", str(file)]
+        command += [] if source else ["--no-source"]
         try:
             # In a session of its own it gets neither an interrupt nor the kill of a kernel's process group.
             with theirs:

@@ -286,7 +286,12 @@ _started: list[Run] = []
 
 
 def record(
-    path: FilePath | None = None, *, trace: Trace = "auto", interval_s: float = 0.1, overwrite: bool = False
+    path: FilePath | None = None,
+    *,
+    trace: Trace = "auto",
+    interval_s: float = 0.1,
+    overwrite: bool = False,
+    source: bool = True,
 ) -> Run:
     """A recording of this process and its children, for a `with` block or for `start()` and `stop()`.
 
@@ -296,15 +301,23 @@ def record(
 
     `trace="auto"` traces the first seconds of GPU work, and then in windows if the program launches much. "full" traces
     every operation, and "off" only samples the GPUs, which is done every `interval_s` seconds.
+    `source=False` leaves the text of source lines out.
     """
-    return Run(Settings(None if path is None else Path(path).expanduser().absolute(), overwrite, trace, interval_s))
+    return Run(
+        Settings(None if path is None else Path(path).expanduser().absolute(), overwrite, trace, interval_s, source)
+    )
 
 
 def start(
-    path: FilePath | None = None, *, trace: Trace = "auto", interval_s: float = 0.1, overwrite: bool = False
+    path: FilePath | None = None,
+    *,
+    trace: Trace = "auto",
+    interval_s: float = 0.1,
+    overwrite: bool = False,
+    source: bool = True,
 ) -> Run:
     """Starts a recording, with the arguments of `record`, which goes on until `stop`."""
-    run = record(path, trace=trace, interval_s=interval_s, overwrite=overwrite).start()
+    run = record(path, trace=trace, interval_s=interval_s, overwrite=overwrite, source=source).start()
     _started[:] = [*(other for other in _started if other.is_recording), run]
     return run
 

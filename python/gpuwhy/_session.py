@@ -34,6 +34,7 @@ class Settings:
     overwrite: bool
     trace: str
     interval_s: float
+    source: bool = True
 
     def __post_init__(self) -> None:
         if self.trace not in ("auto", "full", "off"):
@@ -75,7 +76,9 @@ class Session:
             self.traces = settings.trace != "off" and not self.displaced
             self.path, file = _create_named(settings.path, settings.overwrite) if settings.path else _create_unnamed()
             try:
-                self.recorder = Recorder(file, settings.trace if self.traces else "off", settings.interval_s)
+                self.recorder = Recorder(
+                    file, settings.trace if self.traces else "off", settings.interval_s, settings.source
+                )
                 self._begin()
             except BaseException:
                 if os.fstat(file).st_size == 0 and self.path.is_file():

@@ -208,6 +208,7 @@ class PythonRecorder : public Command {
     options.argument("FD", file_, "The descriptor of the file to write");
     options.value("--trace", "MODE", "As for `gpuwhy run`",
                   [this](const std::string& name) { options_.trace = parse_trace_mode(name); });
+    options.flag("--no-source", options_.no_source, "As for `gpuwhy run`");
     options.time("--interval", interval_, "As for `gpuwhy run`");
   }
 

@@ -62,6 +62,7 @@ class Run : public Command {
                   [this](const std::string& given) { request_.options.max_bytes = parse_size(given); });
     options.flag("--graph-nodes", request_.options.graph_nodes,
                  "Trace the kernels inside CUDA graphs, which slows them");
+    options.flag("--no-source", request_.options.no_source, "Leave the text of source lines out of the recording");
     options.time("--delay", delay_, "Start recording this late, such as 30s or 5m");
     options.time("--duration", request_.options.duration, "Give the verdict after this long; the program goes on");
     options.time("--interval", interval_, "Time between samples of the GPU; 100ms by default");

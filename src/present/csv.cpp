@@ -34,9 +34,12 @@ struct Columns<IdleRow> {
 namespace {
 
 std::string escaped(std::string_view text) {
-  if (text.find_first_of(",\"\r\n") == std::string_view::npos) return valid_utf8(text);
+  std::string plain = printable(text);
+  // A spreadsheet would run it as a formula.
+  if (starts_with_any(trim(plain), {"=", "+", "-", "@"})) plain.insert(0, "'");
+  if (plain.find_first_of(",;\"") == std::string::npos) return plain;
   std::string cell = "\"";
-  for (const char c : valid_utf8(text)) cell.append(c == '"' ? 2 : 1, c);
+  for (const char c : plain) cell.append(c == '"' ? 2 : 1, c);
   return cell + '"';
 }
 

@@ -58,7 +58,7 @@ struct Recorder::Parts {
 
   RecorderOptions options;
   Journal journal;
-  Sources sources;
+  Sources sources{!options.no_source};
   NativeStacks native{journal, sources};
   ProcessTree tree{journal};
   HostWatcher host{tree, {journal, sources, native}};

@@ -27,6 +27,7 @@ struct RecorderOptions {
   std::optional<Nanos> duration;
   TraceBudget budget;
   std::optional<uint64_t> max_bytes;  ///< Of disk. The oldest data makes room for the newest.
+  bool no_source = false;             ///< Keep the places of sampled lines, and not their text.
 };
 
 /// One recording: samples the GPUs and the program, takes what its tracers send, and is the file's only writer.

@@ -4,6 +4,7 @@
 
 #include "base/os.hpp"
 #include "base/text.hpp"
+#include "record/command_line.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -24,6 +25,7 @@ std::vector<std::string> lines_of(std::string_view text) {
 }  // namespace
 
 std::string Sources::line(const std::string& file, uint32_t number) {
+  if (!wanted_) return {};
   const std::scoped_lock lock(mutex_);
   const auto [entry, added] = files_.try_emplace(file);
   // Only a regular file: a script's name can be a pipe, which belongs to the program.
@@ -32,7 +34,7 @@ std::string Sources::line(const std::string& file, uint32_t number) {
     entry->second = lines_of(read_file(file).value_or(""));
   }
   if (number == 0 || number > entry->second.size()) return {};
-  return shorten(valid_utf8(entry->second[number - 1]), kLongestLine);
+  return shorten(valid_utf8(recorded_source(entry->second[number - 1])), kLongestLine);
 }
 
 void Sources::provide(const std::string& file, std::string_view text) {

@@ -11,6 +11,9 @@ namespace gpuwhy {
 /// Shared by threads.
 class Sources {
  public:
+  /// Unless they are `wanted`, every line is empty.
+  explicit Sources(bool wanted = true) : wanted_(wanted) {}
+
   /// Without its indentation; empty where the file or the line is missing.
   std::string line(const std::string& file, uint32_t number);
 
@@ -18,6 +21,7 @@ class Sources {
   void provide(const std::string& file, std::string_view text);
 
  private:
+  bool wanted_;
   std::mutex mutex_;
   std::map<std::string, std::vector<std::string>> files_;
 };

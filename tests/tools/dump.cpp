@@ -46,7 +46,11 @@ int main(int argc, char** argv) try {
   for_each_event_table(recording, print_events);
   for_each_remark_table(recording, print_events);
   for_each_dictionary(recording, [&]<class Table>(int number, const char* name, const Table& table) {
-    if constexpr (!std::is_same_v<Table, StringPool>) print_events(number, name, table.rows());
+    if constexpr (!std::is_same_v<Table, StringPool>) {
+      print_events(number, name, table.rows());
+    } else if (name == wanted) {
+      for (const std::string& text : table.rows()) fmt::print("{}\n", printable(text));
+    }
   });
   return 0;
 } catch (const std::exception& error) {
