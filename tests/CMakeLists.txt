@@ -38,6 +38,8 @@ endforeach()
 
 add_executable(dump tools/dump.cpp)
 target_link_libraries(dump PRIVATE gpuwhy_import)
+add_executable(make_chunk tools/make_chunk.cpp)
+target_link_libraries(make_chunk PRIVATE gpuwhy_format)
 add_executable(make_fixture tools/make_fixture.cpp)
 target_link_libraries(make_fixture PRIVATE gpuwhy_import)
 add_executable(synthesize tools/synthesize.cpp)

@@ -69,6 +69,7 @@ class Capture : public Command {
     auto [recording, diagnosis, summary] = diagnose_file(path, {.from = answer->from, .to = answer->from + duration});
     std::erase_if(diagnosis.notices,
                   [](const std::string& notice) { return notice.starts_with("The file has no end"); });
+    diagnosis.losses.erase("last_seconds");
     if (json_) {
       print(json_report(recording, diagnosis, summary.get()));
       return 0;

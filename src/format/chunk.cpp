@@ -18,6 +18,9 @@ static_assert(std::endian::native == std::endian::little, "headers are written a
 constexpr std::string_view kSync{"\xF7GWY", 4};
 constexpr int kCompressionLevel = 3;
 
+/// As a multiple of the file's size.
+constexpr size_t kMostSummedInVain = 64;
+
 struct Header {
   char sync[4];
   uint32_t packed_size;
@@ -84,6 +87,9 @@ std::optional<ChunkInfo> ChunkScanner::next() {
       rest_.remove_prefix(size);
       return ChunkInfo{header.kind, header.rows, header.first_row, {header.start, header.end}};
     }
+    // Headers that overlap, each claiming a long chunk, would have the same bytes summed without end.
+    summed_in_vain_ += plausible && size <= rest_.size() ? size : 0;
+    if (summed_in_vain_ > kMostSummedInVain * total_) throw Error("it is too damaged to be searched for whole chunks");
     if (!skipped) corrupt = !plausible || size <= rest_.size();
     skipped = true;
     rest_.remove_prefix(std::min(rest_.find(kSync, 1), rest_.size()));

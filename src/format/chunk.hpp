@@ -46,13 +46,14 @@ void append_chunk(std::string& out, const ChunkInfo& info, std::string_view payl
 /// Walks the chunks after the file's header, stepping over damage.
 class ChunkScanner {
  public:
-  explicit ChunkScanner(std::string_view bytes) : rest_(bytes) {}
+  explicit ChunkScanner(std::string_view bytes) : rest_(bytes), total_(bytes.size()) {}
 
-  /// The next chunk whose checksum holds.
+  /// The next chunk whose checksum holds. Throws `Error` where the search would take too long.
   std::optional<ChunkInfo> next();
 
   /// The contents of the chunk that `next` gave. Throws `Error` where they do not decompress.
   std::string_view payload();
+  size_t payload_size() const { return plain_size_; }
 
   /// That chunk as it lies in the file, header included.
   std::string_view bytes() const;
@@ -62,6 +63,8 @@ class ChunkScanner {
 
  private:
   std::string_view rest_;
+  size_t total_;
+  size_t summed_in_vain_ = 0;
   std::string_view packed_;
   size_t plain_size_ = 0;
   std::string plain_;

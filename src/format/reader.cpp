@@ -10,6 +10,7 @@
 #include "base/units.hpp"
 #include "format/chunk.hpp"
 #include "format/columns.hpp"
+#include "model/limits.hpp"
 #include "model/select.hpp"
 
 namespace gpuwhy::format {
@@ -23,6 +24,10 @@ constexpr Interval kAllTime{-kForever, kForever};
 /// Large enough that a week has a few thousand blocks, and a stretch some hundreds of thousands of operations.
 constexpr size_t kBlockBytes = 1U << 20U;
 constexpr size_t kStretchBytes = 28U << 20U;
+
+/// A recording takes up to some tens of times its size in memory. Rows of zeros could claim a million times.
+constexpr size_t kMostInflation = 1000;
+constexpr size_t kAlwaysInflated = 256U << 20U;
 
 /// Times beyond this would overflow when added and subtracted.
 bool is_sane(Interval time) { return time.start > -kForever && time.start <= time.end && time.end < kForever; }
@@ -70,6 +75,21 @@ bool read_chunk(Recording& recording, const ChunkInfo& chunk, ChunkScanner& scan
   return true;
 } catch (const Error&) {
   return false;
+}
+
+/// The memory that reading a chunk fills, the hole before it in a dictionary included.
+size_t inflated_size(const Recording& recording, const ChunkInfo& chunk, size_t payload_size) {
+  size_t bytes = payload_size;
+  for_each_dictionary(recording, [&]<class Table>(uint32_t kind, const char*, const Table& table) {
+    const size_t hole = std::min(chunk.first_row - std::min<size_t>(chunk.first_row, table.size()), kMaxHole);
+    if (kind == chunk.kind) bytes += (hole + chunk.rows) * sizeof(typename Table::Row);
+  });
+  const auto events = [&]<class Row>(uint32_t kind, const char*, const std::vector<Row>&) {
+    if (kind == chunk.kind) bytes += chunk.rows * sizeof(Row);
+  };
+  for_each_event_table(recording, events);
+  for_each_remark_table(recording, events);
+  return bytes;
 }
 
 bool holds_events(const ChunkInfo& chunk) { return chunk.kind >= kFirstEventKind && chunk.kind < kFirstRemarkKind; }
@@ -121,8 +141,14 @@ void Reader::survey(std::string_view chunks) {
   ChunkScanner scanner(chunks);
   uint64_t malformed = 0;
   size_t held = 0;
+  size_t inflated = 0;
   bool ended = false;
   while (const auto chunk = scanner.next()) {
+    inflated += inflated_size(recording_, *chunk, scanner.payload_size());
+    const auto so_far = static_cast<size_t>(scanner.bytes().data() - chunks.data()) + scanner.bytes().size();
+    if (inflated > kAlwaysInflated + (kMostInflation * so_far)) {
+      throw Error(fmt::format("it inflates more than {} times, which no real recording does", kMostInflation));
+    }
     if (blocks_.empty() || blocks_.back().bytes.size() >= kBlockBytes) {
       if (release_ && !blocks_.empty()) release_(blocks_.back().bytes);
       blocks_.push_back({scanner.bytes()});
@@ -148,7 +174,9 @@ void Reader::survey(std::string_view chunks) {
     }
   }
   count_damage(scanner.damaged() + malformed);
+  check_limits(recording_, extent_);
   if (!ended) {
+    recording_.add_loss("last_seconds", {});
     recording_.add_notice("The file has no end: it is still being written, was cut short, or its recorder was killed.");
   }
 }

@@ -1,5 +1,6 @@
 #include "import/input.hpp"
 
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -10,6 +11,12 @@ namespace {
 
 constexpr size_t kHeadBytes = 64U << 10U;
 constexpr size_t kBlockBytes = 256U << 10U;
+
+/// Real traces and logs inflate up to some tens of times, and deflate allows a thousand.
+constexpr int64_t kMostInflation = 300;
+constexpr int64_t kAlwaysInflated = 32U << 20U;
+
+constexpr size_t kMostInMemory = 16ULL << 30U;
 
 }  // namespace
 
@@ -51,6 +58,9 @@ size_t Input::read(std::span<char> buffer) {
   const size_t from_head = head_.copy(buffer.data(), buffer.size(), head_used_);
   head_used_ += from_head;
   const size_t filled = from_head + read_file(buffer.subspan(from_head));
+  if (size_ > 0 && gztell(file_.get()) > kAlwaysInflated + (kMostInflation * gzoffset(file_.get()))) {
+    throw Error(fmt::format("it inflates more than {} times, which no real file does", kMostInflation));
+  }
   if (progress_ && size_ > 0) progress_(static_cast<double>(gzoffset(file_.get())) / static_cast<double>(size_));
   return filled;
 }
@@ -59,6 +69,8 @@ std::string Input::read_all() {
   std::string bytes;
   for (size_t got = kBlockBytes; got == kBlockBytes;) {
     const size_t before = bytes.size();
+    if (before >= kMostInMemory)
+      throw Error(fmt::format("it would take more than {} GiB of memory", kMostInMemory >> 30U));
     bytes.resize(before + kBlockBytes);
     got = read({bytes.data() + before, kBlockBytes});
     bytes.resize(before + got);

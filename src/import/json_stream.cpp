@@ -10,6 +10,9 @@ constexpr size_t kLeastRead = 256U << 10U;
 constexpr std::string_view kSpace = " \t\r\n,";
 constexpr size_t kNone = std::string_view::npos;
 
+constexpr size_t kLongestValue = 64U << 20U;
+constexpr size_t kDeepestValue = 1000;
+
 /// The position of the quote that closes the string at `open`. A line's end closes it too, so that a quote which the
 /// writer did not escape spoils one event and not all that follow.
 size_t string_end(std::string_view text, size_t open) {
@@ -28,6 +31,7 @@ size_t value_length(std::string_view text) {
     if (i == kNone) break;
     if (text[i] == '{' || text[i] == '[') ++depth;
     if (text[i] == '}' || text[i] == ']') --depth;
+    if (depth > kDeepestValue) throw JsonLimit("an entry is nested more than 1,000 deep");
     if (depth == 0) return i + 1;
   }
   return kNone;
@@ -68,7 +72,8 @@ bool JsonStream::take(char wanted) {
 std::optional<std::string_view> JsonStream::value() {
   if (!skip_space()) return std::nullopt;
   size_t length = value_length(rest());
-  while (length == kNone && read_more()) length = value_length(rest());
+  while (length == kNone && rest().size() <= kLongestValue && read_more()) length = value_length(rest());
+  if (std::min(length, rest().size()) > kLongestValue) throw JsonLimit("an entry is longer than 64 MiB");
   if (length == kNone) return std::nullopt;
   const std::string_view found = rest().substr(0, length);
   used_ += length;

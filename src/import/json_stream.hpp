@@ -4,9 +4,16 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.hpp"
 #include "import/input.hpp"
 
 namespace gpuwhy {
+
+/// A value is longer or deeper than any real one.
+class JsonLimit : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Cuts JSON of any size into pieces for a parser, holding little more than one piece at a time. It judges nothing:
 /// commas count as white space. A view lasts until the next call.
@@ -17,7 +24,7 @@ class JsonStream {
   /// Moves past the next character if it is `wanted`.
   bool take(char wanted);
 
-  /// Moves past the next value or key, and returns it. Nothing where the input ends first.
+  /// Moves past the next value or key, and returns it. Nothing where the input ends first. Throws `JsonLimit`.
   std::optional<std::string_view> value();
 
   /// About `size` bytes, up to what looks like the end of an object that another follows. May be empty or wrong.

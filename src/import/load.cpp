@@ -9,6 +9,7 @@
 #include "import/smi.hpp"
 #include "import/source.hpp"
 #include "import/torch.hpp"
+#include "model/limits.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -54,6 +55,7 @@ Recording read_any(Source& source) {
     if (!importer.recognises(source)) continue;
     Recording recording = importer.read(source);
     if (source.damaged()) Source::note_cut(recording);
+    check_limits(recording, recording.extent());
     recording.sort();
     return recording;
   }
@@ -68,6 +70,8 @@ Recording load(const std::string& path, const LoadOptions& options) {
     return read_any(source);
   } catch (const Error& error) {
     throw Error("cannot read " + path + ": " + error.what());
+  } catch (const std::bad_alloc&) {
+    throw Error("cannot read " + path + ": it does not fit in memory");
   }
 }
 

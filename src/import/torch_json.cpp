@@ -143,6 +143,7 @@ class Reader {
   std::string batch_;
   std::vector<Event> events_;
   Summary summary_;
+  bool any_taken_ = false;
 };
 
 /// Takes all of `events`, which commas separate, or none.
@@ -163,6 +164,7 @@ bool Reader::read_batch(std::string_view events) {
     return false;
   }
   if (whole) std::ranges::for_each(events_, std::cref(take_));
+  any_taken_ |= whole;
   return whole;
 }
 
@@ -229,7 +231,13 @@ bool Reader::read_object() {
 }
 
 Summary Reader::read() {
-  summary_.cut = !(stream_.take('[') ? read_array() : stream_.take('{') && read_object());
+  try {
+    summary_.cut = !(stream_.take('[') ? read_array() : stream_.take('{') && read_object());
+  } catch (const JsonLimit&) {
+    // An event that lost its closing bracket looks so too, and what came before it is good.
+    if (!any_taken_) throw;
+    summary_.cut = true;
+  }
   return std::move(summary_);
 }
 
