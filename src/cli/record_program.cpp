@@ -1,6 +1,7 @@
 #include "cli/record_program.hpp"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -29,6 +30,19 @@ void record(Recorder& recorder, Child& child, const std::string& path) {
   if (!failure.empty()) say("writing " + path + " failed, so it stops early: " + failure);
 }
 
+void present_aside(Child& child, const std::function<void(const std::string&)>& present, const std::string& path) {
+  const bool finished = child.run_aside([&] {
+    try {
+      present(path);
+    } catch (const std::exception& error) {
+      say(error.what());
+    }
+  });
+  // It may be standard error itself that held the verdict up.
+  pollfd room{STDERR_FILENO, POLLOUT};
+  if (!finished && poll(&room, 1, 0) > 0) say("the verdict was cut short. To get it: gpuwhy report " + path);
+}
+
 }  // namespace
 
 TraceMode parse_trace_mode(const std::string& name) {
@@ -55,7 +69,7 @@ int record_program(const ProgramRecording& request, const std::function<void(con
       throw system_error("cannot empty " + output.path);
     record(*recorder, *child, output.path);
     recorder.reset();
-    if (std::filesystem::is_regular_file(output.path)) present(output.path);
+    if (std::filesystem::is_regular_file(output.path)) present_aside(*child, present, output.path);
   } catch (const std::exception& error) {
     say(error.what());
   }

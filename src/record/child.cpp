@@ -20,6 +20,9 @@ namespace {
 constexpr timespec kWitnessPatience{0, 50'000'000};
 constexpr int kAnswerPatienceMs = 500;
 
+/// Ending the file can take 5 s, and Docker kills a container 10 s after its SIGTERM.
+constexpr int64_t kAsideAfterSigterm = 3'000'000'000;
+
 sigset_t handled_signals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -115,19 +118,43 @@ bool Child::reached_the_group(int signal) const {
 bool Child::handle_signals() {
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) == sizeof info;) {
     const auto signal = static_cast<int>(info.ssi_signo);
+    terminated_ |= signal == SIGTERM;
+    const bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+    if (stops && aside_ > 0) kill(aside_, SIGKILL);
     if (signal == SIGCHLD || status_) continue;
     if (!reached_the_group(signal) || getpgid(pid_) != getpgrp()) kill(pid_, signal);
   }
   // As a container's first process, we are also every orphan's parent.
   int status = 0;
   for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (ended == pid_) status_ = status;
+    if (ended == pid_ && !status_) status_ = status;
+    if (ended != aside_) continue;
+    aside_ = 0;
+    aside_status_ = status;
   }
   return status_.has_value();
 }
 
 void Child::wait() {
   for (pollfd waiting{fd(), POLLIN}; !handle_signals();) poll(&waiting, 1, -1);
+}
+
+bool Child::run_aside(const std::function<void()>& task) {
+  handle_signals();
+  const int64_t deadline = terminated_ && status_ ? monotonic_ns() + kAsideAfterSigterm : INT64_MAX;
+  aside_ = fork();
+  if (aside_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    task();
+    _exit(0);
+  }
+  if (aside_ < 0) task();
+  constexpr int kTickMs = 100;
+  for (pollfd waiting{fd(), POLLIN}; aside_ > 0; handle_signals()) {
+    if (monotonic_ns() > deadline) kill(aside_, SIGKILL);
+    poll(&waiting, 1, kTickMs);
+  }
+  return aside_status_ == 0;
 }
 
 std::string Child::ending() const {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,10 @@ class Child {
   /// As `waitpid` gives it, once the program has ended.
   std::optional<int> status() const { return status_; }
 
+  /// Runs `task` in a process of its own, so that neither its crash nor its length changes how this one ends. Signals
+  /// are passed on meanwhile. It is cut short by a request to stop, or soon after an earlier one. True if it finished.
+  bool run_aside(const std::function<void()>& task);
+
   /// "exited with status 0", or "was killed by signal 15 (Terminated)".
   std::string ending() const;
 
@@ -51,6 +56,9 @@ class Child {
   Fd signals_;
   Fd witness_;
   std::optional<int> status_;
+  pid_t aside_ = 0;
+  int aside_status_ = 0;
+  bool terminated_ = false;
 };
 
 }  // namespace gpuwhy

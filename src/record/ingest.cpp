@@ -106,7 +106,9 @@ void Ingest::on(Journal::Entry& entry, const wire::Stream& message, std::string_
 
 void Ingest::on(Journal::Entry& entry, const wire::Operation& message, std::string_view) {
   // Graphs are reported even while tracing is paused, since that switch is never thrown.
-  if (!tracing_ || message.end < message.start || message.end < tracing_since_ || message.start >= closed_at_) return;
+  if (!tracing_ || message.end < message.start || message.start >= closed_at_) return;
+  // The GPU's clock is only estimated, so the very first work can seem to precede the trace.
+  if (message.end < tracing_since_ && !queue_was_empty_) return;
   const auto kind = static_cast<OperationKind>(message.kind);
   const DeviceId on_device = device(message.device);
   Operation operation{.start = message.start,
@@ -203,6 +205,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Range& message, std::string_v
 void Ingest::extend_trace(Journal::Entry& entry, Interval seen) {
   if (traced_ == TracedId::none) traced_ = entry.recording.traced.add({seen.start, seen.end, process_});
   Traced& traced = entry.recording.traced.edit(traced_);
+  if (queue_was_empty_) traced.start = std::min(traced.start, seen.start);
   traced.end = std::max(traced.end, seen.end);
 }
 
@@ -242,7 +245,8 @@ void Ingest::on(Journal::Entry& entry, const wire::Status& message, std::string_
       closed_at_ = kForever;
       tracing_since_ = message.time;
       traced_ = TracedId::none;
-      if (message.queue_was_empty != 0) extend_trace(entry, {message.time, message.time});
+      queue_was_empty_ = message.queue_was_empty != 0;
+      if (queue_was_empty_) extend_trace(entry, {message.time, message.time});
       break;
     case wire::State::pausing: closed_at_ = message.time; break;
     case wire::State::paused:
@@ -259,6 +263,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Status& message, std::string_
 
 void Ingest::on(Journal::Entry& entry, const wire::Hole& message, std::string_view) {
   if (traced_ == TracedId::none || message.end < message.start) return;
+  queue_was_empty_ = false;
   Traced& before = entry.recording.traced.edit(traced_);
   const Nanos resume = std::max(message.end, before.start);
   const Nanos end = std::max(before.end, resume);

@@ -84,6 +84,7 @@ class Ingest {
   std::map<StreamId, StreamUse> streams_;  ///< In this window.
 
   bool tracing_ = false;
+  bool queue_was_empty_ = false;  ///< When the open interval began.
   Nanos tracing_since_ = 0;
   Nanos closed_at_ = kForever;  ///< Later work may run beside work that was launched untraced.
   TracedId traced_{};  ///< The open interval. None until queued work, which is not traced, is known to have drained.

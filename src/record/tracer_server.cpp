@@ -17,6 +17,9 @@ constexpr Nanos kDetachPatience = 3 * kSecond;
 /// Longer than a tracer takes between two flushes.
 constexpr Nanos kCaptureDelivery = 1200 * kMillisecond;
 
+/// A process that is killed closes its socket some time before it is seen to end.
+constexpr Nanos kLongestDeath = 2 * kSecond;
+
 constexpr size_t kReadSize = 256U << 10U;
 
 std::string make_private_folder() {
@@ -200,6 +203,19 @@ void TracerServer::close(Connection& connection) {
   sinks_.native.forget(connection.process);
   auto entry = sinks_.journal.open();
   connection.ingest->close(entry, monotonic_ns());
+  if (!connection.ingest->finished()) cut_off_.emplace_back(connection.process, monotonic_ns());
+}
+
+void TracerServer::count_time_cut_off() {
+  auto entry = sinks_.journal.open();
+  for (const auto& [process, since] : cut_off_) {
+    const Nanos end = entry.recording.processes[process].end;
+    const Nanos untraced = (end != 0 ? end : monotonic_ns()) - since;
+    if (untraced < kLongestDeath) continue;
+    entry.recording.add_loss("trace_lost_ns", static_cast<double>(untraced), process, since);
+    entry.recording.add_notice("The trace stops before its process did, as when a program has closed every descriptor.",
+                               process, since);
+  }
 }
 
 void TracerServer::detach_all() {
@@ -211,6 +227,7 @@ void TracerServer::detach_all() {
   while (std::ranges::any_of(connections_, is_tracer) && monotonic_ns() < deadline) serve(deadline - monotonic_ns());
   for (Connection& connection : connections_) close(connection);
   connections_.clear();
+  count_time_cut_off();
 }
 
 }  // namespace gpuwhy

@@ -57,6 +57,7 @@ class TracerServer {
   void take_native(const Connection& connection, wire::Envelope envelope);
   void command(const Connection& connection) const;
   void close(Connection& connection);
+  void count_time_cut_off();
 
   HostSinks sinks_;
   ProcessTree& tree_;
@@ -68,6 +69,7 @@ class TracerServer {
   std::string socket_path_;
   Fd listener_;
   std::list<Connection> connections_;
+  std::vector<std::pair<ProcessId, Nanos>> cut_off_;  ///< Tracers that went away without a word, and when.
 };
 
 }  // namespace gpuwhy

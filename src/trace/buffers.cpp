@@ -1,7 +1,10 @@
 #include "trace/buffers.hpp"
 
 #include <cstdlib>
+#include <string>
 #include <utility>
+
+#include "trace/system.hpp"
 
 namespace gpuwhy::trace {
 
@@ -58,6 +61,20 @@ uint64_t Buffers::loans() {
 bool Buffers::any_lent(uint64_t loans) {
   const std::scoped_lock lock(mutex_);
   return !lent_.empty() && lent_.front().second < loans;
+}
+
+uint64_t Buffers::fingerprint() {
+  std::unique_lock lock(mutex_);
+  const auto lent = lent_;
+  lock.unlock();
+  uint64_t sum = 0;
+  std::string copy(kSize, '\0');
+  for (const auto& [buffer, number] : lent) {
+    // Through the kernel, since another client may have freed it.
+    if (read_own_memory(reinterpret_cast<uint64_t>(buffer), copy.data(), kSize) > 0)
+      sum += std::hash<std::string>()(copy);
+  }
+  return sum;
 }
 
 void Buffers::write_off() {

@@ -37,6 +37,9 @@ class Buffers {
   /// Whether CUPTI still holds one of the first `loans` buffers.
   bool any_lent(uint64_t loans = UINT64_MAX);
 
+  /// Changes when CUPTI writes to a buffer that it holds. That is the only sign of life while it withholds them.
+  uint64_t fingerprint();
+
   /// Gives up on those that it holds, which another client may have freed.
   void write_off();
 

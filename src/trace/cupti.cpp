@@ -1,5 +1,6 @@
 #include "trace/cupti.hpp"
 
+#include <cupti_driver_cbid.h>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -129,6 +130,7 @@ std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackReque
     if (wants_call(call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id))) runtime_calls_.push_back(id);
     if (wants_call(call_name(CUPTI_CB_DOMAIN_DRIVER_API, id))) driver_calls_.push_back(id);
   }
+  driver_calls_.push_back(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);  // The session's echo.
   return {};
 }
 

@@ -12,6 +12,7 @@
 #include "trace/driver.hpp"
 #include "trace/locate.hpp"
 #include "trace/nvtx.hpp"
+#include "trace/system.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -26,6 +27,11 @@ constexpr std::chrono::seconds kFinishPatience{5};
 
 /// How long a pause waits for queued work to end, before it gives up on those records.
 constexpr int64_t kDrainPatience = 1500 * kMillisecond;
+
+/// Buffers that CUPTI holds unchanged for two of these are stalled. A forced flush costs the record of a kernel that is
+/// merely long, so the period grows each time it has cut one short.
+constexpr int64_t kStallPeriod = 10'000 * kMillisecond;
+constexpr int64_t kStallBackOff = 4;
 
 /// All that a recording keeps of the environment: what changes CUDA's behaviour, and what names the job and the rank.
 /// They are read here, since programs often set them after they have started.
@@ -141,7 +147,7 @@ bool Session::start(const char* socket_path, bool late) {
   if (configuration->native_stacks != 0) {
     why_no_stacks_ = native_.start();
     native_.set_slow(configuration->trace == 0);
-    native_.watch(static_cast<uint32_t>(gettid()));
+    native_.watch(this_thread());
     native_.post_samples(link_);
   }
   link_.send(0);
@@ -188,6 +194,8 @@ void Session::serve() noexcept {
 
 void Session::serve_until_asked_to_stop() {
   next_flush_ = now() + flush_period_;
+  stall_period_ = kStallPeriod;
+  stall_check_ = now() + stall_period_;
   while (request_ == Request::none && link_.connected()) {
     buffers().wait(kTickMs);
     while (const auto command = link_.receive(0)) {
@@ -211,6 +219,7 @@ void Session::wind_down() {
       cupti_.stop();
     }
     flush_all(request_ != Request::exit && tracing_ ? kDrainPatience : 0);
+    if (request_ == Request::exit && buffers().any_lent() && !hears_echo(true)) give_way(false);
     if (tracing_) link_.post(wire::Status{ended, wire::State::paused});
     if (closing_) finish_closing();
   }
@@ -256,6 +265,7 @@ void Session::finish_closing() {
 }
 
 void Session::flush_periodically() {
+  if (tracing_ && !std::exchange(echo_sent_, true)) driver_version();
   if (cupti_on_) cupti_.flush(false);
   flush_period_ = std::min(flush_period_ * 2, kLongestFlushPeriod);
   next_flush_ = now() + flush_period_;
@@ -263,12 +273,43 @@ void Session::flush_periodically() {
   // subscription for a moment, which that profiler may be about to want, so ask rarely.
   constexpr uint64_t kFlushesPerQuestion = 4;
   silent_flushes_ = buffers().take_activity() ? 0 : silent_flushes_ + 1;
+  look_for_stall();
   if (silent_flushes_ % kFlushesPerQuestion != 1) return;
   if (displaced_) {
     try_to_reclaim_cupti();
   } else {
     still_own_cupti();
   }
+}
+
+// CUPTI withholds a buffer until its last kernel has ended, so one that hangs would keep all that came before it.
+void Session::look_for_stall() {
+  if (silent_flushes_ == 0 || (!tracing_ && !closing_) || !buffers().any_lent()) {
+    stall_check_ = now() + stall_period_;
+    held_.reset();
+  }
+  if (now() < stall_check_) return;
+  stall_check_ = now() + stall_period_;
+  const uint64_t held = buffers().fingerprint();
+  if (std::exchange(held_, held) != held || !still_own_cupti()) return;
+
+  cupti_.flush(true);
+  if (forward()) {
+    stall_period_ *= kStallBackOff;
+    // What was queued will run untraced, as it does when a window opens.
+    if (tracing_) post_status(wire::State::tracing);
+  }
+  if (buffers().any_lent() && !hears_echo(true)) give_way(false);
+}
+
+// A client that takes the buffers without subscribing, or that came and went between two questions, shows only in that
+// a call of our own no longer reaches them. Silence proves nothing until such a call has once been heard.
+bool Session::hears_echo(bool forced) {
+  if (!tracing_) return true;
+  buffers().take_activity();
+  driver_version();
+  cupti_.flush(forced);
+  return buffers().take_activity() || !translator_.heard_own_call();
 }
 
 void Session::flush_all(int64_t patience) {
@@ -281,16 +322,26 @@ void Session::flush_all(int64_t patience) {
 }
 
 bool Session::still_own_cupti() {
-  if (!cupti_on_ || !cupti_.has_other_client()) return cupti_on_;
-  // Every switch and flush acts on the whole process, so CUPTI is left to the other tool for as long as it stays.
+  if (!cupti_on_) return false;
+  if (cupti_.has_other_client()) {
+    give_way(true);
+  } else if (request_ != Request::exit && !buffers().any_lent() && !hears_echo(false)) {
+    give_way(false);
+  }
+  return cupti_on_;
+}
+
+// Every switch and flush acts on the whole process, so CUPTI is left to the other tool for as long as it stays. Only a
+// subscription shows how long that is.
+void Session::give_way(bool subscribed) {
   forward();
   cupti_on_ = tracing_ = false;
-  displaced_ = true;
+  displaced_ = subscribed;
   closing_.reset();
   post_status(wire::State::interrupted);
   link_.post(wire::Notice{now()},
-             "There is no trace while another tool, such as the program's own profiler, holds CUPTI.");
-  return false;
+             subscribed ? "There is no trace while another tool, such as the program's own profiler, holds CUPTI."
+                        : "The trace stops where another tool, such as the program's own profiler, took CUPTI.");
 }
 
 void Session::try_to_reclaim_cupti() {
@@ -302,7 +353,7 @@ void Session::try_to_reclaim_cupti() {
   obey();
 }
 
-void Session::forward() {
+bool Session::forward() {
   const auto filled = buffers().take_filled();
   if (cupti_on_ && !filled.empty()) cupti_.observe_clock(clock_);
   for (const Buffers::Filled& buffer : filled) {
@@ -315,9 +366,11 @@ void Session::forward() {
   // Helper processes start CUDA only to ask about the GPU, and their stacks are no loss.
   if (!why_no_stacks_.empty() && !translator_.calling_threads().empty())
     link_.post(wire::Notice{now()}, std::exchange(why_no_stacks_, {}));
+  const bool cut_short = translator_.any_cut_short();
   translator_.post_losses();
   post_range_events(link_);
   native_.post_samples(link_);
+  return cut_short;
 }
 
 void Session::post_status(wire::State state, bool queue_was_empty) {

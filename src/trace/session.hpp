@@ -40,10 +40,15 @@ class Session {
   void close_window();
   void finish_closing();
   void flush_periodically();
+  void look_for_stall();
+  bool hears_echo(bool forced);
   void flush_all(int64_t patience);
   bool still_own_cupti();
+  void give_way(bool subscribed);
   void try_to_reclaim_cupti();
-  void forward();
+
+  /// Posts all that has gathered. True where CUPTI gave an operation without its times.
+  bool forward();
   void post_status(wire::State state, bool queue_was_empty = false);
 
   Link link_;
@@ -68,6 +73,11 @@ class Session {
   int64_t flush_period_ = 50 * kMillisecond;
   int64_t next_flush_ = 0;
   uint64_t silent_flushes_ = 0;
+  bool echo_sent_ = false;
+
+  int64_t stall_period_ = 0;
+  int64_t stall_check_ = 0;
+  std::optional<uint64_t> held_;  ///< The buffers' fingerprint at the last check.
 
   std::atomic<Request> request_{Request::none};
   std::mutex mutex_;

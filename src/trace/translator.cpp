@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "trace/driver.hpp"
+#include "trace/system.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -165,7 +166,8 @@ void Translator::call(const CUpti_ActivityAPI& record, CUpti_CallbackDomain doma
     const char* name = cupti_.call_name(domain, record.cbid);
     entry->second = cupti_.wants_call(name) ? name_id(name) : wire::kAbsent;
   }
-  static thread_local const auto own_thread = static_cast<uint32_t>(gettid());
+  static thread_local const auto own_thread = this_thread();
+  heard_own_call_ |= record.threadId == own_thread;
   if (entry->second == wire::kAbsent || record.threadId == own_thread) return;
   if (record.start == 0 || record.end < record.start) return;  // Still in progress at a forced flush.
   calling_threads_.insert(record.threadId);

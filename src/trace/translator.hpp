@@ -24,6 +24,12 @@ class Translator {
   /// Posts what was lost since the last call.
   void post_losses();
 
+  /// Whether a call of the tracer's own thread has ever come back as a record.
+  bool heard_own_call() const { return heard_own_call_; }
+
+  /// Whether an operation came without its times since the last `post_losses`.
+  bool any_cut_short() const { return untimed_ + unfinished_ > 0; }
+
   /// The threads that have made a call.
   const std::unordered_set<uint32_t>& calling_threads() const { return calling_threads_; }
 
@@ -59,6 +65,7 @@ class Translator {
   int64_t untimed_ = 0;
   int64_t unfinished_ = 0;
   bool dropped_unknown_ = false;
+  bool heard_own_call_ = false;
   wire::Hole hole_{INT64_MAX, INT64_MIN};
 };
 

@@ -253,7 +253,11 @@ CUresult cuInit(unsigned) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDriverGetVersion(int* version) { return give(version, fake::setting("cuda_version", 13000)); }
+CUresult cuDriverGetVersion(int* version) {
+  const Call call(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);
+  return give(version, fake::setting("cuda_version", 13000));
+}
+
 CUresult cuDeviceGetCount(int* count) {
   return driver().started ? give(count, fake::setting("gpus", 1)) : CUDA_ERROR_NOT_INITIALIZED;
 }

@@ -30,6 +30,7 @@ struct State {
   bool subscribed = fake::setting("cupti_taken", 0) != 0;
   int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
   int64_t dropped = fake::setting("dropped_records", 0);
+  uint64_t clock_behind = static_cast<uint64_t>(fake::setting("gpu_clock_behind_ms", 0)) * 1'000'000;
   pid_t owner = getpid();
 };
 
@@ -50,6 +51,8 @@ void deliver(bool forced, size_t keep) {
       auto* kernel = reinterpret_cast<CUpti_ActivityKernel10*>(buffer.data + at);
       if (kernel->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) continue;
       if (kernel->end > fake::now()) kernel->end = 0;
+      kernel->start -= state().clock_behind;
+      kernel->end -= kernel->end != 0 ? state().clock_behind : 0;
       if (state().untimed_kernels-- > 0) kernel->start = kernel->end = 0;
     }
     state().complete(nullptr, 0, buffer.data, buffer.size, buffer.filled);

@@ -61,7 +61,7 @@ TEST(Format, ACutAtAnyByteKeepsEveryWholeChunk) {
     kept = recording.operations.size();
     ASSERT_TRUE(names_are_right(recording));
     ASSERT_EQ(recording.notices.size(), 1U) << "it must say that the file has no end";
-    ASSERT_TRUE(recording.losses.empty());
+    EXPECT_EQ(recording.losses.size(), 1);  // The missing end, and no damage.
   }
   EXPECT_EQ(kept, kBatches * kEachBatch);
   EXPECT_TRUE(read(bytes).notices.empty());

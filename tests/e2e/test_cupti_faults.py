@@ -1,0 +1,73 @@
+"""Ways in which CUPTI's records have misled other tools."""
+
+import json
+
+from torchtrace import Trace
+
+THREE_KERNELS = """
+    import fakecuda as cuda
+    cuda.init()
+    for _ in range(3):
+        cuda.launch("step", 1000)
+        cuda.synchronize()
+"""
+
+
+def test_kernels_with_no_times_are_counted_and_kept_off_the_timeline(machine):
+    machine.configure(untimed_kernels=1)
+    report = machine.record(machine.script(THREE_KERNELS))
+    assert report["losses"] == {"untimed_operations": 1}
+    assert report["devices"][0]["kernels"] == 2
+    assert report["devices"][0]["span_ns"] < report["duration_ns"] < 60e9
+
+
+def test_a_kernel_with_no_end_is_unfinished(machine):
+    report = machine.record(machine.script(THREE_KERNELS + "    cuda.launch('endless', 3600e6)\n"))
+    assert report["losses"] == {"unfinished_operations": 1}
+    assert report["devices"][0]["kernel_ns"] == 3_000_000
+
+
+def test_kernels_that_seem_to_precede_the_session_are_kept(machine):
+    machine.configure(gpu_clock_behind_ms=500)
+    report = machine.record(machine.script(THREE_KERNELS))
+    assert (report["devices"][0]["kernels"], report["devices"][0]["busy_ns"]) == (3, 3_000_000)
+
+
+def test_a_dropped_count_that_cupti_will_not_give_is_unknown(machine):
+    machine.configure(dropped_records=-1)
+    assert machine.record(machine.script(THREE_KERNELS))["losses"] == {"dropped_records": None}
+
+
+def test_cupti_is_switched_off_and_free_once_the_recording_ends(machine):
+    command = machine.script("""
+        import time, fakecuda as cuda, fakeprofiler
+        cuda.init()
+        while fakeprofiler.cupti.fake_cupti_enabled() > 1:  # Graph tracing stays, since switching it can crash CUDA.
+            time.sleep(0.05)
+        fakeprofiler.start()
+        cuda.launch("step", 100)
+        cuda.synchronize()
+        print(fakeprofiler.stop())
+    """)
+    assert machine.gpuwhy("run", "--duration", "2s", "--", *command, timeout=60).stdout == "1\n"
+
+
+def kernels_at(machine, *spans):
+    trace = Trace()
+    for number, (start, length) in enumerate(spans):
+        trace.add("kernel", f"k{number}", start, length, pid=0, tid=7, device=0, stream=7)
+    # Times are given as text, which keeps their nanoseconds.
+    (machine.folder / "t.json").write_text(trace.text().replace('"<', "").replace('>"', ""))
+    events = json.loads(machine.gpuwhy("export", "t.json", "--to", "chrome").stdout)["traceEvents"]
+    return [event for event in events if event.get("name") in ("k0", "k1") and event["ph"] == "X"]
+
+
+def test_kernels_that_overlap_in_one_stream_are_both_shown_and_counted_once(machine):
+    first, second = kernels_at(machine, (100, 10), (108, 7))
+    assert first["tid"] != second["tid"]
+    assert machine.report("t.json")["devices"][0]["busy_ns"] == 15_000
+
+
+def test_times_since_the_epoch_are_exported_to_the_nanosecond(machine):
+    kernels = kernels_at(machine, ("<1800000000000000.000>", 0.05), ("<1800000000000000.100>", 0.05))
+    assert [(kernel["ts"], kernel["dur"]) for kernel in kernels] == [(0, 0.05), (0.1, 0.05)]

@@ -1,0 +1,136 @@
+"""However a run ends, its file opens, is nearly whole, and says what it lacks."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+KILLS = int(os.environ.get("GPUWHY_TEST_KILLS", 16))
+SECOND = 10**9
+
+LOOP = """
+    import os, resource, select, sys, fakecuda as cuda
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    cuda.init()
+    print(os.getpid(), flush=True)
+    while not select.select([sys.stdin], [], [], 0.02)[0]:
+        cuda.launch("step", 100)
+        cuda.synchronize()
+    while sys.stdin.readline():
+        cuda.allocate(30 << 30)
+"""
+
+# Whom the signal goes to, and what the report must say.
+ENDINGS = {
+    "SIGKILL of the program": ("program", signal.SIGKILL, "killed by signal 9"),
+    "SIGKILL of the recorder": ("recorder", signal.SIGKILL, "recorder was killed"),
+    "SIGKILL of both": ("group", signal.SIGKILL, "recorder was killed"),
+    "segfault": ("program", signal.SIGSEGV, "killed by signal 11"),
+    "Ctrl-C": ("group", signal.SIGINT, "killed by signal 2"),
+    "Slurm's SIGTERM": ("group", signal.SIGTERM, "killed by signal 15"),
+    "SIGTERM of the recorder": ("recorder", signal.SIGTERM, "killed by signal 15"),
+    "hang-up": ("group", signal.SIGHUP, "killed by signal 1 "),
+}
+
+
+def last_sample(machine, path):
+    rows = subprocess.check_output([machine.build / "tests" / "dump", path, "samples"], text=True).splitlines()
+    return max((int(row.split()[0]) for row in rows[1:]), default=0)
+
+
+def test_kills_at_random_moments(machine):
+    command = machine.script(LOOP)
+    machine.env["TMPDIR"] = str(machine.folder)
+
+    def kill(seed):
+        whom, number, words = list(ENDINGS.values())[seed % len(ENDINGS)]
+        path = machine.folder / f"{seed}.gpuwhy"
+        options = {"stdin": subprocess.PIPE, "start_new_session": True}
+        # A shell's background job inherits an ignored SIGINT.
+        with machine.start("run", "-o", path, "--", "env", "--default-signal", *command, **options) as run:
+            program = int(run.stdout.readline())
+            began = time.monotonic_ns()
+            time.sleep(random.Random(seed).uniform(0, 4))
+            killed = time.monotonic_ns()
+            os.kill({"program": program, "recorder": run.pid, "group": -run.pid}[whom], number)
+            run.wait()
+            run.communicate()
+        assert run.returncode == -number
+        report = machine.report(path)
+        assert words in json.dumps(report)
+        assert report["losses"].keys() & {"trace_lost_ns", "last_seconds"}
+        assert "damaged_chunks" not in report["losses"]
+        assert killed - began < 3 * SECOND or report["devices"][0]["kernels"] > 0
+        return killed - max(last_sample(machine, path), began)
+
+    with ThreadPoolExecutor(8) as pool:
+        lacking = max(pool.map(kill, range(KILLS)))
+    print(f"{KILLS} kills: the most that a file lacked was {lacking / SECOND:.2f} s of samples")
+    assert lacking <= 2 * SECOND
+
+
+def test_running_out_of_memory_leaves_a_whole_file(machine):
+    machine.gpuwhy("run", "-o", "out.gpuwhy", "--", *machine.script(LOOP), input="\n" * 3, status=1)
+    report = machine.report("out.gpuwhy")
+    assert "exited with status 1" in json.dumps(report)
+    assert "Out of memory" in json.dumps(report)
+    assert report["losses"] == {}
+
+
+def test_a_hung_kernel_leaves_what_came_before_it_and_a_slow_program_loses_nothing(machine):
+    """In both, CUPTI withholds its buffer all along. They run side by side, since a stall takes 20 s to show."""
+    hung = """
+        import time, fakecuda as cuda
+        cuda.init()
+        cuda.launch("first", 200_000)
+        for _ in range(20):
+            cuda.launch("before", 100)
+        cuda.launch("hung", 3600e6)
+        input()
+    """
+    slow = """
+        import select, sys, time, fakecuda as cuda
+        cuda.init()
+        cuda.launch("first", 2e6)
+        due = time.monotonic()
+        while not select.select([sys.stdin], [], [], max(0, (due := due + 0.1) - time.monotonic()))[0]:
+            cuda.launch("step", 100_000)
+        time.sleep(2)
+        cuda.synchronize()
+    """
+    runs = [
+        machine.start(
+            "run",
+            "-o",
+            f"{name}.gpuwhy",
+            "--trace",
+            "full",
+            "--",
+            *machine.script(source, f"{name}.py"),
+            stdin=subprocess.PIPE,
+        )
+        for name, source in [("slow", slow), ("hung", hung)]
+    ]
+    try:
+        time.sleep(20)
+        while not (report := machine.report("hung.gpuwhy"))["devices"][0]["kernels"]:
+            time.sleep(1)
+        time.sleep(1)
+    finally:
+        runs[1].terminate()
+        for run in runs:
+            run.communicate("\n")
+    assert report["devices"][0]["kernels"] == 21
+    assert report["losses"]["unfinished_operations"] == 1
+    assert machine.report("slow.gpuwhy")["losses"] == {}
+
+
+@pytest.mark.parametrize("command", [["report"], ["export", "--to", "csv"]])
+def test_a_file_of_a_newer_format_is_refused_by_name(machine, command):
+    (machine.folder / "new.gpuwhy").write_bytes(b"\x89GPUWHY\n" + (2).to_bytes(4, "little") + bytes(100))
+    assert "upgrade gpuwhy" in machine.gpuwhy(*command, "new.gpuwhy", status=1).stderr

@@ -1,0 +1,54 @@
+"""Launches before, in and after a framework's own profiler, and prints what that saw: own_profiler.py torch|jax"""
+
+import glob
+import gzip
+import json
+import sys
+import tempfile
+import time
+
+LAUNCHES = 2000
+
+
+def paced(launch, count):
+    for _ in range(count):
+        launch()
+        time.sleep(0.0015)
+
+
+def with_torch():
+    import torch
+
+    x = torch.ones(1024, device="cuda")
+    for method in ("fork", "spawn"):
+        loader = torch.utils.data.DataLoader(range(8), 2, num_workers=1, multiprocessing_context=method)
+        print(sum(batch.cuda().sum().item() for batch in loader))
+    paced(x.cos_, LAUNCHES // 4)
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        paced(x.sin_, LAUNCHES)
+        torch.cuda.synchronize()
+    print(sum("sin" in event.name and "kernel" in event.name for event in profile.events()))
+    paced(x.tanh_, LAUNCHES)
+    torch.cuda.synchronize()
+
+
+def with_jax():
+    import jax
+    import jax.numpy as jnp
+
+    x = jnp.ones(1024)
+    before, during, after = (lambda f=jax.jit(f): f(x).block_until_ready() for f in (jnp.cos, jnp.sin, jnp.tanh))  # noqa: B008
+    during(), after()
+    paced(before, LAUNCHES // 4)
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder):
+            paced(during, LAUNCHES)
+        with gzip.open(glob.glob(f"{folder}/**/*.trace.json.gz", recursive=True)[0]) as file:
+            events = json.load(file)["traceEvents"]
+    print(sum("kernel_details" in event.get("args", {}) for event in events))
+    paced(after, LAUNCHES)
+
+
+if __name__ == "__main__":
+    globals()["with_" + sys.argv[1]]()
