@@ -135,17 +135,13 @@ def test_a_hang_names_the_rank_that_differs(machine, per_file):
 
 
 def test_a_recording_that_is_read_in_stretches_keeps_its_straggler_and_its_hang(machine):
-    [file] = machine.simulate(ranks=4, per_file=4, steps=12_000, hang_s=20_000, **SLOW_LOADER).iterdir()
-    for report in (machine.report(file), machine.report(file.parent)):
-        assert [(finding["cause"], finding["rank"]) for finding in report["findings"]] == [
-            ("stalled", 2),
-            ("straggler", 2),
-        ]
-        assert report["findings"][1]["saving"] == pytest.approx(10 / 30.8, abs=0.02)
-        assert report["job"]["stall"]["duration_ns"] == pytest.approx(20_000e9, rel=0.01)
-        assert [rank["comm_ns"] for rank in report["job"]["ranks"]] == [
-            device["comm_ns"] for device in report["devices"]
-        ]
+    # The work fills more than one stretch, and so does the hang.
+    [file] = machine.simulate(ranks=3, per_file=3, steps=16_000, hang_s=30_000, **SLOW_LOADER).iterdir()
+    report = machine.report(file)
+    assert [(finding["cause"], finding["rank"]) for finding in report["findings"]] == [("stalled", 2), ("straggler", 2)]
+    assert report["findings"][1]["saving"] == pytest.approx(10 / 30.8, abs=0.02)
+    assert report["job"]["stall"]["duration_ns"] == pytest.approx(30_000e9, rel=0.01)
+    assert [rank["comm_ns"] for rank in report["job"]["ranks"]] == [device["comm_ns"] for device in report["devices"]]
 
 
 def test_a_hang_of_all_alike_blames_no_rank(machine):
@@ -153,9 +149,28 @@ def test_a_hang_of_all_alike_blames_no_rank(machine):
     assert (finding["cause"], finding["ranks"]) == ("stalled", [])
 
 
-@pytest.mark.parametrize("settings", [{"hang_s": 5}, {"hang_s": 30, "exit_status": 0}])
-def test_a_pause_is_no_hang(machine, settings):
-    assert machine.report(machine.simulate(late=2, **settings))["findings"] == []
+@pytest.mark.parametrize(
+    ("settings", "stalled"),
+    [
+        ({"hang_s": 5}, False),
+        ({"hang_s": 30, "exit_status": 0}, False),
+        ({"hang_s": 30, "hang_at_work": 1}, False),
+        ({"hang_s": 90, "hang_at_work": 1}, True),
+        ({"hang_s": 30, "window": 20, "pause_s": 20, "stand_still": 1}, False),
+        ({"hang_s": 90, "window": 20, "pause_s": 20, "stand_still": 1}, True),
+        ({"hang_s": 30, "traced": 0}, True),
+    ],
+)
+def test_a_pause_is_told_from_a_hang(machine, settings, stalled):
+    findings = machine.report(machine.simulate(late=2, **settings))["findings"]
+    assert [finding["rank"] for finding in findings if finding["cause"] == "stalled"] == [2] * stalled
+
+
+def test_one_process_can_hang_too(machine):
+    [file] = machine.simulate(ranks=1, hang_s=30).iterdir()
+    [finding] = machine.report(file)["findings"]
+    assert (finding["cause"], finding["rank"], finding["where"]["line"]) == ("stalled", None, 63)
+    assert "reading 100% busy" in finding["evidence"]
 
 
 @real_files

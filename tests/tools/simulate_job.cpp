@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <random>
 
@@ -34,8 +35,10 @@ Settings defaults() {
       {"drift_ppm", 0},                       // The most that it runs fast or slow by.
       {"window", 0},                          // Steps are traced this many at a time, with edges that differ by rank,
       {"pause_s", 0},                         // and with this much untraced time between.
-      {"hang_s", 0},       // At the end, all wait this long in a collective that the late rank never enters.
-      {"exit_status", -1}  // -1: it is still running.
+      {"hang_s", 0},        // At the end, all wait this long in a collective that the late rank never enters.
+      {"hang_at_work", 0},  // It computes meanwhile.
+      {"stand_still", 0},   // The hosts are sampled in the pauses too, at the line of the hang.
+      {"traced", 1},          {"exit_status", -1}  // -1: it is still running.
   };
 }
 
@@ -52,7 +55,7 @@ constexpr Nanos kLaunches = 30 * kMicrosecond;
 
 /// By rank, then by step, on the true clock.
 std::vector<std::vector<Step>> schedule(const Settings& settings) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(settings.at("job"));
   const auto jitter = [&](Nanos most) { return static_cast<Nanos>(random() % static_cast<uint64_t>(most)); };
   const auto micros = [&](const char* name) { return settings.at(name) * kMicrosecond; };
   const int64_t ranks = settings.at("ranks");
@@ -106,10 +109,7 @@ class Writer {
 
   void add_rank(int32_t rank, const std::vector<Step>& steps);
 
-  void write(const std::string& path) {
-    recording_.sort();
-    format::write_file(recording_, path, false);
-  }
+  void write(const std::string& path);
 
  private:
   Nanos local(Nanos time) const { return boot_ + time + (time * drift_ppm_ / 1'000'000); }
@@ -124,6 +124,7 @@ class Writer {
   Recording recording_;
   Interner intern_{recording_};
   ProcessId process_{};
+  ThreadId thread_ = 0;
   DeviceId device_{};
 };
 
@@ -142,14 +143,14 @@ void Writer::stay(Interval time, ThreadState state, uint32_t line, Nanos period)
     stack = intern_.stack(frame("__getitem__", "/home/me/train.py", line, true), stack);
   }
   for (Nanos at = time.start + (time.length() % period / 2); at < time.end; at += period)
-    recording_.host_samples.push_back({local(at), process_, 1, stack, 0, state});
+    recording_.host_samples.push_back({local(at), process_, thread_, stack, 0, state});
 }
 
 void Writer::trace(const Step& step) {
   Nanos now = step.loaded;
   const auto call = [&](const char* name, CallKind kind, Nanos until) {
     const uint64_t correlation = recording_.calls.size() + 1;
-    recording_.calls.push_back({local(now), local(until), correlation, text(name), process_, 1, 0, kind});
+    recording_.calls.push_back({local(now), local(until), correlation, text(name), process_, thread_, 0, kind});
     now = until + kMicrosecond;
     return correlation;
   };
@@ -173,6 +174,8 @@ void Writer::trace(const Step& step) {
 }
 
 void Writer::add_rank(int32_t rank, const std::vector<Step>& steps) {
+  thread_ = 1000 + rank;
+  const bool is_traced = settings_.at("traced") != 0;
   device_ = recording_.devices.add({.index = rank % 8,
                                     .name = text("Simulated GPU"),
                                     .uuid = text(fmt::format("GPU-{}", rank)),
@@ -181,21 +184,23 @@ void Writer::add_rank(int32_t rank, const std::vector<Step>& steps) {
   process_ = recording_.processes.add({.pid = 1000 + rank,
                                        .host = text(host_),
                                        .command = text("python train.py"),
-                                       .rank = rank,
+                                       .rank = is_traced && settings_.at("ranks") > 1 ? rank : -1,
                                        .opened_gpu = true,
-                                       .tracer_worked = true});
-  recording_.add_fact("env.RANK", std::to_string(rank), process_);
+                                       .tracer_worked = is_traced});
+  recording_.add_fact("env.RANK", std::to_string(rank), is_traced ? process_ : ProcessId::none);
 
   const auto window = static_cast<size_t>(settings_.at("window"));
   TracedId traced{};
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
+    if (i > 0 && settings_.at("stand_still") != 0)
+      stay({steps[i - 1].second, step.begin}, ThreadState::running, kLossLine, kSecond);
     stay({step.begin, step.loaded}, ThreadState::running, kLoadLine);
     stay({step.loaded + kLaunches, step.second}, ThreadState::running, kLossLine, 5 * kMillisecond);
     recording_.samples.push_back(
         {.time = local(step.second), .device = device_, .utilization_pct = 99, .power_w = 400});
     if (window > 0 && i % window == 0) traced = TracedId::none;
-    if (window > 0 && i % window < static_cast<size_t>(rank % 3)) continue;
+    if (!is_traced || (window > 0 && i % window < static_cast<size_t>(rank % 3))) continue;
     trace(step);
     if (traced == TracedId::none) traced = recording_.traced.add({local(step.begin), 0, process_});
     recording_.traced.edit(traced).end = local(step.second + kLaunches);
@@ -205,11 +210,41 @@ void Writer::add_rank(int32_t rank, const std::vector<Step>& steps) {
   const bool culprit = rank == settings_.at("late");
   if (hang.length() <= 0) return;
   stay({hang.start, hang.start + kMillisecond}, ThreadState::running, kLoadLine);
-  stay({hang.start + kMillisecond, hang.end}, culprit ? ThreadState::lock : ThreadState::running,
+  stay({hang.start + kMillisecond, hang.end},
+       culprit && settings_.at("hang_at_work") == 0 ? ThreadState::lock : ThreadState::running,
        culprit ? kLockLine : kLossLine, 100 * kMillisecond);
   for (Nanos time = hang.start + kSecond; time < hang.end; time += kSecond)
     recording_.samples.push_back(
         {.time = local(time), .device = device_, .utilization_pct = culprit ? 0 : 100, .power_w = 400});
+}
+
+/// As the recorder does, a batch of time after another, so that a long file can be read in stretches.
+void Writer::write(const std::string& path) {
+  constexpr Nanos kBatch = 60 * kSecond;
+  recording_.sort();
+  const Interval all = recording_.extent();
+  const ClockAnchor anchor = recording_.anchors.front();
+  Recording rest{.operations = std::move(recording_.operations),
+                 .calls = std::move(recording_.calls),
+                 .samples = std::move(recording_.samples),
+                 .host_samples = std::move(recording_.host_samples)};
+  format::Encoder encoder;
+  std::ofstream file(path, std::ios::binary);
+  for (Nanos from = all.start; from <= all.end; from += kBatch) {
+    const auto take = [&](auto table) {
+      const auto at = [&](Nanos time) {
+        return std::ranges::lower_bound(rest.*table, time, {}, [](const auto& row) { return when(row).start; });
+      };
+      (recording_.*table).assign(at(from), at(from + kBatch));
+    };
+    take(&Recording::operations);
+    take(&Recording::calls);
+    take(&Recording::samples);
+    take(&Recording::host_samples);
+    recording_.anchors = {{from, anchor.wall_clock + from - anchor.time}};
+    file << encoder.drain(recording_);
+  }
+  if (!(file << encoder.finish() << std::flush)) throw system_error("cannot write " + path);
 }
 
 void simulate(const std::filesystem::path& folder, const Settings& settings) {

@@ -32,7 +32,8 @@ void name_idle_time(const Recording& recording, TraceSummary& trace, const RankW
   const auto move = [](std::map<Cause, Nanos>& times, Cause from, Nanos time) {
     if (time == 0) return;
     times[Cause::comm] += time;
-    if ((times[from] -= time) == 0) times.erase(from);
+    times[from] -= time;
+    if (times[from] == 0) times.erase(from);
   };
   for (IdlePiece& piece : trace.idle) {
     if (recording.processes[piece.process].rank < 0 || !is_comm(piece.cause, piece.stack)) continue;
