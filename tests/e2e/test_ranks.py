@@ -207,6 +207,11 @@ def test_two_real_gpus_in_one_export_are_matched(machine):
     assert ranks[0]["comm_transfer_ns"] == pytest.approx(ranks[1]["comm_transfer_ns"], rel=0.01)
 
 
+@real_files
+def test_a_benchmark_of_nccl_is_not_told_to_communicate_less(machine):
+    assert not {"comm", "straggler"} & set(causes(machine.report(REAL_FILES / "nvprof" / "v100x4-nccl-v16.nvvp.gz")))
+
+
 # Two ranks that meet on the host, as gloo's do. The stand-in for its Python side lies where PyTorch's does.
 COLLECTIVES = """
     import os

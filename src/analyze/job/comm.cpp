@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "analyze/job/limits.hpp"
 #include "analyze/job/steps.hpp"
 #include "base/units.hpp"
 
@@ -31,6 +32,7 @@ std::optional<Verdict> comm(const Job& job, double straggling) {
   std::ranges::stable_sort(ranks, {}, [](const Rank* rank) { return rank->member.holding; });
   const Rank& typical = *ranks[ranks.size() / 2];
   const Member& member = typical.member;
+  if (member.comm_ns > 0 && member.working < limits::kOnlyCommunicates) return std::nullopt;
 
   Verdict verdict = verdict_on(typical, Cause::comm);
   verdict.saving = member.holding - straggling;

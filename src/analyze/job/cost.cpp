@@ -19,12 +19,14 @@ Bill::Bill(const Job& job) : job_(job) {
 }
 
 Cost Bill::used() const {
+  if (gpus_.empty()) return {};
   Cost sum{0, 0};
   for (const auto& [key, gpu] : gpus_) add(sum, cost_of(*gpu, static_cast<double>(gpu->held_ns)));
   return sum;
 }
 
 Cost Bill::lost_to(const Verdict& verdict) const {
+  if (gpus_.empty()) return {};
   const std::set<std::string> concerned(verdict.gpus.begin(), verdict.gpus.end());
   Cost sum{0, 0};
   for (const auto& [key, gpu] : gpus_) {
@@ -40,6 +42,7 @@ Cost Bill::lost_to(const Verdict& verdict) const {
 }
 
 Cost Bill::lost() const {
+  if (gpus_.empty()) return {};
   std::map<Cause, Cost> by_cause;
   for (const Verdict& finding : job_.findings)
     add(by_cause.try_emplace(finding.cause, Cost{0, 0}).first->second, lost_to(finding));

@@ -14,6 +14,9 @@ constexpr Nanos kLoosestEnd = kMillisecond;
 constexpr Nanos kSynchronizedClocks = 5 * kMillisecond;
 constexpr Nanos kDriftDivisor = 10'000;
 
+/// A program whose other work is less of its time than this does nothing but communicate, as a benchmark of NCCL does.
+constexpr double kOnlyCommunicates = 0.001;
+
 /// A share that is estimated from fewer samples of a thread is off by 10% or more.
 constexpr size_t kFewestHostSamples = 100;
 

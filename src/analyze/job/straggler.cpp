@@ -124,9 +124,11 @@ std::optional<Verdict> straggler(Job& job) {
   for (size_t i = 0; i < job.ranks.size(); ++i) {
     if (job.ranks[i].is_measured() && (job.ranks[i].matched || waits_on_host(job.ranks[i]))) order.push_back(i);
   }
-  // Where collectives run on the GPUs, a rank with none in its trace cannot be compared with the rest.
+  // Where collectives run on the GPUs, a rank with none in its steady part cannot be compared with the rest.
   if (std::ranges::any_of(job.ranks, [](const Rank& rank) { return rank.member.comm_ns > 0; }))
-    std::erase_if(order, [&](size_t i) { return waits_on_host(job.ranks[i]); });
+    std::erase_if(order, [&](size_t i) {
+      return waits_on_host(job.ranks[i]) || job.ranks[i].member.exposed + job.ranks[i].member.hidden == 0;
+    });
   if (order.size() < 2) return std::nullopt;
   std::ranges::stable_sort(order, {}, [&](size_t i) { return waiting_of(job.ranks[i]); });
   const Rank& typical = job.ranks[order[order.size() / 2]];
