@@ -4,7 +4,8 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "sample/nvml.hpp"
+#include "record/gpu_sampler.hpp"
+#include "sample/gpm.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -15,7 +16,8 @@ constexpr std::chrono::seconds kStopPatience{2};
 
 class GpuWatcher::Loop {
  public:
-  Loop(Journal& journal, ProcessTree& tree, Nanos period) : journal_(journal), tree_(tree), period_(period) {}
+  Loop(Journal& journal, ProcessTree& tree, SamplingPlan plan)
+      : journal_(journal), tree_(tree), plan_(std::move(plan)) {}
 
   void run(Nanos first) {
     try {
@@ -24,6 +26,7 @@ class GpuWatcher::Loop {
     } catch (const std::exception& error) {
       record([&] { journal_.open().recording.add_notice(std::string("No samples. ") + error.what()); });
     }
+    announce();
     set_phase(Phase::done);
   }
 
@@ -43,54 +46,33 @@ class GpuWatcher::Loop {
  private:
   enum class Phase : uint8_t { idle, running, stopping, done };
 
-  void watch(Nvml& nvml, Nanos due) {
-    std::vector<std::string> problems;
-    std::vector<Gpu> gpus = open_gpus(nvml, problems);
-    std::vector<DeviceId> ids;
-    for (Gpu& gpu : gpus) {
-      const DeviceDescription description = gpu.describe();
-      record([&] { ids.push_back(journal_.open().device(description)); });
-    }
-    const std::string version = driver_version(nvml);
-    record([&] {
-      auto entry = journal_.open();
-      entry.recording.add_fact("driver.version", version);
-      for (const std::string& problem : problems) entry.recording.add_notice(problem);
-    });
-
-    const Nanos first = due;
-    for (bool last = false; !last && !ids.empty() && ids.size() == gpus.size();) {
-      last = !sleep_until(due);
+  void watch(Nvml& nvml, Nanos first) {
+    GpuSampler sampler(nvml, journal_, tree_, plan_, [this](const std::function<void()>& action) { record(action); });
+    if (!sampler.has_gpus()) announce();
+    // A sample that is shown at once waits until GPM has something to give.
+    for (Nanos due = std::max(first, plan_.on_sample ? monotonic_ns() + Gpm::kShortestSpacing : 0);
+         sampler.has_gpus();) {
+      const bool last = !sleep_until(due);
       if (monotonic_ns() < first) break;
-      for (size_t i = 0; i < gpus.size(); ++i) sample(gpus[i], ids[i], last);
-      // This blocks, so one GPU has its turn in each period.
-      if (!last) std::ranges::find_if(gpus, [](Gpu& gpu) { return gpu.measure_pcie(monotonic_ns()); });
-      due = std::max(due + period_, monotonic_ns() + (period_ / 2));
+      sampler.sample(last);
+      if (last) break;
+      announce();
+      due = std::max(due + plan_.period, monotonic_ns() + (plan_.period / 2));
+      while (sampler.has_processes() && monotonic_ns() + plan_.peak_period < due &&
+             sleep_until(monotonic_ns() + plan_.peak_period))
+        sampler.look_for_peaks();
     }
     // The last sample is in, and shutting NVML down need not hold up the verdict.
     set_phase(Phase::done);
   }
 
-  void sample(Gpu& gpu, DeviceId id, bool last) {
-    Sample sample = gpu.sample(monotonic_ns(), last);
-    sample.device = id;
-    std::vector<ProcessSample> processes = gpu.processes(sample.time);
-    record([&] {
-      for (ProcessSample& process : processes) process.process = tree_.find(static_cast<pid_t>(process.driver_pid));
-      auto entry = journal_.open();
-      entry.recording.samples.push_back(sample);
-      for (ProcessSample& process : processes) {
-        process.device = id;
-        // In a container the number may be the host's, and match one of ours by chance.
-        if (!entry.recording.processes[process.process].opened_gpu) process.process = ProcessId::none;
-        entry.recording.process_samples.push_back(process);
-      }
-    });
+  void announce() {
+    if (plan_.on_sample) record(plan_.on_sample);
   }
 
   /// The journal and the tree may be gone once the phase is `done`.
   template <class Action>
-  void record(Action action) {
+  void record(const Action& action) {
     const std::scoped_lock lock(mutex_);
     if (phase_ != Phase::done) action();
   }
@@ -110,14 +92,14 @@ class GpuWatcher::Loop {
 
   Journal& journal_;
   ProcessTree& tree_;
-  Nanos period_;
+  SamplingPlan plan_;
   std::mutex mutex_;
   std::condition_variable changed_;
   Phase phase_ = Phase::idle;
 };
 
-GpuWatcher::GpuWatcher(Journal& journal, ProcessTree& tree, Nanos period)
-    : loop_(std::make_shared<Loop>(journal, tree, period)) {}
+GpuWatcher::GpuWatcher(Journal& journal, ProcessTree& tree, SamplingPlan plan)
+    : loop_(std::make_shared<Loop>(journal, tree, std::move(plan))) {}
 
 void GpuWatcher::start(Nanos first) {
   loop_->begin();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "record/journal.hpp"
@@ -7,10 +8,25 @@
 
 namespace gpuwhy {
 
+/// How the PIDs that the driver lists are matched to processes.
+enum class Naming : uint8_t {
+  by_tracers,  ///< To the members of the tree that are known to have opened a GPU.
+  members,     ///< To the members of the tree, which have no tracer.
+  everyone,    ///< To any process of the machine.
+};
+
+struct SamplingPlan {
+  Nanos period = 0;
+  Naming naming = Naming::by_tracers;
+  Nanos peak_period = kForever;     ///< The processes' memory is also polled this often between samples.
+  bool frugal = false;              ///< Spares the costly calls that a live view can do without.
+  std::function<void()> on_sample;  ///< Called on the sampling thread after each sample, and if it cannot sample.
+};
+
 /// The thread that samples every GPU into the journal.
 class GpuWatcher {
  public:
-  GpuWatcher(Journal& journal, ProcessTree& tree, Nanos period);
+  GpuWatcher(Journal& journal, ProcessTree& tree, SamplingPlan plan);
   GpuWatcher(const GpuWatcher&) = delete;
   GpuWatcher& operator=(const GpuWatcher&) = delete;
   ~GpuWatcher() { stop(); }

@@ -52,6 +52,13 @@ void HostWatcher::set_traced(ProcessId id, bool traced) {
   if (traced) eager_until_ = std::max(eager_until_, monotonic_ns() + kEagerTimeInWindow);
 }
 
+void HostWatcher::sample_all_threads(const std::set<ProcessId>& ids) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [id, process] : watched_) {
+    if (ids.contains(id)) process.set_focus();
+  }
+}
+
 void HostWatcher::follow(const std::vector<ProcessTree::Member>& living) {
   for (auto& [id, process] : watched_) process.commit();
   std::erase_if(watched_,

@@ -34,6 +34,9 @@ class HostWatcher {
   /// A process in focus is sampled slowly while it is not traced.
   void set_traced(ProcessId id, bool traced);
 
+  /// Samples every Python thread of these processes, at the slow rate and with no native stacks.
+  void sample_all_threads(const std::set<ProcessId>& ids);
+
  private:
   void run(const std::stop_token& stop);
   void follow(const std::vector<ProcessTree::Member>& living);

@@ -21,8 +21,9 @@ DeviceId Journal::Entry::device(const DeviceDescription& description) {
   for (const DeviceId known : recording.devices.ids()) {
     const Device& device = recording.devices[known];
     const bool both_listed = device.index >= 0 && description.device.index >= 0;
-    const bool same =
-        (uuid != StringId::none && device.uuid == uuid) || (pci_bus != StringId::none && device.pci_bus == pci_bus);
+    const bool whole = device.mig_instance < 0 && description.device.mig_instance < 0;
+    const bool same = same_uuid(recording.text(device.uuid), description.uuid) ||
+                      (whole && pci_bus != StringId::none && device.pci_bus == pci_bus);
     if (same && !both_listed) id = known;
   }
   if (id == DeviceId::none) id = recording.devices.add({.host = string(host_name())});
@@ -34,6 +35,7 @@ DeviceId Journal::Entry::device(const DeviceDescription& description) {
   update.name = string(description.name);
   update.uuid = uuid;
   update.pci_bus = pci_bus;
+  update.near_cpus = string(description.near_cpus);
   Columns<Device>::each([&](const char*, auto member, Coding) {
     const auto unknown = Device{}.*member;
     if (!(update.*member == unknown) && (from_nvml || device.*member == unknown)) device.*member = update.*member;
@@ -41,16 +43,26 @@ DeviceId Journal::Entry::device(const DeviceDescription& description) {
   return id;
 }
 
-Journal::Journal(Fd file, std::optional<uint64_t> max_bytes)
-    : file_(std::move(file)),
-      path_(read_link(fmt::format("/proc/self/fd/{}", file_.get())).value_or("")),
-      max_bytes_(max_bytes),
-      origin_(monotonic_ns()) {
+void Journal::write_to(Fd file, std::optional<uint64_t> max_bytes) {
+  file_ = std::move(file);
+  path_ = read_link(fmt::format("/proc/self/fd/{}", file_.get())).value_or("");
+  max_bytes_ = max_bytes;
+}
+
+Journal::Journal(Fd file, std::optional<uint64_t> max_bytes) : origin_(monotonic_ns()) {
+  write_to(std::move(file), max_bytes);
   recording_.anchors.push_back({origin_, wall_clock_ns()});
 }
 
-void Journal::flush() {
+void Journal::flush(const std::function<void(const Recording&)>& look) {
   std::unique_lock lock(mutex_);
+  if (look) look(recording_);
+  if (!file_) {
+    const auto clear = [](uint32_t, const char*, auto& rows) { rows.clear(); };
+    for_each_remark_table(recording_, clear);
+    for_each_event_table(recording_, clear);
+    return;
+  }
   recording_.anchors.push_back({monotonic_ns(), wall_clock_ns()});
   const std::string bytes = encoder_.drain(recording_);
   lock.unlock();
@@ -101,7 +113,7 @@ void Journal::close() {
 
 void Journal::write(std::string_view bytes) {
   size_ += bytes.size();
-  if (failure_.empty() && !write_all(file_.get(), bytes)) failure_ = errno_text();
+  if (file_ && failure_.empty() && !write_all(file_.get(), bytes)) failure_ = errno_text();
 }
 
 }  // namespace gpuwhy

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -27,23 +28,26 @@ class Journal {
     StringId string(std::string_view text) { return recording.strings.intern(text); }
 
     /// The device with that UUID or PCI address, new or not, with what `description` adds to it.
-    /// The address joins a MIG instance, which has a UUID of its own, to its GPU.
+    /// A MIG instance shares its address with others, and is known by its UUID alone.
     DeviceId device(const DeviceDescription& description);
 
    private:
     std::scoped_lock<std::mutex> lock_;
   };
 
-  /// With `max_bytes`, the oldest events make room for the newest.
+  /// With `max_bytes`, the oldest events make room for the newest. With no file, what is flushed is dropped.
   explicit Journal(Fd file, std::optional<uint64_t> max_bytes = {});
 
   Nanos origin() const { return origin_; }
   const std::string& path() const { return path_; }
 
+  /// For a journal that began with no file, before its first flush.
+  void write_to(Fd file, std::optional<uint64_t> max_bytes);
+
   Entry open() { return Entry(*this); }
 
-  /// Appends to the file what has gathered. For one thread.
-  void flush();
+  /// Appends to the file what has gathered. `look` sees it first. For one thread.
+  void flush(const std::function<void(const Recording&)>& look = {});
 
   /// Flushes, and ends the file.
   void close();

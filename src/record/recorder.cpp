@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "model/launcher.hpp"
 #include "record/gpu_watcher.hpp"
+#include "record/placement_watcher.hpp"
 #include "record/tracer_server.hpp"
 
 namespace gpuwhy {
@@ -62,7 +63,8 @@ struct Recorder::Parts {
   NativeStacks native{journal, sources};
   ProcessTree tree{journal};
   HostWatcher host{tree, {journal, sources, native}};
-  GpuWatcher gpus{journal, tree, options.sample_period};
+  GpuWatcher gpus{journal, tree, {options.sample_period}};
+  PlacementWatcher placement{journal};
   std::optional<TracerServer> server;
   std::vector<std::string> environment;
   pid_t root = 0;
@@ -134,6 +136,7 @@ bool Recorder::record_until_readable(int fd) {
       if (parts.server) parts.server->begin_tracing();
     }
     if (now >= parts.flush_due) {
+      parts.placement.sample(now);
       parts.journal.flush();
       parts.flush_due = now + kFlushPeriod;
     }

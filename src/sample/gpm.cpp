@@ -8,8 +8,6 @@
 namespace gpuwhy {
 namespace {
 
-/// Samples under 100 ms apart give SUCCESS and a false 0.
-constexpr Nanos kShortestSpacing = 120 * kMillisecond;
 constexpr double kMebibyte = 1 << 20;
 
 struct Metric {
@@ -35,12 +33,12 @@ struct Request {
 
 }  // namespace
 
-Gpm::Gpm(Nvml& nvml, nvmlDevice_t device) : nvml_(nvml), device_(device) {
+Gpm::Gpm(Nvml& nvml, nvmlDevice_t device, std::optional<unsigned> gpu_instance)
+    : nvml_(nvml), device_(device), gpu_instance_(gpu_instance) {
   nvmlGpmSupport_t support{.version = NVML_GPM_SUPPORT_VERSION};
   supported_ = NVML_CALL(nvml, nvmlGpmQueryDeviceSupport, device, &support) == NVML_SUCCESS &&
                support.isSupportedDevice != 0 && NVML_CALL(nvml, nvmlGpmSampleAlloc, &older_) == NVML_SUCCESS &&
-               NVML_CALL(nvml, nvmlGpmSampleAlloc, &newer_) == NVML_SUCCESS &&
-               NVML_CALL(nvml, nvmlGpmSampleGet, device, older_) == NVML_SUCCESS;
+               NVML_CALL(nvml, nvmlGpmSampleAlloc, &newer_) == NVML_SUCCESS && take(older_);
   older_time_ = monotonic_ns();
 }
 
@@ -50,9 +48,14 @@ Gpm::~Gpm() {
   }
 }
 
+bool Gpm::take(nvmlGpmSample_t sample) {
+  return (gpu_instance_ ? NVML_CALL(nvml_, nvmlGpmMigSampleGet, device_, *gpu_instance_, sample)
+                        : NVML_CALL(nvml_, nvmlGpmSampleGet, device_, sample)) == NVML_SUCCESS;
+}
+
 void Gpm::read(Sample& sample) {
   if (!supported_ || monotonic_ns() - older_time_ < kShortestSpacing) return;
-  if (NVML_CALL(nvml_, nvmlGpmSampleGet, device_, newer_) != NVML_SUCCESS) return;
+  if (!take(newer_)) return;
   older_time_ = monotonic_ns();
 
   const auto request = std::make_unique<Request>();

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <array>
 #include <filesystem>
 
 #include "base/error.hpp"
@@ -32,6 +33,20 @@ const char* remedy(nvmlReturn_t result) {
   }
 }
 
+Reading decode(const nvmlFieldValue_t& field) {
+  const nvmlValue_t& value = field.value;
+  switch (field.valueType) {
+    case NVML_VALUE_TYPE_DOUBLE: return field.nvmlReturn == NVML_SUCCESS ? Reading(value.dVal) : Reading();
+    case NVML_VALUE_TYPE_UNSIGNED_INT: return reading(field.nvmlReturn, value.uiVal);
+    case NVML_VALUE_TYPE_UNSIGNED_LONG: return reading(field.nvmlReturn, value.ulVal);
+    case NVML_VALUE_TYPE_UNSIGNED_LONG_LONG: return reading(field.nvmlReturn, value.ullVal);
+    case NVML_VALUE_TYPE_SIGNED_LONG_LONG: return reading(field.nvmlReturn, value.sllVal);
+    case NVML_VALUE_TYPE_SIGNED_INT: return reading(field.nvmlReturn, value.siVal);
+    case NVML_VALUE_TYPE_UNSIGNED_SHORT: return reading(field.nvmlReturn, value.usVal);
+    default: return {};
+  }
+}
+
 }  // namespace
 
 Nvml::Nvml() {
@@ -49,6 +64,11 @@ Nvml::Nvml() {
   if (const nvmlReturn_t result = NVML_CALL(*this, nvmlInit_v2); result != NVML_SUCCESS) {
     throw Error("NVML did not start (" + describe(result) + "). " + remedy(result));
   }
+  std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE + 1> text{};
+  NVML_CALL(*this, nvmlSystemGetDriverVersion, text.data(), NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE);
+  driver_version_ = printable(text.data());
+  if (const auto parts = split(driver_version_, "."); parts.size() >= 2)
+    release_ = {parse_integer<int>(parts[0]).value_or(0), parse_integer<int>(parts[1]).value_or(0)};
 }
 
 Nvml::~Nvml() { NVML_CALL(*this, nvmlShutdown); }
@@ -57,6 +77,19 @@ std::string Nvml::describe(nvmlReturn_t result) {
   auto* text_of = reinterpret_cast<decltype(&nvmlErrorString)>(symbol("nvmlErrorString"));
   const char* text = text_of != nullptr ? text_of(result) : nullptr;
   return text != nullptr ? text : "error " + std::to_string(result);
+}
+
+std::vector<Reading> Nvml::fields(nvmlDevice_t device, const std::vector<Field>& wanted) {
+  std::vector<nvmlFieldValue_t> values(wanted.size());
+  std::ranges::transform(wanted, values.begin(), [](Field field) {
+    return nvmlFieldValue_t{.fieldId = field.id, .scopeId = field.scope, .nvmlReturn = NVML_ERROR_UNKNOWN};
+  });
+  // The call succeeds if any one field does; each has a result of its own.
+  std::vector<Reading> readings(wanted.size());
+  if (NVML_CALL(*this, nvmlDeviceGetFieldValues, device, static_cast<int>(values.size()), values.data()) ==
+      NVML_SUCCESS)
+    std::ranges::transform(values, readings.begin(), decode);
+  return readings;
 }
 
 void* Nvml::symbol(const char* name) {

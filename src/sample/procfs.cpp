@@ -58,7 +58,8 @@ std::optional<ProcessStatus> parse_status(std::string_view stat_file) {
   const auto words = split(stat_file.substr(name_end + 1), " \n");
   if (words.size() < 26) return std::nullopt;
   const auto field = [&](size_t number) { return parse_integer<uint64_t>(words[number - 3]).value_or(0); };
-  return ProcessStatus{words[0][0], static_cast<pid_t>(field(4)), field(14), field(15), field(22), field(28)};
+  const auto cpu = words.size() > 39 - 3 ? parse_integer<int>(words[39 - 3]) : std::nullopt;
+  return ProcessStatus{words[0][0], static_cast<pid_t>(field(4)), field(14), field(15), field(22), field(28), cpu};
 }
 
 std::optional<ProcessStatus> process_status(pid_t pid) {

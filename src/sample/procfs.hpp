@@ -35,6 +35,7 @@ struct ProcessStatus {
   uint64_t system_ticks = 0;
   uint64_t start_ticks = 0;  ///< With the PID, identifies a process.
   uint64_t stack_start = 0;  ///< Changes at exec.
+  std::optional<int> cpu;    ///< That it last ran on.
 };
 
 std::optional<ProcessStatus> parse_status(std::string_view stat_file);

@@ -59,6 +59,11 @@ def download(size, host=None, stream=None):
     driver.cuMemcpyDtoHAsync_v2(host, None, c_size_t(size), stream)
 
 
+def copy_to_peer(size, source, destination):
+    contexts = [_made_by(driver.cuDevicePrimaryCtxRetain, device) for device in (source, destination)]
+    driver.cuMemcpyPeerAsync(None, contexts[1], None, contexts[0], c_size_t(size), None)
+
+
 def memset(size, stream=None):
     driver.cuMemsetD8Async(None, 0, c_size_t(size), stream)
 

@@ -172,8 +172,8 @@ CUresult copy(const Call& call, bool to_device, const void* host, size_t bytes, 
       .srcKind = to_device ? host_kind : kDevice,
       .dstKind = to_device ? kDevice : host_kind,
       .bytes = bytes};
-  const uint64_t end =
-      enqueue(record, call, stream, 1000 + (bytes / (pinned ? kPinnedBytesPerNs : kPageableBytesPerNs)));
+  static const uint64_t pinned_rate = fake::setting("pinned_gb_per_s", kPinnedBytesPerNs);
+  const uint64_t end = enqueue(record, call, stream, 1000 + (bytes / (pinned ? pinned_rate : kPageableBytesPerNs)));
   if (!async || !pinned) spin_until(end + kLaunchLatency);
   return CUDA_SUCCESS;
 }
@@ -259,7 +259,8 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  return driver().started ? give(count, fake::setting("gpus", 1)) : CUDA_ERROR_NOT_INITIALIZED;
+  return driver().started ? give(count, fake::setting("visible", fake::setting("gpus", 1)))
+                          : CUDA_ERROR_NOT_INITIALIZED;
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, fake::kMemoryBytes); }
 
@@ -273,9 +274,13 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 }
 
 // With the setting `first_visible`, CUDA's device 0 is NVML's of that index, as under CUDA_VISIBLE_DEVICES.
+// That variable itself is read only where it names a MIG instance.
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
-  std::memset(uuid->bytes, fake::kFirstId + device + static_cast<int>(fake::setting("first_visible", 0)),
-              sizeof uuid->bytes);
+  const std::string visible = fake::variable("CUDA_VISIBLE_DEVICES");
+  const int id = visible.starts_with("MIG-")
+                     ? std::stoi(visible.substr(4, 2), nullptr, 16)
+                     : fake::kFirstId + device + static_cast<int>(fake::setting("first_visible", 0));
+  std::memset(uuid->bytes, id, sizeof uuid->bytes);
   return CUDA_SUCCESS;
 }
 
@@ -381,6 +386,28 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr, const void* host, size_t bytes, CUstream
 
 CUresult cuMemcpyDtoHAsync(void* host, CUdeviceptr, size_t bytes, CUstream stream) {
   return copy(Call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2), false, host, bytes, stream, true);
+}
+
+/// Directly, or with the setting `staged_peer_copies` out to the host and in again.
+CUresult cuMemcpyPeerAsync(CUdeviceptr, CUcontext to, CUdeviceptr, CUcontext from, size_t bytes, CUstream) {
+  const Call call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeerAsync);
+  const uint64_t duration = bytes / fake::setting("peer_gb_per_s", 20);
+  if (fake::setting("staged_peer_copies", 0) == 0) {
+    enqueue(CUpti_ActivityMemcpyPtoP4{.kind = CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                      .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP,
+                                      .bytes = bytes,
+                                      .srcDeviceId = from->device,
+                                      .dstDeviceId = to->device},
+            call, from->null_stream, duration);
+    return CUDA_SUCCESS;
+  }
+  for (const auto kind : {CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD}) {
+    enqueue(
+        CUpti_ActivityMemcpy6{
+            .kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = static_cast<uint8_t>(kind), .bytes = bytes},
+        call, (kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH ? from : to)->null_stream, duration);
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr, unsigned char, size_t bytes, CUstream stream) {

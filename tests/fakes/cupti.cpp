@@ -131,7 +131,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
       NAMED(cuMemFree_v2),         NAMED(cuMemAllocHost_v2),    NAMED(cuMemcpyHtoD_v2),    NAMED(cuMemcpyDtoH_v2),
       NAMED(cuMemcpyHtoDAsync_v2), NAMED(cuMemcpyDtoHAsync_v2), NAMED(cuMemsetD8Async),    NAMED(cuStreamSynchronize),
       NAMED(cuCtxSynchronize),     NAMED(cuEventRecord),        NAMED(cuEventSynchronize), NAMED(cuStreamWaitEvent),
-      NAMED(cuProfilerStart),      NAMED(cuProfilerStop)};
+      NAMED(cuProfilerStart),      NAMED(cuProfilerStop),       NAMED(cuMemcpyPeerAsync)};
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || !names.contains(id)) return CUPTI_ERROR_INVALID_PARAMETER;
   *name = names.at(id);
   return CUPTI_SUCCESS;
