@@ -7,8 +7,10 @@
 #include "analyze/causes/causes.hpp"
 #include "analyze/cpu.hpp"
 #include "analyze/gaps.hpp"
+#include "analyze/idle_lines.hpp"
 #include "analyze/job/job.hpp"
 #include "analyze/limit.hpp"
+#include "analyze/links.hpp"
 #include "analyze/memory.hpp"
 #include "analyze/stalls.hpp"
 #include "analyze/stretches.hpp"
@@ -77,11 +79,19 @@ bool Analyst::would_be_traced() const {
 void Analyst::examine_device(DeviceId device) {
   DeviceReport& report = diagnosis_.devices.emplace_back(DeviceReport{.device = device});
   report.steady_samples = report.samples = summarize_samples(recording_, device);
+  report.links = summarize_links(recording_, calls_, device);
+  if (!surroundings_.goes_on)  // The last stretch has the faults of all.
+    std::ranges::move(fault_sentences(recording_, device), std::back_inserter(diagnosis_.notices));
   tenants_[device] = find_tenants(recording_, device);
   if (std::ranges::find(recording_.operations, device, &Operation::device) != recording_.operations.end()) {
     examine_trace(report);
   } else if (would_be_traced()) {
     report.trace.emplace();
+  }
+  if (!report.trace && !recording_.host_samples.empty()) {
+    IdleLines idle;
+    idle.add(recording_);
+    report.idle_ns_by_line = idle.lines(recording_, device);
   }
   add_limit_and_remarks(recording_, report);
   for (const auto cause : causes::kFromSamples) {
@@ -123,9 +133,9 @@ void Analyst::examine_trace(DeviceReport& report) {
 
   const Replay replay(timeline, pauses, dependencies, phases.steady);
   std::vector<Finding> found;
-  const causes::Evidence evidence{recording_, host_,  timeline, pauses, dependencies,
-                                  idle,       replay, lines,    trace,  report.steady_samples,
-                                  tenants,    found};
+  const causes::Evidence evidence{recording_, host_,  timeline,    pauses, dependencies,
+                                  idle,       replay, lines,       trace,  report.steady_samples,
+                                  tenants,    found,  report.links};
   for (const auto cause : causes::kFromTrace) {
     if (auto verdict = cause(evidence)) found.push_back(std::move(*verdict));
   }

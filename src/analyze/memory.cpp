@@ -171,11 +171,11 @@ void add_memory(const Recording& recording, const CallIndex& calls, const Host& 
                 const std::map<DeviceId, Tenants>& tenants, Interval steady, ProcessReport& report) {
   for (const ProcessSample& sample : recording.process_samples) {
     const auto on_device = tenants.find(sample.device);
-    if (on_device == tenants.end() || sample.memory_bytes.value_or(-1) < 0) continue;
+    const double bytes = std::max(sample.memory_bytes.value_or(-1), sample.peak_memory_bytes.value_or(-1));
+    if (on_device == tenants.end() || bytes < 0) continue;
     const auto own = on_device->second.own.find(sample.driver_pid);
     if (own == on_device->second.own.end() || own->second != report.process) continue;
-    report.peak_sampled_bytes =
-        std::max(report.peak_sampled_bytes.value_or(0), static_cast<uint64_t>(*sample.memory_bytes));
+    report.peak_sampled_bytes = std::max(report.peak_sampled_bytes.value_or(0), static_cast<uint64_t>(bytes));
   }
   MemoryAnalysis analysis(recording, calls, host, report);
   analysis.find_peak();

@@ -1,6 +1,10 @@
 #include "analyze/samples.hpp"
 
+#include <fmt/core.h>
+
+#include "analyze/nvlink.hpp"
 #include "analyze/statistics.hpp"
+#include "base/units.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy {
@@ -38,6 +42,23 @@ Reading energy(const Samples& samples, const SampleSummary& summary) {
   return total || summary.sampled_ns == 0 ? total : Reading(*summary.power_w.mean * ratio(summary.sampled_ns, kSecond));
 }
 
+/// Adds the time that a counter shows and the samples missed. Where in its period that lay is unknown.
+void add_counted(const Samples& samples, Reading Sample::* counter, IntervalSet& periods) {
+  std::vector<Interval> all = periods.intervals();
+  const Sample* before = nullptr;
+  for (const Sample* sample : samples) {
+    if (!(sample->*counter)) continue;
+    if (before != nullptr && periods.overlap({before->time, sample->time}) == 0) {
+      const double counted = (*(sample->*counter) - *(before->*counter)) * kMicrosecond;
+      const auto length =
+          static_cast<Nanos>(std::clamp(counted, 0.0, static_cast<double>(sample->time - before->time)));
+      all.push_back({sample->time - length, sample->time});
+    }
+    before = sample;
+  }
+  periods = IntervalSet(std::move(all));
+}
+
 /// A reason is taken to hold from the sample that shows it until the next.
 std::optional<std::map<std::string, IntervalSet>> throttled(const Samples& samples, const IntervalSet& selected) {
   std::optional<std::map<std::string, IntervalSet>> periods;
@@ -49,6 +70,12 @@ std::optional<std::map<std::string, IntervalSet>> throttled(const Samples& sampl
     for (const std::string& reason : clock_reason_names(static_cast<uint64_t>(*mask) & ~kHarmlessClockReasons)) {
       (*periods)[reason].append({samples[i]->time, samples[i + 1]->time});
     }
+  }
+  if (periods) {
+    add_counted(samples, &Sample::sw_thermal_us, (*periods)["sw-thermal"]);
+    add_counted(samples, &Sample::hw_thermal_us, (*periods)["hw-thermal"]);
+    add_counted(samples, &Sample::hw_power_brake_us, (*periods)["hw-power-brake"]);
+    std::erase_if(*periods, [](const auto& reason) { return reason.second.empty(); });
   }
   if (periods && !selected.empty()) {
     for (auto& [reason, time] : *periods) time = time.intersect(selected);
@@ -63,6 +90,7 @@ std::set<ProcessId> processes_on(const Recording& recording, DeviceId device) {
     if (stream.device != DeviceId::none) placed.insert(stream.process);
     if (stream.device == device) users.insert(stream.process);
   }
+  for (const ProcessSample& sample : recording.process_samples) placed.insert(sample.process);
   // With no trace, a process that opened a GPU may be on any.
   for (const ProcessId id : recording.processes.ids()) {
     if (recording.processes[id].opened_gpu && !recording.processes[id].tracer_worked && !placed.contains(id))
@@ -94,12 +122,34 @@ SampleSummary summarize_samples(const Recording& recording, DeviceId device, Int
   summary.fp64_active_pct = statistic(samples, &Sample::fp64_active_pct);
   summary.pcie_tx_bytes_per_s = statistic(samples, &Sample::pcie_tx_bytes_per_s);
   summary.pcie_rx_bytes_per_s = statistic(samples, &Sample::pcie_rx_bytes_per_s);
+  summary.nvlink_tx_bytes_per_s = statistic(samples, &Sample::nvlink_tx_bytes_per_s);
+  summary.nvlink_rx_bytes_per_s = statistic(samples, &Sample::nvlink_rx_bytes_per_s);
+  NvLinkMeter nvlinks;
+  nvlinks.add(recording, device, time);
+  const double seconds = ratio(summary.sampled_ns, kSecond);  // Another tool's log has only rates.
+  summary.nvlink_tx_bytes = nvlinks.tx_bytes().value_or(*summary.nvlink_tx_bytes_per_s.mean * seconds);
+  summary.nvlink_rx_bytes = nvlinks.rx_bytes().value_or(*summary.nvlink_rx_bytes_per_s.mean * seconds);
   summary.power_limit_w = statistic(samples, &Sample::power_limit_w).max;
   // A log with no times has no length, and so no energy.
   if (recording.fact("times") == "assumed") summary.sampled_ns = 0;
   summary.energy_j = energy(samples, summary);
   if (recording.fact("times") != "assumed") summary.throttled = throttled(samples, IntervalSet(recording.selection));
   return summary;
+}
+
+std::vector<std::string> fault_sentences(const Recording& recording, DeviceId device) {
+  std::map<std::string, std::vector<Nanos>> times;
+  for (const DeviceEvent& event : recording.device_events) {
+    if (event.device == device) times[event_label(event)].push_back(event.time);
+  }
+  std::vector<std::string> sentences;
+  sentences.reserve(times.size());
+  for (const auto& [label, all] : times) {
+    sentences.push_back(fmt::format("{}: {}, {}at {:.1f} s.", device_label(recording.devices[device]), label,
+                                    all.size() > 1 ? format_count(all.size()) + " times, first " : "",
+                                    ratio(all.front() - recording.origin(), kSecond)));
+  }
+  return sentences;
 }
 
 Tenants find_tenants(const Recording& recording, DeviceId device, Interval time) {
@@ -126,7 +176,8 @@ Tenants find_tenants(const Recording& recording, DeviceId device, Interval time)
     unmatched.erase(entry.process);
   }
   // One process that the driver does not list, and one stranger that came after it began, are the same.
-  if (unmatched.size() == 1) {
+  // One that was watched from outside had begun already, and is not even known to have a context.
+  if (unmatched.size() == 1 && !recording.fact("watch")) {
     const Nanos began = recording.processes[*unmatched.begin()].start;
     const Nanos first_sample = recording.samples.empty() ? began : recording.samples.front().time;
     const auto is_new = [&](const auto& entry) {

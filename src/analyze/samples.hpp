@@ -9,6 +9,9 @@ namespace gpuwhy {
 /// Over a device's samples in `time`.
 SampleSummary summarize_samples(const Recording& recording, DeviceId device, Interval time = {-kForever, kForever});
 
+/// A sentence on each kind of fault that the device had.
+std::vector<std::string> fault_sentences(const Recording& recording, DeviceId device);
+
 /// Whose entries the driver's list of a GPU's processes has.
 struct Tenants {
   /// The driver's PIDs that are the recorded program's, with the process that each is.

@@ -139,7 +139,8 @@ void StretchedDiagnosis::carry_over(Recording& recording) {
                     .samples = values_of(counters),
                     .process_samples = values_of(tenants),
                     .host_samples = latest(recording.host_samples),
-                    .nvlink_samples = values_of(links)};
+                    .nvlink_samples = values_of(links),
+                    .device_events = latest(recording.device_events)};
   if (!recording.anchors.empty()) carried.anchors = {recording.anchors.front()};
   for_each_event_table(recording, [&]<class Rows>(int, const char*, Rows& rows) {
     for_each_event_table(carried, [&]<class Others>(int, const char*, Others& kept) {

@@ -90,4 +90,38 @@ constexpr Nanos kLongKernel = 50 * kMicrosecond;
 /// Libraries pick tiles that use half the multiprocessors on purpose; a third or less is a small grid.
 constexpr double kSmallGrid = 1.0 / 3;
 
+// Clocks and links.
+
+/// Below this utilization a GPU may lower its clocks and its link by itself, to save power.
+constexpr double kLoadedPct = 30;
+
+/// The link is read once a second, and one reading can fall just before it speeds up.
+constexpr size_t kFewestLoadedReadings = 2;
+
+/// A power limit under this share of the default was lowered by someone.
+constexpr double kLoweredLimit = 0.98;
+
+/// From this size on, a copy's rate is the link's and not that of its 5 to 10 µs of setting up.
+constexpr double kLinkBoundBytes = 1 << 20;
+
+/// A copy that gets less than this share of the link is held back by something else.
+constexpr double kLinkBound = 0.5;
+
+/// One thread stages pageable memory at about this rate, whatever the link.
+constexpr double kPageableBytesPerSecond = 10e9;
+
+/// Bytes a second. NVLink under the first carries only the driver's own traffic; PCIe under the second, only commands
+/// and small results.
+constexpr double kNvLinkInUse = 1e6;
+constexpr double kHeavyPcie = 1e9;
+
+/// NVLink that carries less than this share of what was copied between its GPUs is bypassed.
+constexpr double kBypassed = 0.1;
+
+/// With this share of the copying or the pinned memory on another node, it is no passing move by the scheduler.
+constexpr double kFarShare = 0.25;
+
+/// The way between two sockets is taken to halve a copy's rate at worst.
+constexpr double kMostNumaGain = 2;
+
 }  // namespace gpuwhy::limits

@@ -56,6 +56,7 @@ class Writer {
   Json lines(const std::vector<LineTotal>& totals, const char* unit) const;
   Json kernel(const KernelTotal& total) const;
   Json traced(const TraceSummary& trace) const;
+  Json links(const DeviceReport& report) const;
   Json device(const DeviceReport& report) const;
   Json process(const ProcessReport& report) const;
   Json findings(const std::vector<Finding>& all) const;
@@ -157,6 +158,53 @@ Json Writer::traced(const TraceSummary& trace) const {
           {"sampled_lines", lines(trace.gpu_ns_by_line, "gpu_ns")}};
 }
 
+Json Writer::links(const DeviceReport& report) const {
+  const Device& gpu = recording_.devices[report.device];
+  const LinkReport& links = report.links;
+  const auto nvlink = [&](const NvLinkReport& each) {
+    return Json{{"number", each.link.number},
+                {"active", or_null(each.active)},
+                {"generation", real(each.link.generation)},
+                {"peer_kind", each.link.peer_kind != PeerKind::unknown ? Json(name_of(each.link.peer_kind)) : Json()},
+                {"peer", index_of(each.link.peer)},
+                {"capacity_bytes_per_s", whole(each.link.max_bytes_per_s)},
+                {"tx_bytes", whole(each.tx_bytes)},
+                {"rx_bytes", whole(each.rx_bytes)},
+                {"tx_mean_bytes_per_s", whole(each.tx_bytes_per_s.mean)},
+                {"rx_mean_bytes_per_s", whole(each.rx_bytes_per_s.mean)},
+                {"tx_max_bytes_per_s", whole(each.tx_bytes_per_s.max)},
+                {"rx_max_bytes_per_s", whole(each.rx_bytes_per_s.max)},
+                {"errors", whole(each.errors)}};
+  };
+  const auto peer = [&](const PeerTotal& total) {
+    return Json{{"peer", index_of(total.peer)},
+                {"count", total.count},
+                {"total_ns", total.total_ns},
+                {"bytes", whole(total.bytes)}};
+  };
+  const auto spread = [](const CopySpread& copies) {
+    return Json{{"direction", name_of(copies.direction)},
+                {"host_memory", copies.host_memory != MemoryKind::unknown ? Json(name_of(copies.host_memory)) : Json()},
+                {"bytes", whole(copies.bytes)},
+                {"count", copies.count},
+                {"p5_bytes_per_s", whole(copies.slow_bytes_per_s)},
+                {"median_bytes_per_s", whole(copies.median_bytes_per_s)},
+                {"p95_bytes_per_s", whole(copies.fast_bytes_per_s)}};
+  };
+  return {{"nvlink_use", links.nvlink_use != NvLinkUse::unknown ? Json(name_of(links.nvlink_use)) : Json()},
+          {"nvlink_answer", links.nvlink_answer.empty() ? Json() : Json(links.nvlink_answer)},
+          {"nvlinks", gpu.nvlink_count ? array_of(links.nvlinks, nvlink) : Json()},
+          {"peer_copies", report.trace ? array_of(links.peer_copies, peer) : Json()},
+          {"copy_spreads", report.trace ? array_of(links.copy_spreads, spread) : Json()},
+          {"pcie_generation", whole(links.pcie_generation)},
+          {"pcie_width", whole(links.pcie_width)},
+          {"pcie_max_generation", whole(gpu.max_pcie_generation)},
+          {"pcie_max_width", whole(gpu.max_pcie_width)},
+          {"numa_node", whole(gpu.numa_node)},
+          {"far_thread_share", real(links.far_thread_share)},
+          {"far_memory_share", real(links.far_memory_share)}};
+}
+
 Json Writer::device(const DeviceReport& report) const {
   const Device& gpu = recording_.devices[report.device];
   Json object{
@@ -191,7 +239,17 @@ Json Writer::device(const DeviceReport& report) const {
                  {"pcie_tx_mean_bytes_per_s", whole(samples.pcie_tx_bytes_per_s.mean)},
                  {"pcie_rx_mean_bytes_per_s", whole(samples.pcie_rx_bytes_per_s.mean)},
                  {"limit", report.limit.empty() ? Json() : Json(report.limit)},
-                 {"remarks", report.remarks}});
+                 {"remarks", report.remarks},
+                 {"mig_instance", gpu.mig_instance >= 0 ? Json(gpu.mig_instance) : Json()},
+                 {"shares_memory", gpu.shares_memory},
+                 {"idle_lines", report.trace ? Json() : lines(report.idle_ns_by_line, "idle_ns")},
+                 {"events", Json::array()}});
+  for (const DeviceEvent& event : recording_.device_events) {
+    if (event.device != report.device || object["events"].size() == kMostRows) continue;
+    object["events"].push_back(
+        {{"time_ns", event.time - origin_}, {"kind", name_of(event.kind)}, {"code", whole(event.code)}});
+  }
+  object.update(links(report));
   return object;
 }
 
@@ -202,6 +260,7 @@ Json Writer::process(const ProcessReport& report) const {
   return {{"pid", row.pid != 0 ? Json(row.pid) : Json()},
           {"rank", row.rank >= 0 ? Json(row.rank) : Json()},
           {"command", text(row.command)},
+          {"user", text(row.user)},
           {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
           {"peak_lower_bound_bytes", or_null(report.peak_lower_bound_bytes)},
           {"peak_sampled_bytes", or_null(report.peak_sampled_bytes)},

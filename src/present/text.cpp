@@ -8,6 +8,7 @@
 #include "base/units.hpp"
 #include "present/finding_text.hpp"
 #include "present/job_text.hpp"
+#include "present/link_text.hpp"
 #include "present/text_tables.hpp"
 #include "present/wording.hpp"
 
@@ -175,8 +176,8 @@ void TextReport::put_figures() {
 void TextReport::put_tables() {
   bool cut = false;
   for (const DeviceReport* report : shown_) {
-    if (!report->trace) continue;
-    const std::vector<Table> tables = device_tables(recording_, *report->trace);
+    std::vector<Table> tables = report->trace ? device_tables(recording_, *report->trace) : std::vector<Table>{};
+    for (Table& table : link_tables(recording_, *report)) tables.push_back(std::move(table));
     for (size_t i = 0; i < tables.size(); ++i) {
       // The screen's remaining lines are shared among the tables, each of which also takes a gap and a heading.
       const size_t room =

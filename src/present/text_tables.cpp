@@ -6,6 +6,7 @@
 #include "analyze/stacks.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "present/link_text.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy {
@@ -83,7 +84,8 @@ void put_device_figures(Page& page, const Recording& recording, const DeviceRepo
   if (!report.trace && samples.memory_used_bytes.max) {
     const Reading total = recording.devices[report.device].memory_bytes;
     parts.push_back("memory up to " + format_bytes(*samples.memory_used_bytes.max) +
-                    (total ? " of " + format_bytes(*total) : ""));
+                    (total ? " of " + format_bytes(*total) : "") +
+                    (recording.devices[report.device].shares_memory ? " shared with the host" : ""));
   }
   constexpr double kNotableRate = 500e6;
   if (const double rate = *samples.pcie_rx_bytes_per_s.mean + *samples.pcie_tx_bytes_per_s.mean; rate >= kNotableRate) {
@@ -92,6 +94,8 @@ void put_device_figures(Page& page, const Recording& recording, const DeviceRepo
   if (!parts.empty()) page.paragraph(label("activity"), fmt::to_string(fmt::join(parts, ", ")));
   if (const std::string power = power_figures(samples, report.samples); !power.empty())
     page.paragraph(label("power"), power);
+  if (const std::string links = link_sentences(recording, report); !links.empty())
+    page.paragraph(label("links"), links);
   if (const std::string tracing = report.trace ? tracing_sentences(recording, *report.trace) : ""; !tracing.empty())
     page.paragraph(label("traced"), tracing);
 }

@@ -5,6 +5,7 @@
 #include "analyze/job/job.hpp"
 #include "analyze/stacks.hpp"
 #include "base/units.hpp"
+#include "model/names.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -58,10 +59,7 @@ std::vector<const DeviceReport*> devices_in_use(const Diagnosis& diagnosis) {
 
 std::string time_of(Nanos time) { return format_time(static_cast<double>(time)); }
 
-std::string device_name(const Recording& recording, DeviceId device) {
-  const int32_t index = recording.devices[device].index;
-  return index >= 0 ? fmt::format("GPU {}", index) : "GPU";
-}
+std::string device_name(const Recording& recording, DeviceId device) { return device_label(recording.devices[device]); }
 
 std::string how_busy(const DeviceReport& report) {
   if (has_steady_part(report)) {

@@ -49,6 +49,7 @@ struct Evidence {
   const SampleSummary& samples;  ///< Of the steady part, as are `tenants`.
   const Tenants& tenants;
   const std::vector<Finding>& earlier;
+  const LinkReport& links;
 
   const Device& device() const { return recording.devices[timeline.device]; }
   const Operation& operation(Index work) const { return *timeline.work[work].operation; }

@@ -5,6 +5,7 @@ namespace gpuwhy::causes {
 namespace {
 
 bool would_have_seen_work(const Recording& recording) {
+  if (recording.fact("watch")) return false;  // From outside, a process's use of the GPU may be hidden.
   const auto launches = [](const Call& call) { return call.kind == CallKind::launch && call.result == 0; };
   if (!recording.losses.empty() || (recording.selection.empty() && std::ranges::any_of(recording.calls, launches)))
     return false;

@@ -9,6 +9,8 @@ namespace gpuwhy::causes {
 Verdict transfer_bound(const Evidence& evidence) {
   // Each of these explains why copies are not hidden, and has the better advice.
   if (evidence.found(Cause::streams_serialized) || evidence.found(Cause::launch_blocking)) return std::nullopt;
+  // These explain why the copies are slow.
+  if (evidence.found(Cause::numa) || evidence.found(Cause::slow_link)) return std::nullopt;
   IntervalSet computing;
   for (const Index i : evidence.timeline.by_start) {
     const Operation& operation = evidence.operation(i);

@@ -33,6 +33,7 @@ Verdict underused(const SampleEvidence& evidence) {
       .cause = Cause::underused,
       .device = evidence.report.device,
       .process = process,
+      .where = evidence.report.idle_ns_by_line.empty() ? FrameId::none : evidence.report.idle_ns_by_line.front().where,
       .headline = "The GPU is mostly idle.",
       .evidence = fmt::format("Its mean utilization is {:.0f}% over {} samples, and there is no trace to say why.",
                               *samples.utilization_pct.mean, format_count(samples.count)),

@@ -1,0 +1,126 @@
+#include "analyze/nvlink.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "analyze/statistics.hpp"
+#include "analyze/thresholds.hpp"
+#include "base/units.hpp"
+#include "model/names.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// Unknown where someone has reset the counter.
+Reading growth(Reading before, Reading after) { return *after >= *before ? Reading(*after - *before) : Reading(); }
+
+void add_to(Reading& total, Reading more) {
+  if (more) total = total.value_or(0) + *more;
+}
+
+}  // namespace
+
+std::string peer_label(const Recording& recording, const NvLink& link) {
+  if (link.peer != DeviceId::none) return device_label(recording.devices[link.peer]);
+  if (link.peer_kind == PeerKind::nvswitch) return "switch";
+  if (link.peer_kind == PeerKind::cpu) return "CPU";
+  return link.peer_pci_bus != StringId::none ? recording.text(link.peer_pci_bus) : "n/a";
+}
+
+void NvLinkMeter::add(const Recording& recording, DeviceId device, Interval time) {
+  for (const NvLink& link : recording.nvlinks) {
+    if (link.device == device) links_[link.number].total.link = link;
+  }
+  for (const NvLinkSample& sample : recording.nvlink_samples) {
+    if (sample.device == device && time.contains(sample.time)) add(sample);
+  }
+}
+
+void NvLinkMeter::add(const NvLinkSample& sample) {
+  Link& link = links_[sample.number];
+  NvLinkReport& total = link.total;
+  const NvLinkSample before = std::exchange(link.latest, sample);
+  total.link.device = sample.device;
+  total.link.number = sample.number;
+  if (sample.active) total.active = *sample.active != 0;
+  if (!sample.errors) link.latest.errors = before.errors;
+  if (sample.errors) add_to(total.errors, growth(before.errors, sample.errors).value_or(0));
+
+  const Reading sent = growth(before.tx_bytes, sample.tx_bytes);
+  const Reading received = growth(before.rx_bytes, sample.rx_bytes);
+  const Nanos length = sample.time - before.time;
+  link.tx_bytes_per_s = link.rx_bytes_per_s = {};
+  if (!sent || !received || length <= 0) return;
+  link.measured_ns += length;
+  measured_ = {measured_.length() > 0 ? measured_.start : before.time, sample.time};
+  const auto count = [&](double bytes, Reading& sum, Statistic& rates) {
+    const double rate = ratio(bytes * kSecond, length);
+    add_to(sum, bytes);
+    rates = {ratio(*sum * kSecond, link.measured_ns), std::max(rate, rates.max.value_or(0))};
+    return rate;
+  };
+  link.tx_bytes_per_s = count(*sent, total.tx_bytes, total.tx_bytes_per_s);
+  link.rx_bytes_per_s = count(*received, total.rx_bytes, total.rx_bytes_per_s);
+  if (latest_rate_.first != sample.time) latest_rate_ = {sample.time, 0};
+  latest_rate_.second += std::max(*link.tx_bytes_per_s, *link.rx_bytes_per_s);
+  peak_bytes_per_s_ = std::max(peak_bytes_per_s_, latest_rate_.second);
+}
+
+size_t NvLinkMeter::active() const {
+  return static_cast<size_t>(
+      std::ranges::count_if(links_, [](const auto& link) { return link.second.total.active == true; }));
+}
+
+Reading NvLinkMeter::max_bytes_per_s() const {
+  double sum = 0;
+  for (const auto& [number, link] : links_) sum += link.total.active == true ? *link.total.link.max_bytes_per_s : 0;
+  return sum > 0 ? Reading(sum) : Reading();
+}
+
+Reading NvLinkMeter::tx_bytes() const {
+  Reading sum;
+  for (const auto& [number, link] : links_) add_to(sum, link.total.tx_bytes);
+  return sum;
+}
+
+Reading NvLinkMeter::rx_bytes() const {
+  Reading sum;
+  for (const auto& [number, link] : links_) add_to(sum, link.total.rx_bytes);
+  return sum;
+}
+
+NvLinkUse NvLinkMeter::use(const Device& device) const {
+  if (device.nvlink_count == 0) return NvLinkUse::absent;
+  if (peak_bytes_per_s_ >= limits::kNvLinkInUse) return NvLinkUse::used;
+  if (!links_.empty() &&
+      std::ranges::all_of(links_, [](const auto& link) { return link.second.total.active == false; }))
+    return NvLinkUse::inactive;
+  return tx_bytes() ? NvLinkUse::unused : NvLinkUse::unknown;
+}
+
+std::string NvLinkMeter::answer(const Device& device) const {
+  const NvLinkUse how = use(device);
+  if (how == NvLinkUse::absent) return "NVLink is absent.";
+  if (how == NvLinkUse::inactive)
+    return fmt::format("NVLink is not connected: none of the GPU's {} is up.",
+                       format_count(links_.size(), "link", "links"));
+  if (active() == 0 && how != NvLinkUse::used) return {};
+
+  std::string links = active() < links_.size() ? fmt::format("{} of {} links", active(), links_.size())
+                                               : format_count(active(), "link", "links");
+  if (const Reading most = max_bytes_per_s()) links += fmt::format(", {} each way", format_rate(*most));
+  Reading errors;
+  for (const auto& [number, link] : links_) add_to(errors, link.total.errors);
+  const std::string faults = *errors > 0 ? fmt::format(" The links counted {}.",
+                                                       format_count(static_cast<uint64_t>(*errors), "error", "errors"))
+                                         : "";
+  if (how == NvLinkUse::unknown)
+    return fmt::format("NVLink is present ({}), but its traffic was not measured.{}", links, faults);
+  if (how == NvLinkUse::unused) return fmt::format("NVLink is present ({}) but unused.{}", links, faults);
+  const auto mean = [&](Reading bytes) { return format_rate(ratio(*bytes * kSecond, measured_.length())); };
+  return fmt::format("NVLink is used ({}): {} out and {} in on average, and up to {}.{}", links, mean(tx_bytes()),
+                     mean(rx_bytes()), format_rate(peak_bytes_per_s_), faults);
+}
+
+}  // namespace gpuwhy
