@@ -35,6 +35,7 @@ gpuwhy_need_pkgconfig(libdw libdw-dev)
 gpuwhy_need_pkgconfig(libelf libelf-dev)
 gpuwhy_need_pkgconfig(libxxhash libxxhash-dev)
 gpuwhy_need_pkgconfig(libzstd libzstd-dev)
+gpuwhy_need_pkgconfig(prometheus-cpp-pull prometheus-cpp-dev)
 gpuwhy_need_pkgconfig(sqlite3 libsqlite3-dev)
 gpuwhy_need_pkgconfig(zlib zlib1g-dev)
 

@@ -29,7 +29,7 @@ target_link_libraries(gpuwhy_present PRIVATE PkgConfig::zlib)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(gpuwhy ${sources})
-target_link_libraries(gpuwhy PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present CLI11::CLI11)
+target_link_libraries(gpuwhy PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present CLI11::CLI11 PkgConfig::prometheus-cpp-pull)
 set_target_properties(gpuwhy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_options(gpuwhy PRIVATE $<$<CONFIG:Release>:-s>)
 install(TARGETS gpuwhy DESTINATION bin)

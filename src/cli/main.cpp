@@ -7,6 +7,7 @@ namespace gpuwhy::cli {
 
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> watch_command();
 std::unique_ptr<Command> diff_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> fleet_command();
@@ -14,6 +15,7 @@ std::unique_ptr<Command> fleet_summarize_command();
 std::unique_ptr<Command> fleet_combine_command();
 std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> nvprof_command();
+std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> demo_command();
 std::unique_ptr<Command> python_recorder_command();
 
@@ -21,6 +23,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
   commands.push_back(run_command());
   commands.push_back(report_command());
+  commands.push_back(watch_command());
   commands.push_back(diff_command());
   commands.push_back(export_command());
   commands.push_back(fleet_command());
@@ -28,6 +31,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(fleet_combine_command());
   commands.push_back(capture_command());
   commands.push_back(nvprof_command());
+  commands.push_back(doctor_command());
   commands.push_back(demo_command());
   commands.push_back(python_recorder_command());
   return commands;

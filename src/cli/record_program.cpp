@@ -16,11 +16,10 @@
 #include "model/launcher.hpp"
 #include "present/text.hpp"
 #include "record/child.hpp"
+#include "sample/topology.hpp"
 
 namespace gpuwhy::cli {
 namespace {
-
-void say(const std::string& sentence) { write_all(STDERR_FILENO, "gpuwhy: " + printable(sentence) + "\n"); }
 
 void record(Recorder& recorder, Child& child, const std::string& path) {
   recorder.start(child.pid());
@@ -58,6 +57,7 @@ int record_program(const ProgramRecording& request, const std::function<void(con
   std::optional<Recorder> recorder(std::in_place, std::move(output.fd), request.options);
   std::optional<Child> child;
   try {
+    const Confinement bound(request.cpus);
     child.emplace(request.command, recorder->tracer_environment());
   } catch (const Error&) {
     if (!output.existed) unlink(output.path.c_str());

@@ -14,6 +14,7 @@ struct ProgramRecording {
   std::optional<std::string> output;  ///< By default, a new file named after the program.
   bool overwrite = false;
   RecorderOptions options;
+  std::vector<int> cpus;  ///< To keep the program on; with none, it has ours.
 };
 
 /// From the value of `--trace`. Throws `Error`.

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/command.hpp"
+#include "cli/locality.hpp"
 #include "cli/record_program.hpp"
 
 namespace gpuwhy::cli {
@@ -66,6 +67,7 @@ class Run : public Command {
     options.time("--delay", delay_, "Start recording this late, such as 30s or 5m");
     options.time("--duration", request_.options.duration, "Give the verdict after this long; the program goes on");
     options.time("--interval", interval_, "Time between samples of the GPU; 100ms by default");
+    options.flag("--bind", bind_, "Keep the program on the CPUs nearest to its GPU");
     options.program(request_.command);
   }
 
@@ -76,11 +78,13 @@ class Run : public Command {
     request_.options.budget.opening = opening_.value_or(request_.options.budget.opening);
     request_.options.delay = delay_.value_or(0);
     request_.options.sample_period = interval_.value_or(request_.options.sample_period);
+    if (bind_) request_.cpus = choose_near_cpus();
     return record_program(request_, print_verdict);
   }
 
  private:
   ProgramRecording request_;
+  bool bind_ = false;
   std::optional<Nanos> delay_;
   std::optional<Nanos> interval_;
   std::optional<Nanos> opening_;

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/os.hpp"
+#include "base/text.hpp"
 
 namespace gpuwhy::cli {
 
@@ -25,5 +26,7 @@ TextStyle style_for(int fd) {
 void print(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text)) throw system_error("cannot write to standard output");
 }
+
+void say(std::string_view sentence) { write_all(STDERR_FILENO, "gpuwhy: " + printable(sentence) + "\n"); }
 
 }  // namespace gpuwhy::cli

@@ -1,11 +1,13 @@
 // The program that `gpuwhy demo` records. It has a fault that many real ones have: it reads a value back after every
-// kernel. It uses the driver API alone, so it needs no CUDA toolkit. With any argument, it only checks for a GPU.
+// kernel. It uses the driver API alone, so it needs no CUDA toolkit. With --probe it only checks for a GPU, and
+// with --brief it takes a few steps.
 #include <cuda.h>
 #include <dlfcn.h>
 
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 
 namespace {
 
@@ -50,10 +52,11 @@ void check(CUresult result) {
 
 }  // namespace
 
-int main(int argc, char**) {
+int main(int argc, char** argv) {
+  const std::string_view flag = argc > 1 ? argv[1] : "";
   CUdevice device = 0;
   if (DRIVER(cuInit)(0) != CUDA_SUCCESS || DRIVER(cuDeviceGet)(&device, 0) != CUDA_SUCCESS) return EXIT_FAILURE;
-  if (argc > 1) return EXIT_SUCCESS;
+  if (flag == "--probe") return EXIT_SUCCESS;
 
   CUcontext context = nullptr;
   CUmodule module = nullptr;
@@ -71,7 +74,7 @@ int main(int argc, char**) {
   auto* const copy_to_host = DRIVER(cuMemcpyDtoH_v2);
   uint64_t nanoseconds = kKernelNs;
   void* parameters[] = {&nanoseconds, &result};
-  for (int step = 0; step < kSteps; ++step) {
+  for (int step = 0; step < (flag == "--brief" ? 10 : kSteps); ++step) {
     uint64_t progress = 0;
     check(launch(kernel, static_cast<unsigned>(blocks), 1, 1, 256, 1, 1, 0, nullptr, parameters, nullptr));
     check(copy_to_host(&progress, result, sizeof progress));

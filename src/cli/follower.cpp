@@ -1,0 +1,74 @@
+#include "cli/follower.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "present/link_text.hpp"
+#include "sample/identity.hpp"
+
+namespace gpuwhy::cli {
+
+Follower::Follower(pid_t pid, Journal& journal, ProcessTree& tree) : pid_(pid), journal_(journal), tree_(tree) {
+  const auto status = process_status(pid);
+  if (!status || status->state == 'Z') {
+    throw Error(
+        fmt::format("there is no running process {}{}", pid,
+                    in_host_pid_namespace() ? "" : " in this container; the driver may be giving you the host's PID"));
+  }
+  tree.identify(pid);
+  tree.scan();
+  if (const std::string missing = missing_permission(pid); missing.empty()) {
+    host_.begin_sampling();
+  } else {
+    journal.open().recording.add_notice(
+        fmt::format("No Python stacks: gpuwhy may not read the memory of PID {}. {}", pid, missing));
+  }
+  host_.start();
+}
+
+void Follower::add(const Recording& recording) {
+  idle_.add(recording);
+  listed_ |= std::ranges::any_of(recording.process_samples,
+                                 [](const ProcessSample& sample) { return sample.process != ProcessId::none; });
+  any_alive_ = false;
+  for (const ProcessId id : recording.processes.ids()) {
+    any_alive_ |= recording.processes[id].end == 0;
+    if (recording.processes[id].opened_gpu) on_gpu_.insert(id);
+  }
+}
+
+bool Follower::go_on() {
+  host_.sample_all_threads(on_gpu_);
+  // For a moment in an exec, no row is open.
+  return any_alive_ || !tree_.scan().empty();
+}
+
+std::string Follower::why_unlisted() const {
+  if (listed_) return {};
+  const char* reason = "None of them has been seen to use a GPU.";
+  if (on_wsl()) {
+    reason = "Under WSL it tells little or nothing of processes; `gpuwhy run` needs no list.";
+  } else if (!in_host_pid_namespace()) {
+    reason =
+        "In a container it may list them under the host's PIDs: start the container with --pid=host, or use `gpuwhy "
+        "run`.";
+  } else if (!on_gpu_.empty()) {
+    reason =
+        "One has opened the GPU, but has no context yet, works through MPS, or is on a MIG instance that is hidden "
+        "here.";
+  }
+  return fmt::format("The driver lists neither PID {} nor its children. {}", pid_, reason);
+}
+
+Table Follower::idle_lines(size_t most_rows) {
+  const auto entry = journal_.open();
+  Tally<FrameId> times;
+  for (const DeviceId device : entry.recording.devices.ids()) {
+    for (const LineTotal& line : idle_.lines(entry.recording, device)) times.add(line.where, line.value);
+  }
+  std::vector<LineTotal> lines;
+  for (const auto& [line, time] : times.ranked()) lines.push_back({line, time});
+  return lines.empty() ? Table{} : idle_line_table(entry.recording, lines, most_rows);
+}
+
+}  // namespace gpuwhy::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+
+#include "analyze/idle_lines.hpp"
+#include "present/watch_text.hpp"
+#include "record/host_watcher.hpp"
+
+namespace gpuwhy::cli {
+
+/// Follows a running process and its descendants from outside, with their Python stacks where that is permitted.
+class Follower {
+ public:
+  /// Throws `Error` where there is no such process.
+  Follower(pid_t pid, Journal& journal, ProcessTree& tree);
+
+  /// Takes the next part of the recording, with the journal held.
+  void add(const Recording& recording);
+
+  /// Acts on what `add` has seen. False once all the processes have ended.
+  bool go_on();
+
+  void stop() { host_.stop(); }
+
+  /// Why the driver lists none of the processes; empty where it lists any.
+  std::string why_unlisted() const;
+
+  /// With a heading, or empty.
+  Table idle_lines(size_t most_rows);
+
+ private:
+  pid_t pid_;
+  Journal& journal_;
+  ProcessTree& tree_;
+  Sources sources_;
+  NativeStacks native_{journal_, sources_};
+  HostWatcher host_{tree_, {journal_, sources_, native_}};
+  IdleLines idle_;
+  std::set<ProcessId> on_gpu_;
+  bool listed_ = false;
+  bool any_alive_ = true;
+};
+
+}  // namespace gpuwhy::cli
