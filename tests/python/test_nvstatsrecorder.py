@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import statistics
 
 import pytest
 from gpuwhy.nvstatsrecorder import recorders as ours
@@ -113,3 +114,27 @@ def test_the_charts_are_saved_even_with_too_little_to_smooth(python):
 def test_a_gpu_that_does_not_exist_is_named(python):
     done = python.run("from gpuwhy.nvstatsrecorder.recorders import *; NVStatsRecorder(3)", status=1)
     assert "there is no GPU 3: the driver shows 1" in done.stderr
+
+
+def test_nvlink_traffic_has_the_same_unit(python):
+    from nvstatsrecorder.recorders import NVLinkStatsRecorder
+
+    # The published package reads this from nvidia-smi, as root. Only its parser is run, on one second of two links.
+    links = "".join(f"Link {link}: Rx0: 1000000 KBytes, Tx0: 3000000 KBytes\n" for link in range(2))
+    theirs = NVLinkStatsRecorder("", [0, 2])._parse_nvlink_output(f"GPU 0\n{links}GPU 1\n{links}GPU 2\n{links}", 1)
+
+    python.machine.configure(gpus=3, gpm=0, nvlinks=2, nvlink_rx=1_024_000_000, nvlink_tx=3_072_000_000)
+    done = python.run("""
+        import json
+        from matplotlib import pyplot
+        from gpuwhy.nvstatsrecorder.recorders import NVLinkStatsRecorder
+        recorder = NVLinkStatsRecorder("secret", [0, 2]).start(interval=0.5)
+        until(lambda: len(recorder.time_history) >= 7)
+        recorder.stop()
+        recorder.plot_nvlink_traffic(outpath="links.png")
+        assert [text.get_text() for text in pyplot.gca().get_legend().get_texts()] == ["GPU0", "GPU2"]
+        assert list(recorder.get_data()) == ["time_history", "nvlink_history"]
+        print(json.dumps(recorder.nvlink_history))
+    """)
+    history = json.loads(done.stdout)
+    assert {gpu: statistics.median(entry[gpu] for entry in history) for gpu in history[0]} == pytest.approx(theirs, 0.1)

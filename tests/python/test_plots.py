@@ -90,3 +90,14 @@ def test_time_without_a_trace_is_named(python):
     times = hole.get_paths()[0].vertices[:, 0]
     assert min(times) == 0
     assert 1 <= max(times) <= run.kernels["start_ns"][0] / 1e9
+
+
+def test_nvlink_has_a_plot_and_a_table(python):
+    python.machine.configure(gpus=2, gpm=0, nvlinks=4, nvlink_tx=2 * 10**9, nvlink_rx=10**9)
+    run = python.record("steps(); until_sampled(run, column='nvlink_tx_bytes_per_s')")
+    (axes,) = run.plot("nvlink", device=0).axes
+    rates = {line.get_label(): np.nanmedian(line.get_ydata()) for line in axes.lines}
+    assert rates == pytest.approx({"into the GPU": 4, "out": 8}, 0.1)
+    assert legend(run.plot("nvlink", device=[0, 1]).axes[0]) == ["GPU 0", "GPU 1", "into the GPU", "out"]
+    counters = run.nvlink.to_pandas().query("device == 0").groupby("link").tx_bytes
+    assert (counters.last() - counters.first()).sum() == run.report["devices"][0]["nvlink_tx_bytes"]
