@@ -31,7 +31,7 @@ PAN = """async ([wanted, frames]) => {
   const { left, width } = plot.getBoundingClientRect();
   const wheel = (turn) => plot.dispatchEvent(new WheelEvent("wheel", { bubbles: true, cancelable: true, ...turn }));
   document.querySelector(".timeline .frame").scrollIntoView();
-  // A finding's instance lies among the events, and not in a gap between two steps.
+  // Zooming in on a kernel keeps the view among the events, and out of the gaps between steps.
   document.querySelector(".tables td button").click();
   document.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
   await frame();

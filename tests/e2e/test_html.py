@@ -263,6 +263,10 @@ def test_untraced_time_is_neither_idle_nor_busy(machine, show):
     start, end = page.view()
     assert 6e9 < start < end < 6.8e9
 
+    page = show("loop.gpuwhy", "--from", "1", "--to", "2")
+    page.click(GAPS, 1.5e9)
+    expect(page.drawer.locator("h3")).to_have_text("not traced")
+
 
 def test_hostile_names_stay_text(machine, show, tab):
     page = show(synthesize(machine, text=HOSTILE))

@@ -176,8 +176,10 @@ void Layout::add_group(Group group) {
 }
 
 void Layout::add_gpu(const DeviceReport& report) {
-  if (!report.trace || !streams_.contains(report.device)) return;
-  const TraceSummary& trace = *report.trace;
+  // A part that lies between two windows has no trace, and is hatched throughout.
+  if (report.trace ? !streams_.contains(report.device) : recording_.traced.empty()) return;
+  const TraceSummary nothing;
+  const TraceSummary& trace = report.trace ? *report.trace : nothing;
   const Index untraced = add_untraced(trace.traced);
   Group group{gpu_title(recording_, report.device), recording_.text(recording_.devices[report.device].name)};
   const auto row = [&](std::string_view kind, std::string label, std::vector<Lane> lanes) {
@@ -202,7 +204,7 @@ void Layout::add_gpu(const DeviceReport& report) {
   std::vector<std::pair<StreamId, double>> ranked = work.ranked();
   const auto working =
       static_cast<size_t>(std::ranges::count_if(work, [](const auto& entry) { return entry.second > 0; }));
-  const size_t shown = working > kOpenStreams + 1 ? kOpenStreams : std::max<size_t>(working, 1);
+  const size_t shown = working > kOpenStreams + 1 ? kOpenStreams : working > 0 ? working : ranked.size();
   const auto number = [&](const auto& entry) {
     return std::pair(recording_.streams[entry.first].process, recording_.streams[entry.first].number);
   };
