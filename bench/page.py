@@ -1,7 +1,8 @@
 """The size of the HTML report of a million operations, and how it pans beside that of ten thousand.
 
 Run `./dev test` once first, which builds the tools and installs Chromium. The two pages take turns in one browser,
-whose limit of 60 frames a second is lifted: with it, any frame under 17 ms would look the same.
+whose limit of 60 frames a second is lifted: with it, any frame under 17 ms would look the same. The CPU time of all its
+processes stands beside the time of a frame, since other work on the machine disturbs that less.
 """
 
 import argparse
@@ -24,7 +25,9 @@ MOST_SLOWDOWN = 2
 # What is in view: a share of the whole run, or nanoseconds.
 VIEWS = {"half the run": 0.5, "100 ms": 100e6, "1 ms": 1e6}
 
-PAN = """async ([wanted, frames]) => {
+FRAMES = 80
+
+ZOOM = """async (wanted) => {
   const frame = () => new Promise(requestAnimationFrame);
   const { dataset } = document.querySelector(".timeline");
   const plot = document.querySelector(".rows .plot");
@@ -44,11 +47,16 @@ PAN = """async ([wanted, frames]) => {
     wheel({ ctrlKey: true, deltaY: -10, clientX });
     await frame();
   }
+}"""
+
+PAN = """async (frames) => {
+  const { dataset } = document.querySelector(".timeline");
+  const plot = document.querySelector(".rows .plot");
   const starts = new Set();
   const began = performance.now();
   for (let i = 0; i < frames; i++) {
-    wheel({ deltaX: i % 40 < 20 ? 7 : -7 });
-    await frame();
+    plot.dispatchEvent(new WheelEvent("wheel", { bubbles: true, cancelable: true, deltaX: i % 40 < 20 ? 7 : -7 }));
+    await new Promise(requestAnimationFrame);
     starts.add(dataset.start);
   }
   if (starts.size < 10) throw new Error("The view did not move.");
@@ -70,19 +78,33 @@ class Page:
         self.bytes = page.stat().st_size
 
         self.tab = browser.new_page(viewport={"width": 1440, "height": 900})
+        self.tab.set_default_timeout(300_000)
+        self.browser = browser.new_browser_cdp_session()
         began = time.monotonic()
         self.tab.goto(page.as_uri())
-        self.tab.wait_for_selector(".timeline[data-start]", timeout=120_000)
+        self.tab.wait_for_selector(".timeline[data-start]")
         self.open_s = time.monotonic() - began
         self.thinned = self.tab.get_by_text("too large for one page").count() > 0
         self.frames_ms: dict[str, list[float]] = {view: [] for view in VIEWS}
+        self.cpus_ms: dict[str, list[float]] = {view: [] for view in VIEWS}
+
+    def cpu_used_ms(self) -> float:
+        return 1000 * float(
+            sum(each["cpuTime"] for each in self.browser.send("SystemInfo.getProcessInfo")["processInfo"])
+        )
 
     def pan(self, view: str) -> None:
         self.tab.bring_to_front()
-        self.frames_ms[view].append(self.tab.evaluate(PAN, [VIEWS[view], 80]))
+        self.tab.evaluate(ZOOM, VIEWS[view])
+        before = self.cpu_used_ms()
+        self.frames_ms[view].append(self.tab.evaluate(PAN, FRAMES))
+        self.cpus_ms[view].append((self.cpu_used_ms() - before) / FRAMES)
 
     def frame_ms(self, view: str) -> float:
         return statistics.median(self.frames_ms[view])
+
+    def frame_text(self, view: str) -> str:
+        return f"{self.frame_ms(view):.0f} ms ({statistics.median(self.cpus_ms[view]):.1f} CPU)"
 
 
 def main() -> int:
@@ -106,7 +128,7 @@ def main() -> int:
     print("|---" * (5 + len(VIEWS)) + "|")
     for page in small, large:
         cells = [f"{page.operations:,}", f"{page.bytes / 1e6:.1f} MB", "yes" if page.thinned else "no"]
-        cells += [f"{page.write_s:.1f} s", f"{page.open_s:.1f} s", *(f"{page.frame_ms(view):.1f} ms" for view in VIEWS)]
+        cells += [f"{page.write_s:.1f} s", f"{page.open_s:.1f} s", *(page.frame_text(view) for view in VIEWS)]
         print("|", " | ".join(cells), "|")
     slowdown = max(large.frame_ms(view) / small.frame_ms(view) for view in VIEWS)
     print(f"\nThe large page's frames take up to {slowdown:.2f} times as long; the target is {MOST_SLOWDOWN}.")
