@@ -39,8 +39,8 @@ int main() {
   for (int i = 0; i < 2; ++i) cudaGraphLaunch(runnable, stream);
 
   cudaMemcpy(host.data(), y, kBytes, cudaMemcpyDeviceToHost);
-  cudaProfilerStop();
   const bool right = cudaGetLastError() == cudaSuccess && host[0] == 16;
+  cudaProfilerStop();
   cudaDeviceReset();
   return right ? 0 : 1;
 }
