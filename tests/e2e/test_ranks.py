@@ -241,7 +241,8 @@ RANK = """
 """
 
 LAUNCHER = """
-    import os, socket, subprocess, sys
+    import os, socket, subprocess, sys, fakecuda
+    fakecuda.init()  # As torchrun does.
     ranks = []
     for rank, link in enumerate(socket.socketpair()):
         given = {"RANK": str(rank), "WORLD_SIZE": "2", "LINK": str(link.fileno()), "TORCHELASTIC_RUN_ID": "none"}
@@ -260,9 +261,10 @@ def two_ranks(machine):
 
 
 def test_ranks_that_wait_on_the_host_find_their_straggler(machine, two_ranks):
+    machine.env |= {"SLURM_PROCID": "5", "SLURM_NTASKS": "8"}
     report = machine.record(two_ranks)
     finding = report["findings"][0]
-    assert sorted(process["rank"] for process in report["processes"]) == [0, 1]
+    assert [rank["rank"] for rank in report["job"]["ranks"]] == [0, 1]
     assert (finding["cause"], finding["rank"], finding["where"]["source"]) == ("straggler", 1, "time.sleep(0.03)")
     assert (report["job"]["id"], report["job"]["straggler"]["cause"]) == (None, "host-wait")
     assert "host-wait" not in causes(report)
@@ -270,6 +272,15 @@ def test_ranks_that_wait_on_the_host_find_their_straggler(machine, two_ranks):
         sum(report["devices"][0]["idle_ns"].values())
         == report["devices"][0]["span_ns"] - report["devices"][0]["busy_ns"]
     )
+
+
+def test_the_slowed_rank_of_a_real_torchrun_job_is_named(machine):
+    """From tests/gpu/test_torchrun.py, on an H200."""
+    report = machine.report(machine.data / "torchrun-gloo.gpuwhy")
+    [finding] = report["findings"]
+    assert (finding["cause"], finding["rank"]) == ("straggler", 1)
+    assert report["job"]["straggler"]["cause"] == "host-compute"
+    assert "slowed on purpose" in finding["where"]["source"]
 
 
 def test_a_hang_is_reported_while_it_lasts_and_after_the_job_is_killed(machine, two_ranks):

@@ -94,10 +94,17 @@ std::string Writer::key_of(DeviceId id) const {
 
 /// Children inherit a rank's number, and a restarted rank takes it over. It goes to whichever worked last.
 std::vector<ProcessId> Writer::choose_processes() {
+  // torchrun starts CUDA too, and under srun has a number of its own, which counts machines.
+  std::set<ProcessId> launchers;
+  for (const Process& process : recording_.processes.rows()) {
+    ProcessId above = process.rank >= 0 ? process.parent : ProcessId::none;
+    while (above != ProcessId::none && launchers.insert(above).second) above = recording_.processes[above].parent;
+  }
   std::map<int32_t, ProcessId> by_rank;
   std::vector<ProcessId> chosen;
   for (const ProcessReport& report : diagnosis_.processes) {
     const Process& process = recording_.processes[report.process];
+    if (launchers.contains(report.process) && processes_[report.process].work.empty()) continue;
     if (process.rank >= 0) {
       ProcessId& holder = by_rank.try_emplace(process.rank, report.process).first->second;
       if (processes_[report.process].last_work > processes_[holder].last_work) holder = report.process;
