@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/os.hpp"
+
 namespace gpuwhy {
 namespace {
 
@@ -96,6 +98,8 @@ Reading GpuProcesses::accounted_peak(uint32_t pid) {
 }
 
 void GpuProcesses::add_utilization(std::vector<ProcessSample>& processes) {
+  // The driver averages over all that it has kept since the given time, so ask for the last second alone.
+  utilization_seen_ = std::max<unsigned long long>(utilization_seen_, (wall_clock_ns() - kSecond) / kMicrosecond);
   std::vector<nvmlProcessUtilizationSample_t> entries(1024);
   auto count = static_cast<unsigned>(entries.size());
   if (NVML_CALL(nvml_, nvmlDeviceGetProcessUtilization, device_, entries.data(), &count, utilization_seen_) != 0)

@@ -300,15 +300,17 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
   return list_processes(device, count, entries, driver_major() == 535 && driver_minor() < 104 ? 32 : sizeof *entries);
 }
 
-/// The first process is at work, and the others, being idle, are left out.
+/// The first process has lately begun to work, and the others, being idle, are left out.
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t* entries,
-                                             unsigned* count, unsigned long long) {
+                                             unsigned* count, unsigned long long since) {
   const std::vector<nvmlProcessInfo_t> all = processes(device);
   if (all.empty()) return NVML_ERROR_NOT_FOUND;
   if (std::exchange(*count, 1) == 0) return NVML_ERROR_INSUFFICIENT_SIZE;
   entries[0] = {.pid = all[0].pid + static_cast<unsigned>(fake::setting("utilization_pid_offset", 0)),
                 .timeStamp = fake::now() / 1000};
-  return give(device, &entries[0].smUtil, "process_utilization", -NVML_ERROR_NOT_FOUND);
+  const nvmlReturn_t result = give(device, &entries[0].smUtil, "process_utilization", -NVML_ERROR_NOT_FOUND);
+  if (since + 10'000'000 < entries[0].timeStamp) entries[0].smUtil /= 10;
+  return result;
 }
 
 nvmlReturn_t nvmlDeviceGetAccountingMode(nvmlDevice_t device, nvmlEnableState_t* mode) {

@@ -6,6 +6,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,8 @@ def load(tmp_path_factory):
         plain = "--format=csv,noheader,nounits"
         seen["apps"] = dict(smi_rows(output("nvidia-smi", "--query-compute-apps=pid,used_memory", plain)))
         fields = "--query-gpu=utilization.gpu,memory.used,power.draw,clocks.sm,temperature.gpu,power.limit"
-        output("gpuwhy", "watch", "--duration", "1")  # Meanwhile the power, a mean over a second, settles.
+        time.sleep(1.5)  # The power is a mean over a second.
+        seen["lines"] = output("gpuwhy", "watch", "--duration", "0")
         with subprocess.Popen(["nvidia-smi", "-i", "0", fields, plain, "-lms", "200"], **pipes) as smi:
             output(
                 "gpuwhy",
@@ -126,6 +128,8 @@ def test_two_processes_are_told_apart(load):
     assert set(peaks) == set(load["pids"])
     assert peaks == pytest.approx(load["apps"], abs=2)
     assert processes[load["pids"][0]]["command"].endswith("hot.py")
+    hot, cold = (int(re.search(rf"pid {pid} .* util (\d+)%", load["lines"])[1]) for pid in load["pids"])
+    assert hot > 50 > cold
 
 
 def test_pid_sees_a_spike_and_the_idle_line(load):
