@@ -54,7 +54,7 @@ def test_a_recorded_loop_has_the_cause_that_run_gives(measured, name, expected):
 
 def test_the_program_is_as_fast_afterwards(measured):
     speed = measured("speed")
-    assert speed["after_us"] < 1.1 * speed["before_us"]
+    assert speed["after"]["against_cpu"] < 1.1 * speed["before"]["against_cpu"]
 
 
 def test_attaching_after_a_graph_has_run(measured):

@@ -31,6 +31,7 @@ def verdict(run):
     return {
         "findings": causes,
         "kernels": len(run.kernels),
+        "calls": len(run.calls),
         "steps": kinds.count("step"),
         "epochs": kinds.count("epoch"),
         "losses": run.report["losses"],
@@ -39,28 +40,32 @@ def verdict(run):
 
 
 def speed():
-    """Microseconds a launch, in the loop that tracing slows most. It comes first, while CUPTI has never been on."""
-    x = torch.ones(1024, device="cuda")
+    """The loop that tracing slows most. It comes first, while CUPTI has never been on.
+
+    A host's pace can change by half from one moment to the next, so each burst is paired with one on the CPU.
+    """
+    on_gpu, on_cpu = torch.ones(16, device="cuda"), torch.ones(16)
+
+    def burst(x):
+        start = time.perf_counter()
+        for _ in range(500):
+            x.add_(1)
+        took_us = (time.perf_counter() - start) / 500 * 1e6
+        torch.cuda.synchronize()
+        return took_us
 
     def measure():
-        times = []
-        for _ in range(15):
-            start = time.perf_counter()
-            for _ in range(5000):
-                x.add_(1)
-            torch.cuda.synchronize()
-            times.append((time.perf_counter() - start) / 5000 * 1e6)
-        return statistics.median(times)
+        pairs = [(burst(on_gpu), burst(on_cpu)) for _ in range(150)]
+        return {"least_us": min(pairs)[0], "against_cpu": statistics.median(gpu / cpu for gpu, cpu in pairs)}
 
-    measure()
-    before = measure()
+    times = {name: measure() for name in ("warm_up", "earlier", "before")}
     start = time.perf_counter()
     with recording("speed"):
         start_s = time.perf_counter() - start
-        during = measure()
+        times["during"] = measure()
         start = time.perf_counter()
     stop_s = time.perf_counter() - start
-    return {"before_us": before, "during_us": during, "after_us": measure(), "start_s": start_s, "stop_s": stop_s}
+    return times | {"after": measure(), "later": measure(), "start_s": start_s, "stop_s": stop_s}
 
 
 def case(name):
