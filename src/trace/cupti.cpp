@@ -163,10 +163,29 @@ CUptiResult Cupti::enable(CUpti_ActivityKind kind, bool on) const {
   return on ? api_.enable(kind) : api_.disable(kind);
 }
 
+// Calls that are enabled one by one reach only the contexts that are created afterwards (CUPTI 13.0), where enabling a
+// whole API reaches them all. CUPTI counts how often a call is enabled, so switching off retraces the steps.
+void Cupti::enable_calls_by_exclusion(bool on) {
+  const auto apply = [&](CUpti_ActivityKind kind, CUpti_CallbackDomain domain, const auto& wanted, auto enable_call) {
+    if (on) enable(kind, true);
+    for (uint32_t id = 1; id < kCallIdLimit; ++id) {
+      if (call_name(domain, id) != nullptr && std::ranges::find(wanted, id) == wanted.end())
+        enable_call(id, on ? 0 : 1);
+    }
+    if (!on) enable(kind, false);
+  };
+  apply(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API, runtime_calls_, api_.enable_runtime_call);
+  apply(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API, driver_calls_, api_.enable_driver_call);
+}
+
 void Cupti::enable_calls(bool on) {
   if (options_.all_calls || api_.enable_runtime_call == nullptr || api_.enable_driver_call == nullptr) {
     enable(CUPTI_ACTIVITY_KIND_RUNTIME, on);
     enable(CUPTI_ACTIVITY_KIND_DRIVER, on);
+    return;
+  }
+  if (options_.late || options_.delayed) {
+    enable_calls_by_exclusion(on);
     return;
   }
   for (const uint32_t id : runtime_calls_) api_.enable_runtime_call(id, on ? 1 : 0);

@@ -16,6 +16,7 @@ struct TraceOptions {
   bool graph_nodes = false;
   bool all_calls = false;
   bool late = false;
+  bool delayed = false;  ///< Tracing begins later, when contexts may exist.
 };
 
 /// libcupti, loaded at run time. Call nothing here with a lock held: CUPTI calls back under a lock of its own.
@@ -64,6 +65,7 @@ class Cupti {
   CUptiResult claim(bool late);
   CUptiResult enable(CUpti_ActivityKind kind, bool on) const;
   void enable_calls(bool on);
+  void enable_calls_by_exclusion(bool on);
   std::string failure(const char* action, CUptiResult result) const;
 
   struct Api {

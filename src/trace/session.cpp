@@ -129,8 +129,9 @@ bool Session::start(const char* socket_path, bool late) {
   }
   accept_range_events(true);
 
-  const std::string problem = cupti_.start({configuration->graph_nodes != 0, configuration->all_calls != 0, late},
-                                           on_buffer_request, on_buffer_complete);
+  const std::string problem =
+      cupti_.start({configuration->graph_nodes != 0, configuration->all_calls != 0, late, configuration->trace == 0},
+                   on_buffer_request, on_buffer_complete);
   cupti_on_ = problem.empty();
   post_setting(link_);
   if (late) link_.post(wire::Fact{now()}, "attached=late");

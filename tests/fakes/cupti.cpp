@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct State {
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
   std::set<CUpti_ActivityKind> kinds;
   std::set<CUpti_CallbackId> calls;
+  std::optional<bool> context_has_calls;
   std::deque<Buffer> buffers;
   bool subscribed = fake::setting("cupti_taken", 0) != 0;
   int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
@@ -61,7 +63,10 @@ void deliver(bool forced, size_t keep) {
 
 void on_record(const CUpti_Activity* record, size_t size, uint64_t complete) {
   const std::scoped_lock lock(state().mutex);
-  const bool chosen_call = record->kind == CUPTI_ACTIVITY_KIND_DRIVER &&
+  // Calls that are enabled one by one do not reach a context that already exists.
+  if (record->kind == CUPTI_ACTIVITY_KIND_CONTEXT && !state().context_has_calls)
+    state().context_has_calls = !state().calls.empty();
+  const bool chosen_call = record->kind == CUPTI_ACTIVITY_KIND_DRIVER && state().context_has_calls.value_or(true) &&
                            state().calls.contains(reinterpret_cast<const CUpti_ActivityAPI*>(record)->cbid);
   if (!chosen_call && !state().kinds.contains(record->kind)) return;
   auto& buffers = state().buffers;
@@ -159,7 +164,13 @@ CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
   return result;
 }
 
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return set(state().kinds, kind, false); }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  const std::scoped_lock lock(state().mutex);
+  if (kind == CUPTI_ACTIVITY_KIND_DRIVER) state().calls.clear();
+  state().kinds.erase(kind);
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) { return set(state().calls, id, on != 0); }
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CUPTI_SUCCESS; }
 
