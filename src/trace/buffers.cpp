@@ -63,18 +63,18 @@ bool Buffers::any_lent(uint64_t loans) {
   return !lent_.empty() && lent_.front().second < loans;
 }
 
-uint64_t Buffers::fingerprint() {
+Buffers::Fingerprints Buffers::fingerprints() {
   std::unique_lock lock(mutex_);
   const auto lent = lent_;
   lock.unlock();
-  uint64_t sum = 0;
+  Fingerprints all;
   std::string copy(kSize, '\0');
   for (const auto& [buffer, number] : lent) {
     // Through the kernel, since another client may have freed it.
-    if (read_own_memory(reinterpret_cast<uint64_t>(buffer), copy.data(), kSize) > 0)
-      sum += std::hash<std::string>()(copy);
+    const bool read = read_own_memory(reinterpret_cast<uint64_t>(buffer), copy.data(), kSize) > 0;
+    all[number] = read ? std::hash<std::string>()(copy) : 0;
   }
-  return sum;
+  return all;
 }
 
 void Buffers::write_off() {

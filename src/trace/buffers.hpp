@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -37,8 +38,10 @@ class Buffers {
   /// Whether CUPTI still holds one of the first `loans` buffers.
   bool any_lent(uint64_t loans = UINT64_MAX);
 
-  /// Changes when CUPTI writes to a buffer that it holds. That is the only sign of life while it withholds them.
-  uint64_t fingerprint();
+  /// A hash of each buffer that CUPTI holds, by its loan's number. It is the only sign of life from one that is
+  /// withheld.
+  using Fingerprints = std::map<uint64_t, size_t>;
+  Fingerprints fingerprints();
 
   /// Gives up on those that it holds, which another client may have freed.
   void write_off();

@@ -28,9 +28,10 @@ constexpr std::chrono::seconds kFinishPatience{5};
 /// How long a pause waits for queued work to end, before it gives up on those records.
 constexpr int64_t kDrainPatience = 1500 * kMillisecond;
 
-/// Buffers that CUPTI holds unchanged for two of these are stalled. A forced flush costs the record of a kernel that is
-/// merely long, so the period grows each time it has cut one short.
-constexpr int64_t kStallPeriod = 10'000 * kMillisecond;
+/// A forced flush costs the record of a kernel that is merely long, so the patience with a stall grows each time that
+/// has happened.
+constexpr int64_t kStallCheckPeriod = 2000 * kMillisecond;
+constexpr int64_t kStallPatience = 17'000 * kMillisecond;
 constexpr int64_t kStallBackOff = 4;
 
 /// All that a recording keeps of the environment: what changes CUDA's behaviour, and what names the job and the rank.
@@ -195,8 +196,7 @@ void Session::serve() noexcept {
 
 void Session::serve_until_asked_to_stop() {
   next_flush_ = now() + flush_period_;
-  stall_period_ = kStallPeriod;
-  stall_check_ = now() + stall_period_;
+  stall_patience_ = kStallPatience;
   while (request_ == Request::none && link_.connected()) {
     buffers().wait(kTickMs);
     while (const auto command = link_.receive(0)) {
@@ -284,19 +284,22 @@ void Session::flush_periodically() {
 }
 
 // CUPTI withholds a buffer until its last kernel has ended, so one that hangs would keep all that came before it.
+// Buffers come and go even then, since each flush makes a record of its own: only those that stay can tell.
 void Session::look_for_stall() {
-  if (silent_flushes_ == 0 || (!tracing_ && !closing_) || !buffers().any_lent()) {
-    stall_check_ = now() + stall_period_;
-    held_.reset();
-  }
   if (now() < stall_check_) return;
-  stall_check_ = now() + stall_period_;
-  const uint64_t held = buffers().fingerprint();
-  if (std::exchange(held_, held) != held || !still_own_cupti()) return;
+  stall_check_ = now() + kStallCheckPeriod;
+  const bool progressed = std::exchange(operations_seen_, translator_.operations()) != translator_.operations();
+  const Buffers::Fingerprints before = std::exchange(held_, {});
+  if (!progressed && (tracing_ || closing_)) held_ = buffers().fingerprints();
+  const auto stayed = [&](const auto& buffer) { return before.contains(buffer.first); };
+  const auto changed = [&](const auto& buffer) { return stayed(buffer) && before.at(buffer.first) != buffer.second; };
+  if (std::ranges::none_of(held_, stayed) || std::ranges::any_of(held_, changed)) unchanged_since_ = now();
+  if (now() - unchanged_since_ < stall_patience_ || !still_own_cupti()) return;
 
+  unchanged_since_ = now();
   cupti_.flush(true);
   if (forward()) {
-    stall_period_ *= kStallBackOff;
+    stall_patience_ *= kStallBackOff;
     // What was queued will run untraced, as it does when a window opens.
     if (tracing_) post_status(wire::State::tracing);
   }

@@ -75,9 +75,11 @@ class Session {
   uint64_t silent_flushes_ = 0;
   bool echo_sent_ = false;
 
-  int64_t stall_period_ = 0;
+  int64_t stall_patience_ = 0;
   int64_t stall_check_ = 0;
-  std::optional<uint64_t> held_;  ///< The buffers' fingerprint at the last check.
+  int64_t unchanged_since_ = 0;
+  uint64_t operations_seen_ = 0;  ///< At the last check,
+  Buffers::Fingerprints held_;    ///< and what CUPTI held then.
 
   std::atomic<Request> request_{Request::none};
   std::mutex mutex_;

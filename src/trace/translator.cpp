@@ -125,6 +125,7 @@ bool Translator::post_event(const Message& message) {
 
 template <class Record>
 void Translator::operation(const Record& record, wire::Operation message) {
+  ++operations_;
   if (record.start == 0 || record.end < record.start) {
     ++(record.start == 0 ? untimed_ : unfinished_);
     return;

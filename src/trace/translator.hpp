@@ -24,6 +24,9 @@ class Translator {
   /// Posts what was lost since the last call.
   void post_losses();
 
+  /// How many CUPTI has delivered.
+  uint64_t operations() const { return operations_; }
+
   /// Whether a call of the tracer's own thread has ever come back as a record.
   bool heard_own_call() const { return heard_own_call_; }
 
@@ -61,6 +64,7 @@ class Translator {
   std::unordered_set<uint32_t> devices_;
   std::unordered_set<uint32_t> calling_threads_;
 
+  uint64_t operations_ = 0;
   int64_t dropped_ = 0;
   int64_t untimed_ = 0;
   int64_t unfinished_ = 0;

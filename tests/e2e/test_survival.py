@@ -130,6 +130,17 @@ def test_a_hung_kernel_leaves_what_came_before_it_and_a_slow_program_loses_nothi
     assert machine.report("slow.gpuwhy")["losses"] == {}
 
 
+def test_a_file_of_format_version_1_still_reads(machine):
+    """This file is never written again: it stands for those that users keep."""
+    path = machine.data / "format" / "version-1.gpuwhy"
+    assert path.read_bytes()[8:12] == (1).to_bytes(4, "little")
+    report = machine.report(path)
+    device = report["devices"][0]
+    assert report["losses"] == {}
+    assert [device[key] for key in ("name", "kernels", "copies", "samples")] == ["NVIDIA H200", 505, 1010, 34]
+    assert [device[key] for key in ("kernel_ns", "busy_ns")] == [200_741_354, 2_510_653_123]
+
+
 @pytest.mark.parametrize("command", [["report"], ["export", "--to", "csv"]])
 def test_a_file_of_a_newer_format_is_refused_by_name(machine, command):
     (machine.folder / "new.gpuwhy").write_bytes(b"\x89GPUWHY\n" + (2).to_bytes(4, "little") + bytes(100))

@@ -178,6 +178,12 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   while (getpid() != state().owner) pause();
   const std::scoped_lock lock(state().mutex);
   deliver((flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0, 0);
+  // While it withholds a buffer, the real one records each flush in another.
+  if (Buffer own; !state().buffers.empty()) {
+    size_t most_records = 0;
+    state().request(&own.data, &own.size, &most_records);
+    state().complete(nullptr, 0, own.data, own.size, 0);
+  }
   return CUPTI_SUCCESS;
 }
 

@@ -71,7 +71,7 @@ def hung_kernel(path, program):
     with subprocess.Popen([*recording(path), program, "hang"], stdin=PIPE, stdout=PIPE, text=True) as run:
         time.sleep(5)
         early = gist(path)
-        deadline = time.monotonic() + 28
+        deadline = time.monotonic() + 30
         while not {"unfinished_operations", "untimed_operations"} & (during := gist(path))["losses"].keys():
             if time.monotonic() > deadline:
                 break
