@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cstdint>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
