@@ -126,11 +126,7 @@ std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackReque
   // Switching this after a graph has run can crash the program, so it is set now or never.
   if (!options.graph_nodes && !options.late) enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, true);
 
-  for (uint32_t id = 1; id < kCallIdLimit; ++id) {
-    if (wants_call(call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id))) runtime_calls_.push_back(id);
-    if (wants_call(call_name(CUPTI_CB_DOMAIN_DRIVER_API, id))) driver_calls_.push_back(id);
-  }
-  driver_calls_.push_back(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);  // The session's echo.
+  enable_calls(!options.late);
   return {};
 }
 
@@ -156,40 +152,38 @@ bool Cupti::reclaim() {
   usleep(5000);
   api_.timestamp(&second);
   const double pace = static_cast<double>(second - first) / static_cast<double>(now() - before);
-  return pace > 0.95 && pace < 1.01 && !has_other_client() && claim(true) == CUPTI_SUCCESS;
+  if (pace < 0.95 || pace > 1.01 || has_other_client() || claim(true) != CUPTI_SUCCESS) return false;
+  if (calls_singly_) switch_calls(true, false);
+  enable_calls(false);
+  return true;
 }
 
 CUptiResult Cupti::enable(CUpti_ActivityKind kind, bool on) const {
   return on ? api_.enable(kind) : api_.disable(kind);
 }
 
-// Calls that are enabled one by one reach only the contexts that are created afterwards (CUPTI 13.0), where enabling a
-// whole API reaches them all. CUPTI counts how often a call is enabled, so switching off retraces the steps.
-void Cupti::enable_calls_by_exclusion(bool on) {
-  const auto apply = [&](CUpti_ActivityKind kind, CUpti_CallbackDomain domain, const auto& wanted, auto enable_call) {
-    if (on) enable(kind, true);
-    for (uint32_t id = 1; id < kCallIdLimit; ++id) {
-      if (call_name(domain, id) != nullptr && std::ranges::find(wanted, id) == wanted.end())
-        enable_call(id, on ? 0 : 1);
-    }
-    if (!on) enable(kind, false);
-  };
-  apply(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API, runtime_calls_, api_.enable_runtime_call);
-  apply(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API, driver_calls_, api_.enable_driver_call);
+// Calls stay on between windows. A thread that is inside one as it is switched loses count of its nesting, and then
+// gives all its later work one correlation id. Calls that are enabled singly reach only the contexts that are created
+// afterwards (CUPTI 13.0), where enabling a whole API reaches them all.
+void Cupti::enable_calls(bool singly) {
+  calls_filtered_ = !options_.all_calls && api_.enable_runtime_call != nullptr && api_.enable_driver_call != nullptr;
+  calls_singly_ = singly && calls_filtered_;
+  if (!calls_singly_) {
+    enable(CUPTI_ACTIVITY_KIND_RUNTIME, true);
+    enable(CUPTI_ACTIVITY_KIND_DRIVER, true);
+  }
+  if (calls_filtered_) switch_calls(calls_singly_, calls_singly_);
 }
 
-void Cupti::enable_calls(bool on) {
-  if (options_.all_calls || api_.enable_runtime_call == nullptr || api_.enable_driver_call == nullptr) {
-    enable(CUPTI_ACTIVITY_KIND_RUNTIME, on);
-    enable(CUPTI_ACTIVITY_KIND_DRIVER, on);
-    return;
+void Cupti::switch_calls(bool wanted, bool on) const {
+  for (uint32_t id = 1; id < kCallIdLimit; ++id) {
+    const char* runtime = call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id);
+    const char* driver = call_name(CUPTI_CB_DOMAIN_DRIVER_API, id);
+    const bool is_echo = id == CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion;  // See `Session::hears_echo`.
+    if (runtime != nullptr && wants_call(runtime) == wanted) api_.enable_runtime_call(id, on ? 1 : 0);
+    if ((driver != nullptr || is_echo) && (is_echo || wants_call(driver)) == wanted)
+      api_.enable_driver_call(id, on ? 1 : 0);
   }
-  if (options_.late || options_.delayed) {
-    enable_calls_by_exclusion(on);
-    return;
-  }
-  for (const uint32_t id : runtime_calls_) api_.enable_runtime_call(id, on ? 1 : 0);
-  for (const uint32_t id : driver_calls_) api_.enable_driver_call(id, on ? 1 : 0);
 }
 
 std::string Cupti::trace(bool on) {
@@ -197,12 +191,17 @@ std::string Cupti::trace(bool on) {
     return failure("trace kernels", result);
   }
   for (const CUpti_ActivityKind kind : kTracedKinds) enable(kind, on);
-  enable_calls(on);
   return {};
 }
 
 void Cupti::stop() {
   for (const CUpti_ActivityKind kind : kStandingKinds) enable(kind, false);
+  // CUPTI counts how often a call is enabled, so this retraces the steps.
+  if (calls_filtered_) switch_calls(calls_singly_, !calls_singly_);
+  if (!calls_singly_) {
+    enable(CUPTI_ACTIVITY_KIND_RUNTIME, false);
+    enable(CUPTI_ACTIVITY_KIND_DRIVER, false);
+  }
 }
 
 bool Cupti::has_other_client() const {

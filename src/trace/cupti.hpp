@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "trace/clock.hpp"
 
@@ -16,7 +15,6 @@ struct TraceOptions {
   bool graph_nodes = false;
   bool all_calls = false;
   bool late = false;
-  bool delayed = false;  ///< Tracing begins later, when contexts may exist.
 };
 
 /// libcupti, loaded at run time. Call nothing here with a lock held: CUPTI calls back under a lock of its own.
@@ -24,14 +22,14 @@ struct TraceOptions {
 /// It holds no subscription, so that the program's own profiler can take one.
 class Cupti {
  public:
-  /// Loads the best copy, and starts recording allocations and streams. Returns why it could not, or nothing.
+  /// Loads the best copy, and starts recording allocations, streams and calls. Returns why it could not, or nothing.
   std::string start(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
                     CUpti_BuffersCallbackCompleteFunc complete);
 
   /// Takes CUPTI back from a client that has left. False where that is not safe.
   bool reclaim();
 
-  /// Switches operations and calls. Returns why it could not, or nothing.
+  /// Switches operations. Returns why it could not, or nothing.
   std::string trace(bool on);
 
   /// Switches everything off.
@@ -64,8 +62,10 @@ class Cupti {
   bool load(const std::string& path);
   CUptiResult claim(bool late);
   CUptiResult enable(CUpti_ActivityKind kind, bool on) const;
-  void enable_calls(bool on);
-  void enable_calls_by_exclusion(bool on);
+  void enable_calls(bool singly);
+
+  /// Switches the calls that are `wanted`, or all the others.
+  void switch_calls(bool wanted, bool on) const;
   std::string failure(const char* action, CUptiResult result) const;
 
   struct Api {
@@ -94,8 +94,8 @@ class Cupti {
   CUpti_BuffersCallbackCompleteFunc complete_ = nullptr;
   std::string path_;
   uint32_t version_ = 0;
-  std::vector<uint32_t> runtime_calls_;
-  std::vector<uint32_t> driver_calls_;
+  bool calls_filtered_ = false;
+  bool calls_singly_ = false;
 };
 
 }  // namespace gpuwhy::trace

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -39,7 +40,7 @@ std::string text_of(const char* message) {
 std::string text_of(const wchar_t* message) {
   std::string text;
   for (; message != nullptr && *message != 0 && text.size() < kLongestName; ++message) {
-    const auto point = static_cast<uint32_t>(*message);
+    const auto point = std::bit_cast<uint32_t>(*message);
     const uint32_t trailing = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
     text += static_cast<char>((trailing == 0 ? 0 : 0xFF80U >> trailing) | point >> (6 * trailing));
     for (uint32_t i = trailing; i > 0; --i) text += static_cast<char>(0x80U | (point >> (6 * (i - 1)) & 0x3FU));

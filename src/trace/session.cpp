@@ -130,9 +130,8 @@ bool Session::start(const char* socket_path, bool late) {
   }
   accept_range_events(true);
 
-  const std::string problem =
-      cupti_.start({configuration->graph_nodes != 0, configuration->all_calls != 0, late, configuration->trace == 0},
-                   on_buffer_request, on_buffer_complete);
+  const std::string problem = cupti_.start({configuration->graph_nodes != 0, configuration->all_calls != 0, late},
+                                           on_buffer_request, on_buffer_complete);
   cupti_on_ = problem.empty();
   post_setting(link_);
   if (late) link_.post(wire::Fact{now()}, "attached=late");
@@ -241,11 +240,13 @@ void Session::obey() {
 }
 
 void Session::open_window(bool queue_is_empty) {
+  const int64_t opened = now();
   if (const std::string problem = cupti_.trace(true); !problem.empty()) {
     link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
     return;
   }
   tracing_ = true;
+  translator_.skip_calls_until(opened);
   closing_.reset();
   post_status(wire::State::tracing, queue_is_empty);
 }
@@ -255,6 +256,7 @@ void Session::close_window() {
   const int64_t time = now();
   cupti_.trace(false);
   tracing_ = false;
+  translator_.skip_calls_from(time);
   closing_ = {time, buffers().loans()};
   link_.post(wire::Status{time, wire::State::pausing});
 }
@@ -340,6 +342,7 @@ bool Session::still_own_cupti() {
 void Session::give_way(bool subscribed) {
   forward();
   cupti_on_ = tracing_ = false;
+  translator_.skip_calls_from(now());
   displaced_ = subscribed;
   closing_.reset();
   post_status(wire::State::interrupted);

@@ -173,6 +173,7 @@ void Translator::call(const CUpti_ActivityAPI& record, CUpti_CallbackDomain doma
   if (record.start == 0 || record.end < record.start) return;  // Still in progress at a forced flush.
   calling_threads_.insert(record.threadId);
   const int64_t start = time(record.start);
+  if (start >= skipped_.start && start < skipped_.end && record.returnValue == 0) return;
   post_event(wire::Call{start, start + static_cast<int64_t>(record.end - record.start), record.correlationId,
                         entry->second, record.threadId, record.returnValue});
 }

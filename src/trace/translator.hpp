@@ -21,6 +21,10 @@ class Translator {
 
   void translate(uint8_t* buffer, size_t size);
 
+  /// Calls that start in this time are dropped, unless they fail.
+  void skip_calls_from(int64_t time) { skipped_ = {time, INT64_MAX}; }
+  void skip_calls_until(int64_t time) { skipped_.end = time; }
+
   /// Posts what was lost since the last call.
   void post_losses();
 
@@ -70,6 +74,7 @@ class Translator {
   int64_t unfinished_ = 0;
   bool dropped_unknown_ = false;
   bool heard_own_call_ = false;
+  wire::Hole skipped_{INT64_MIN, INT64_MAX};
   wire::Hole hole_{INT64_MAX, INT64_MIN};
 };
 
