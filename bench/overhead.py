@@ -59,9 +59,10 @@ class Worker:
 
     def connect(self) -> None:
         signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"{self.variant}: {(self.folder / 'log').read_text()}"))
-        signal.alarm(120)
+        signal.alarm(75)
         self.connection = self.listener.accept()
         signal.alarm(0)
+        self.listener.close()
         self.groups.add(os.getpgid(self.connection.recv()))
 
     def send_signal(self, number: int) -> None:
@@ -182,10 +183,11 @@ def pin(workers: list[Worker], cpus: list[int]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=int, default=2, help="each unit is 18 processes, of 3 GB and 1.5 GB of the GPU")
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--seconds", type=float, default=300, help="about how long to take")
     parser.add_argument("--keep", type=Path, help="a file for every turn's time, as JSON")
     arguments = parser.parse_args()
 
+    deadline = time.monotonic() + arguments.seconds
     workers: list[Worker] = []
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
         for variant in variants(Path(folder), arguments.scale):
@@ -198,11 +200,15 @@ def main() -> None:
         for worker in workers:
             worker.send_signal(signal.SIGSTOP)
         pin(workers, sorted(os.sched_getaffinity(0))[-6:])
-        for _ in range(arguments.rounds):
+        round_seconds = 0.0
+        while not round_seconds or time.monotonic() + round_seconds < deadline:
+            began = time.monotonic()
             for worker in random.sample(workers, len(workers)):
                 worker.take_turn()
-        if arguments.keep:
-            arguments.keep.write_text(json.dumps([[w.variant, w.seconds, w.resident] for w in workers]))
+            round_seconds = time.monotonic() - began
+            if arguments.keep:
+                arguments.keep.write_text(json.dumps([[w.variant, w.seconds, w.resident] for w in workers]))
+        print(f"{len(workers)} processes took {len(workers[0].resident)} turns each.\n")
         print_table(workers)
 
 

@@ -4,6 +4,7 @@ Told a workload, it runs it briefly, and answers with the steps that it took, th
 """
 
 import argparse
+import fcntl
 import os
 import time
 from collections.abc import Callable
@@ -41,7 +42,7 @@ def graph_replay() -> Step:
     with torch.cuda.graph(graph):
         for _ in range(300):
             value.add_(1)
-    return lambda: graph.replay()
+    return lambda: (graph.replay(), value)  # The graph does not keep its memory alive.
 
 
 def decoding() -> Step:
@@ -75,13 +76,17 @@ def main() -> None:
 
     workloads = {
         "launch-bound": (training(128, 8), 16),
-        "GPU-bound": (training(1024, 16), 6),
+        "GPU-bound": (training(1024, 64), 3),
         "graph replay": (graph_replay(), 100),
         "decoding": (decoding(), 40),
     }
-    for step, _ in workloads.values():
-        seconds_a_step(step, 3)
-    torch.cuda.empty_cache()
+    for name in workloads.keys() - {"GPU-bound"}:
+        seconds_a_step(workloads[name][0], 3)
+    # Only a few at a time, or they would fill the GPU's memory.
+    with Path(arguments.socket).parents[1].joinpath(f"lock-{os.getpid() % 3}").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        seconds_a_step(workloads["GPU-bound"][0], 1)
+        torch.cuda.empty_cache()
     if arguments.profiler:
         activities = [getattr(torch.profiler.ProfilerActivity, name) for name in arguments.profiler]
         profiler = torch.profiler.profile(activities=activities)

@@ -36,6 +36,10 @@ foreach(source IN LISTS programs)
     CXX_COMPILER_LAUNCHER "" RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/programs)
 endforeach()
 
+# bench/overhead.py builds this where it runs. The lint needs to know how.
+add_library(floor OBJECT EXCLUDE_FROM_ALL ../bench/floor.cpp)
+target_link_libraries(floor PRIVATE nvidia_headers)
+
 add_executable(dump tools/dump.cpp)
 target_link_libraries(dump PRIVATE gpuwhy_import)
 add_executable(make_chunk tools/make_chunk.cpp)

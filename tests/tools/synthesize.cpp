@@ -1,9 +1,9 @@
 // Makes up the recording of a training loop, the same on every run: synthesize OUT [SETTING=VALUE]...
 //
-// Each step prepares a batch for 20 ms with the GPU idle, uploads it, launches `kernels` kernels and waits for them.
-// The settings are `steps`, `kernels`, `gpus` (each with its own process), `traced` and `untraced` (numbers of steps,
-// in turn), `interval_us` (between samples), `text` (put into every name) and `page_bytes` (write a page of at most
-// that size, and no recording).
+// Each step prepares a batch for `prepare_ms` with the GPU idle, uploads it, launches `kernels` kernels and waits for
+// them. The settings are `steps`, `kernels`, `gpus` (each with its own process), `traced` and `untraced` (numbers of
+// steps, in turn), `interval_us` (between samples), `text` (put into every name) and `page_bytes` (write a page of at
+// most that size, and no recording).
 #include <fmt/core.h>
 
 #include <cstdio>
@@ -49,13 +49,13 @@ class Loop {
     };
     recording_.allocations.push_back({kBegin, 0x1000, 3ULL << 30U, 0, {}, process_, device_, MemoryKind::device});
     const Nanos interval = number("interval_us") * kMicrosecond;
-    for (Nanos step = 0, since = kBegin, next_sample = kBegin; step < steps; ++step) {
+    for (Nanos step = 0, since = kBegin, flushed = kBegin / kSecond, next_sample = kBegin; step < steps; ++step) {
       traced_ = in_window(step);
       run_step();
       if (traced_ && (step + 1 == steps || !in_window(step + 1))) recording_.traced.add({since, now_, process_});
       if (!traced_) since = now_;
       for (; next_sample < now_; next_sample += interval) add_sample(next_sample);
-      if (step % 32 == 31) flush();
+      if (std::exchange(flushed, now_ / kSecond) != now_ / kSecond) flush();
     }
   }
 
@@ -93,13 +93,13 @@ class Loop {
   /// Closes a phase of the step: a range, with samples of one stack.
   void phase(const char* name, StackId stack) {
     recording_.ranges.push_back({phase_start_, now_, named(name), {}, process_, thread_});
-    for (; sampled_ < now_; sampled_ += 2 * kMillisecond)
+    for (; sampled_ < now_; sampled_ += (traced_ ? 2 : 50) * kMillisecond)
       recording_.host_samples.push_back({sampled_, process_, thread_, stack, 0, ThreadState::running});
     phase_start_ = now_;
   }
 
   void run_step() {
-    now_ += 20 * kMillisecond;
+    now_ += number("prepare_ms") * kMillisecond;
     phase("prepare", frame("augment", 12, "image = blur(image)", frame("main", 30, "batch = augment(batch)")));
     call("cudaMemcpyAsync", CallKind::copy_async, about(8 * kMicrosecond));
     work({.bytes = 0x1p24,
@@ -159,8 +159,9 @@ class Loop {
 
 int main(int argc, char** argv) try {
   if (argc < 2) throw std::invalid_argument("usage: synthesize OUT [SETTING=VALUE]...");
-  Settings settings{{"steps", "40"},   {"kernels", "40"},         {"gpus", "1"}, {"traced", "1"},
-                    {"untraced", "0"}, {"interval_us", "100000"}, {"text", ""},  {"page_bytes", ""}};
+  Settings settings{{"steps", "40"}, {"kernels", "40"},    {"gpus", "1"},
+                    {"traced", "1"}, {"untraced", "0"},    {"interval_us", "100000"},
+                    {"text", ""},    {"prepare_ms", "20"}, {"page_bytes", ""}};
   for (const std::string pair : std::span(argv + 2, argv + argc))
     settings.at(pair.substr(0, pair.find('='))) = pair.substr(pair.find('=') + 1);
 

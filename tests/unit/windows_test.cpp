@@ -64,7 +64,7 @@ Recording training(int steps, int stall_every = 0) {
     recording.samples.push_back({.time = time,
                                  .device = DeviceId{1},
                                  .utilization_pct = static_cast<double>(worked) / kMillisecond,
-                                 .energy_j = static_cast<double>(time / kMillisecond)});
+                                 .energy_j = static_cast<double>(time) / kMillisecond});
   }
   recording.add_fact("trace", "auto");
   return recording;
