@@ -197,6 +197,7 @@ void Host::classify(Thread thread, std::vector<Activity>& activities) const {
     waits.back() = {waits.back().data(), waits.back().size() + 1};
   }
 
+  lengths.reserve(waits.size());
   for (const auto& wait : waits) lengths.push_back(wait.back().time - wait.front().time + kMillisecond);
   const bool regular = lengths.size() >= limits::kRecurring && quantile(lengths, 0.9) <= 3 * quantile(lengths, 0.1);
   for (const auto& wait : waits) {

@@ -1,5 +1,6 @@
 #include "cli/verdict.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -25,6 +26,13 @@ constexpr size_t kMostStretchesShown = 8;
 void let_go(std::string_view bytes) {
   const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
   madvise(const_cast<char*>(bytes.data() - into_page), bytes.size() + into_page, MADV_DONTNEED);
+}
+
+/// Each stretch needs what the one before has just freed, and having the kernel clear it again takes a fifth of the
+/// time.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
 /// One of gpuwhy's own files that is too long to read without need.
@@ -60,6 +68,7 @@ class LongRecording {
   }
 
   Diagnosed diagnose(size_t most_collectives) {
+    keep_freed_memory();
     Recording& recording = begin_at(time_.start);
     StretchedDiagnosis stretches(most_collectives);
     divisions_.push_back(time_.end);

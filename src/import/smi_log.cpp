@@ -148,6 +148,7 @@ void Log::set_times() {
   const auto first = std::ranges::find_if(rows_, [](const Row& row) { return row.stamp.has_value(); });
   if (first == rows_.end()) return;
   std::vector<logs::Stamp> stamps;
+  stamps.reserve(rows_.size());
   for (const Row& row : rows_) stamps.push_back(row.stamp.value_or(stamps.empty() ? *first->stamp : stamps.back()));
   const std::vector<Nanos> times = logs::resolve(stamps);
   for (size_t i = 0; i < rows_.size(); ++i) rows_[i].sample.time = times[i];
@@ -159,6 +160,7 @@ size_t Log::count_turns(std::optional<int> given) {
   if (!takes_turns()) return 0;
   if (given) return static_cast<size_t>(*given);
   std::vector<Nanos> times;
+  times.reserve(rows_.size());
   for (const Row& row : rows_) times.push_back(row.sample.time);
   auto turns = common_length(run_starts_, rows_.size());
   if (!turns) turns = common_length(burst_starts(times), rows_.size());

@@ -259,7 +259,8 @@ std::optional<Nanos> parse_microseconds(std::string_view number) {
   if (error != std::errc{} || whole >= kMost || whole <= -kMost) return std::nullopt;
   Nanos tenths = 0;  // Of a nanosecond, for rounding.
   if (at != end && *at == '.') {
-    for (Nanos place = kMicrosecond; ++at != end && *at >= '0' && *at <= '9'; place /= 10)
+    ++at;
+    for (Nanos place = kMicrosecond; at != end && *at >= '0' && *at <= '9'; ++at, place /= 10)
       tenths += place * (*at - '0');
   }
   if (at == end) return (whole * kMicrosecond) + ((number[0] == '-' ? -1 : 1) * ((tenths + 5) / 10));

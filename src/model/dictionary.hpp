@@ -62,7 +62,7 @@ class Dictionary {
 class StringPool : public Dictionary<StringId, std::string, std::deque<std::string>> {
  public:
   StringPool() = default;
-  StringPool(StringPool&&) = default;
+  StringPool(StringPool&&) = default;  // NOLINT(performance-noexcept-move-constructor): moving a deque allocates
   StringPool& operator=(StringPool&&) = default;
   StringPool(const StringPool& other) : Dictionary(other) {}
   StringPool& operator=(const StringPool& other) { return *this = StringPool(other); }
