@@ -130,7 +130,8 @@ std::optional<std::vector<PythonReader::RawFrame>> PythonReader::walk(const Thre
   size_t window_size = 0;
   std::vector<RawFrame> frames;
   for (size_t depth = 0; frame != 0 && depth < kDeepestStack; ++depth) {
-    if (frame < window_start || frame + kFrameSize > window_start + window_size) {
+    // A frame that changed under the reading can hold any address, so no sum may wrap around.
+    if (frame < window_start || window_size < kFrameSize || frame - window_start > window_size - kFrameSize) {
       window_start = frame & ~(kPage - 1);
       window_size = frame + kFrameSize - window_start;
       const size_t got = memory_.read(window_start, window.data(), window_size);

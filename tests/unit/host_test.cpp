@@ -1,13 +1,26 @@
 #include <gtest/gtest.h>
+#include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 
 #include "sample/procfs.hpp"
+#include "sample/python.hpp"
 #include "trace/clock.hpp"
 
 namespace gpuwhy {
 namespace {
+
+TEST(PythonReader, SurvivesAFrameThatPointsToTheEndOfMemory) {
+  std::array<Address, 32> frame{};  // Its first word is its caller.
+  const auto state = reinterpret_cast<Address>(frame.data());
+  PythonReader reader(getpid(), {.minor = 13, .frame_code = 8, .frame_instruction = 16}, 0, 0);
+  for (const Address caller : {UINT64_MAX - 15, UINT64_MAX, Address{8}}) {
+    frame[0] = caller;
+    EXPECT_FALSE(reader.stack({1, reinterpret_cast<Address>(&state)}));
+  }
+}
 
 TEST(ClockMap, FollowsAStepOfTheWallClock) {
   constexpr Nanos kWall = 1'700'000'000 * kSecond;
