@@ -30,7 +30,7 @@ BETWEEN = "gpuwhy, between windows"
 FULL = "gpuwhy --trace full"
 
 # What `--trace auto` allows itself by default: see src/record/schedule.cpp.
-TRACED_CALLS_A_SECOND = 1250
+TRACED_CALLS_A_SECOND = 500
 
 
 @dataclass

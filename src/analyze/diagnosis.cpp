@@ -41,6 +41,18 @@ std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
       timeline.recording.fact("source") == "torch.profiler" ? "record_function" : "NVTX ranges");
 }
 
+// Measured on a launch-bound PyTorch step: 13 µs an operation in a window, of which a fifth stays between windows. A
+// framework makes many calls for each launch, and CUPTI hooks them all.
+double tracer_time(const Timeline& timeline, const Replay& replay, const TraceSummary& trace) {
+  constexpr Nanos kFrameworkCost = 13 * kMicrosecond - limits::kTracerCost;
+  constexpr double kShareBetweenWindows = 0.2;
+  const Nanos cost = timeline.recording.fact("framework", timeline.main_process) ? kFrameworkCost : 0;
+  const Fix untraced{
+      .pause = [&](Index call, Nanos pause) { return pause - (timeline.calls[call].work != kNoIndex ? cost : 0); }};
+  const auto added = static_cast<double>(replay.length({}, 0) - replay.length(untraced, limits::kTracerCost));
+  return added * (1 + (kShareBetweenWindows * ratio(trace.untraced_ns, trace.steady_ns)));
+}
+
 class Analyst {
  public:
   Analyst(const Recording& recording, const Surroundings& surroundings)
@@ -141,7 +153,7 @@ void Analyst::examine_trace(DeviceReport& report) {
   }
   add_stalls(timeline, host_, trace, found);
   verdicts_.insert(verdicts_.end(), found.begin(), found.end());
-  if (recording_.fact("trace")) trace.tracer_ns = static_cast<double>(replay.tracer_time());
+  if (recording_.fact("trace")) trace.tracer_ns = tracer_time(timeline, replay, trace);
 
   if (evidence.idle_share(Cause::unknown) >= limits::kFinding) report.remarks.push_back(why_unknown(timeline, trace));
 }

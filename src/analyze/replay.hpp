@@ -31,9 +31,6 @@ class Replay {
   /// The share of the traced steady time that `fix` would save the program when it is not being traced.
   double saving(const Fix& fix) const;
 
-  /// What tracing added to that time.
-  Nanos tracer_time() const { return length({}, 0) - unfixed_; }
-
  private:
   size_t window_of(Nanos time, size_t guess) const;
 

@@ -48,7 +48,7 @@ class TraceSchedule {
   Nanos worked_steadily_ = 0;
 
   int64_t window_ = 0;
-  double credit_ = 1;  ///< In allowances. Records arrive late, so a window overdraws, and the next is shorter for it.
+  double credit_ = 2;  ///< In allowances. Records arrive late, so a window overdraws, and the next is shorter for it.
 };
 
 }  // namespace gpuwhy

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.gpu
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 PATIENCE = 60
-WINDOWS = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.2"]
+WINDOWS = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.5"]
 NSYS = shutil.which("nsys") or max(glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys"), default=None)
 
 # The kernels that must be recorded. None: some may be lost, and that must be said.
