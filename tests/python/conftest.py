@@ -42,7 +42,7 @@ class Python:
     def ended(self):
         """The one recording in the folder, once its recorder, which outlives the program, has ended it."""
         deadline = time.monotonic() + 60
-        while (run := gpuwhy.load(*self.files())).report["ending"] is None:
+        while not self.files()[0].stat().st_size or (run := gpuwhy.load(*self.files())).report["ending"] is None:
             assert time.monotonic() < deadline
             time.sleep(0.05)
         return run
