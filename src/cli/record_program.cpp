@@ -16,13 +16,23 @@
 #include "model/launcher.hpp"
 #include "present/text.hpp"
 #include "record/child.hpp"
+#include "record/command_line.hpp"
+#include "record/journal.hpp"
 #include "sample/topology.hpp"
 
 namespace gpuwhy::cli {
 namespace {
 
-void record(Recorder& recorder, Child& child, const std::string& path) {
+/// A short program can end before /proc has been read.
+void name_program(Journal& journal, const std::vector<std::string>& command) {
+  auto entry = journal.open();
+  Process& program = entry.recording.processes.edit(entry.recording.processes.ids().front());
+  if (program.command == StringId::none) program.command = entry.string(recorded_command(command));
+}
+
+void record(Recorder& recorder, Child& child, const std::vector<std::string>& command, const std::string& path) {
   recorder.start(child.pid());
+  name_program(recorder.journal(), command);
   bool ended = false;
   while (!ended && recorder.record_until_readable(child.fd())) ended = child.handle_signals();
   const std::string failure = recorder.finish(ended ? child.ending() : "went on after the recording", ended);
@@ -67,7 +77,7 @@ int record_program(const ProgramRecording& request, const std::function<void(con
   try {
     if (output.existed && ftruncate(output_fd, 0) != 0 && errno != EINVAL)
       throw system_error("cannot empty " + output.path);
-    record(*recorder, *child, output.path);
+    record(*recorder, *child, request.command, output.path);
     recorder.reset();
     if (std::filesystem::is_regular_file(output.path)) present_aside(*child, present, output.path);
   } catch (const std::exception& error) {

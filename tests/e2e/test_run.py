@@ -150,7 +150,7 @@ def test_with_no_cupti_samples_go_on_and_it_says_what_to_install(machine):
 
 
 def test_secrets_in_arguments_are_masked(machine):
-    machine.record(["sh", "-c", "sleep 1; :", "--api-key=hunter2", "--password", "swordfish"])
+    machine.record(["true", "--api-key=hunter2", "--password", "swordfish"])
     text = machine.gpuwhy("report", "--json", "out.gpuwhy").stdout
     assert "--api-key" in text
     assert "hunter2" not in text
