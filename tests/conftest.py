@@ -73,3 +73,8 @@ class Machine:
 @pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_machine(tmp_path_factory):
+    return Machine(tmp_path_factory.mktemp("shared"))
