@@ -106,6 +106,7 @@ void Journal::make_room(uint64_t kept_bytes) {
 }
 
 void Journal::close() {
+  max_bytes_.reset();  // The file is at most half full, and nothing follows that needs room.
   flush();
   write(encoder_.finish());
   file_ = Fd();

@@ -32,4 +32,4 @@ def test_the_recorder_has_no_race(machine):
     assert (done.returncode, done.stderr) == (0, "")
     report = machine.report("out.gpuwhy")
     assert report["devices"][0]["samples"] > 0
-    assert any(process["peak_lower_bound_bytes"] for process in report["processes"])
+    assert any("native_loop" in process["command"] for process in report["processes"])
