@@ -139,7 +139,7 @@ def test_damage_anywhere_never_crashes(machine):
 
 
 def test_a_long_import_shows_progress_on_a_terminal(machine):
-    spaces = gzip.compress(b" " * 10**7) * 2000
+    spaces = gzip.compress(b" " * 10**7, 1) * 1000  # The lowest level stays within the limit on inflation.
     (machine.folder / "vast").write_bytes(gzip.compress(b'{"traceEvents": [') + spaces)
     outer, terminal = pty.openpty()
     with machine.start("report", "vast", stderr=terminal, env=machine.env | {"TERM": "xterm"}) as process:
