@@ -213,16 +213,19 @@ void Ingest::extend_trace(Journal::Entry& entry, Interval seen) {
 // another stream's came.
 void Ingest::leave_out_backlog(Journal::Entry& entry) {
   constexpr Nanos kMinorShare = 20;
-  if (traced_ != TracedId::none) {
-    Traced& traced = entry.recording.traced.edit(traced_);
-    const Interval window = when(traced);
-    for (const auto& [stream, use] : streams_) {
-      const bool matters = use.known_before && use.busy * kMinorShare >= window.length();
-      if (matters && use.first < window.start + (window.length() / 2)) traced.start = std::max(traced.start, use.first);
-    }
+  constexpr int kMostAbsences = 3;
+  if (traced_ == TracedId::none) return;
+  Traced& traced = entry.recording.traced.edit(traced_);
+  for (const auto& [stream, use] : streams_) {
+    if (use.was_busy) traced.start = std::clamp(use.first, traced.start, traced.end);
   }
-  std::erase_if(streams_, [](const auto& stream) { return stream.second.busy == 0; });
-  for (auto& [stream, use] : streams_) use = {.known_before = true};
+  // A backlog can outlast a short window, so a stream that is absent is not forgotten at once.
+  for (auto& [stream, use] : streams_) {
+    const int absences = use.busy == 0 ? use.absences + 1 : 0;
+    const bool busy = use.busy > 0 ? use.busy * kMinorShare >= when(traced).length() : absences < kMostAbsences;
+    use = {.absences = absences, .was_busy = busy};
+  }
+  std::erase_if(streams_, [](const auto& stream) { return !stream.second.was_busy; });
 }
 
 void Ingest::lose_trace(Journal::Entry& entry, Nanos until) {

@@ -79,7 +79,8 @@ class Ingest {
   struct StreamUse {
     Nanos first = kForever;
     Nanos busy = 0;
-    bool known_before = false;
+    int absences = 0;       ///< From the windows just before.
+    bool was_busy = false;  ///< In an earlier window.
   };
   std::map<StreamId, StreamUse> streams_;  ///< In this window.
 

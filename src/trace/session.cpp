@@ -205,7 +205,10 @@ void Session::serve_until_asked_to_stop() {
       obey();
     }
     if (now() >= next_flush_) flush_periodically();
-    if (closing_ && !buffers().any_lent(closing_->loans)) finish_closing();
+    if (closing_ && !buffers().any_lent(closing_->loans)) {
+      finish_closing();
+      obey();
+    }
     forward();
     link_.send(kTickMs);
   }
@@ -230,8 +233,10 @@ void Session::wind_down() {
   link_.send(kLastSendPatienceMs);
 }
 
+// A window waits for the last one's work to end. Otherwise the launches between the two would leave a hole in its
+// queue.
 void Session::obey() {
-  if (wanted_ == tracing_ || !still_own_cupti()) return;
+  if (wanted_ == tracing_ || closing_ || !still_own_cupti()) return;
   if (wanted_) {
     open_window(false);
   } else {
@@ -247,7 +252,6 @@ void Session::open_window(bool queue_is_empty) {
   }
   tracing_ = true;
   translator_.skip_calls_until(opened);
-  closing_.reset();
   post_status(wire::State::tracing, queue_is_empty);
 }
 
