@@ -149,7 +149,9 @@ class Reader {
 /// Takes all of `events`, which commas separate, or none.
 bool Reader::read_batch(std::string_view events) {
   // The null is reached only if the text is whole events, and the array does not end among them.
-  batch_.assign("[").append(events).append(",null]");
+  // What follows it can neither close anything nor be walked through, so that the parser stops with an error and never
+  // runs out of text, which it does not always check for.
+  batch_.assign("[").append(events).append(",null 0 []");
   const size_t size = batch_.size();
   batch_.append(simdjson::SIMDJSON_PADDING, '\0');
   events_.clear();
@@ -157,8 +159,10 @@ bool Reader::read_batch(std::string_view events) {
   try {
     json::document document = parser_.iterate(batch_.data(), size, batch_.size());
     for (json::value value : document.get_array()) {
-      whole = value.raw_json_token().starts_with("null");
-      if (!whole && !read_event(value.get_object(), events_.emplace_back())) events_.pop_back();
+      const std::string_view token = value.raw_json_token();
+      whole = &token.front() == &batch_[events.size() + 2];
+      if (whole) break;
+      if (!token.starts_with("null") && !read_event(value.get_object(), events_.emplace_back())) events_.pop_back();
     }
   } catch (const simdjson::simdjson_error&) {
     return false;

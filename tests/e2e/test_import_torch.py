@@ -116,6 +116,13 @@ def test_one_bad_event_is_counted_and_spares_the_rest(machine):
     assert (report["devices"][0]["kernels"], report["losses"]) == (23, {"unreadable_events": 1})
 
 
+@pytest.mark.parametrize("unclosed", ['"other": [', '"other": {', '"grid": [1', '"grid": [[1]'])
+def test_an_event_that_is_left_open_spares_those_before_it(machine, unclosed):
+    events = training().text()[:-2]
+    (machine.folder / "t.json").write_text(events + ', {"args": {' + unclosed + ', "a": {} {"b": 1}')
+    assert machine.report("t.json")["devices"][0]["kernels"] == 24
+
+
 def test_a_trace_with_no_gpu_activity_gets_no_verdict(machine):
     trace = Trace()
     trace.add("cpu_op", "aten::add", 10, 5)
