@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 #include <string_view>
 
 #include "trace/driver.hpp"
 #include "trace/locate.hpp"
+#include "trace/system.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -49,13 +51,31 @@ constexpr std::string_view kWantedCalls[] = {"Launch",
                                              "GraphInstantiate",
                                              "ProfilerSt"};
 
+/// Calls that only answer a question, so that no record comes of them. PyTorch makes over 20 of them for each launch.
+constexpr std::string_view kQueries[] = {"GetDevice",
+                                         "DeviceGet",
+                                         "DevicePrimaryCtxGetState",
+                                         "CtxGet",
+                                         "GetLastError",
+                                         "PeekAtLastError",
+                                         "GetError",
+                                         "StreamIsCapturing",
+                                         "StreamGetCaptureInfo",
+                                         "KernelGetName",
+                                         "KernelGetAttribute",
+                                         "FuncGetAttribute",
+                                         "PointerGetAttribute",
+                                         "Occupancy"};
+
 /// Cheap, and needed whole: they stay on while tracing is paused.
 constexpr CUpti_ActivityKind kStandingKinds[] = {CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM,
                                                  CUPTI_ACTIVITY_KIND_MEMORY2};
 
-constexpr CUpti_ActivityKind kTracedKinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY,     CUPTI_ACTIVITY_KIND_MEMCPY2,
-                                               CUPTI_ACTIVITY_KIND_MEMSET,     CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
-                                               CUPTI_ACTIVITY_KIND_CUDA_EVENT, CUPTI_ACTIVITY_KIND_OVERHEAD};
+/// The stream and event that a call names. These stay on too, since enabling either hooks every call anew.
+constexpr CUpti_ActivityKind kTargetKinds[] = {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT};
+
+constexpr CUpti_ActivityKind kTracedKinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                               CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_OVERHEAD};
 
 /// Well past the last id of either API.
 constexpr uint32_t kCallIdLimit = 2048;
@@ -64,6 +84,27 @@ template <class Function>
 bool bind(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
   return function != nullptr;
+}
+
+bool is_one_of(std::span<const std::string_view> calls, const char* name) {
+  if (name == nullptr) return false;
+  std::string_view rest = name;
+  for (const std::string_view prefix : {"__cuda", "cuda", "cu"}) {
+    if (!rest.starts_with(prefix)) continue;
+    rest.remove_prefix(prefix.size());
+    break;
+  }
+  return std::ranges::any_of(calls, [&](std::string_view call) { return rest.starts_with(call); });
+}
+
+/// A thread that is inside a call as its hook goes loses count of its nesting, and from then on gives all its work one
+/// correlation id. No query blocks, so a thread that rests is inside none.
+bool await_rest() {
+  constexpr int kTries = 20;
+  for (int tried = 0; tried < kTries; ++tried, usleep(500)) {
+    if (other_threads_rest()) return true;
+  }
+  return false;
 }
 
 void CUPTIAPI ignore_callback(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}
@@ -153,7 +194,6 @@ bool Cupti::reclaim() {
   api_.timestamp(&second);
   const double pace = static_cast<double>(second - first) / static_cast<double>(now() - before);
   if (pace < 0.95 || pace > 1.01 || has_other_client() || claim(true) != CUPTI_SUCCESS) return false;
-  if (calls_singly_) switch_calls(true, false);
   enable_calls(false);
   return true;
 }
@@ -162,27 +202,42 @@ CUptiResult Cupti::enable(CUpti_ActivityKind kind, bool on) const {
   return on ? api_.enable(kind) : api_.disable(kind);
 }
 
-// Calls stay on between windows. A thread that is inside one as it is switched loses count of its nesting, and then
-// gives all its later work one correlation id. Calls that are enabled singly reach only the contexts that are created
-// afterwards (CUPTI 13.0), where enabling a whole API reaches them all.
+// Calls stay on between windows: see `await_rest`. Those that are enabled singly reach only the contexts that are
+// created afterwards (CUPTI 13.0), where enabling a whole API reaches them all.
 void Cupti::enable_calls(bool singly) {
   calls_filtered_ = !options_.all_calls && api_.enable_runtime_call != nullptr && api_.enable_driver_call != nullptr;
-  calls_singly_ = singly && calls_filtered_;
-  if (!calls_singly_) {
+  singly = singly && calls_filtered_;
+  if (!singly) {
     enable(CUPTI_ACTIVITY_KIND_RUNTIME, true);
     enable(CUPTI_ACTIVITY_KIND_DRIVER, true);
   }
-  if (calls_filtered_) switch_calls(calls_singly_, calls_singly_);
+  if (calls_filtered_) switch_calls(singly);
+  for (const CUpti_ActivityKind kind : kTargetKinds) enable(kind, true);
+  // While CUDA starts, other threads can only wait for it.
+  if (calls_filtered_ && (singly || await_rest())) unhook_queries();
 }
 
-void Cupti::switch_calls(bool wanted, bool on) const {
+// A hooked call costs 0.3 µs even where it is not recorded, and so queries alone slow a launch-bound PyTorch step by a
+// fifth. CUPTI counts the reasons for a hook: one for each kind that wants it, and more for each context. Disabling a
+// call takes one away, down to none.
+void Cupti::unhook_queries() const {
+  constexpr int kMostReasons = 40;
+  for (uint32_t id = 1; id < kCallIdLimit; ++id) {
+    const bool runtime = is_one_of(kQueries, call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id));
+    const bool driver = is_one_of(kQueries, call_name(CUPTI_CB_DOMAIN_DRIVER_API, id));
+    for (int i = 0; runtime && i < kMostReasons; ++i) api_.enable_runtime_call(id, 0);
+    for (int i = 0; driver && i < kMostReasons; ++i) api_.enable_driver_call(id, 0);
+  }
+}
+
+void Cupti::switch_calls(bool wanted) const {
   for (uint32_t id = 1; id < kCallIdLimit; ++id) {
     const char* runtime = call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id);
     const char* driver = call_name(CUPTI_CB_DOMAIN_DRIVER_API, id);
     const bool is_echo = id == CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion;  // See `Session::hears_echo`.
-    if (runtime != nullptr && wants_call(runtime) == wanted) api_.enable_runtime_call(id, on ? 1 : 0);
+    if (runtime != nullptr && wants_call(runtime) == wanted) api_.enable_runtime_call(id, wanted ? 1 : 0);
     if ((driver != nullptr || is_echo) && (is_echo || wants_call(driver)) == wanted)
-      api_.enable_driver_call(id, on ? 1 : 0);
+      api_.enable_driver_call(id, wanted ? 1 : 0);
   }
 }
 
@@ -196,12 +251,11 @@ std::string Cupti::trace(bool on) {
 
 void Cupti::stop() {
   for (const CUpti_ActivityKind kind : kStandingKinds) enable(kind, false);
-  // CUPTI counts how often a call is enabled, so this retraces the steps.
-  if (calls_filtered_) switch_calls(calls_singly_, !calls_singly_);
-  if (!calls_singly_) {
-    enable(CUPTI_ACTIVITY_KIND_RUNTIME, false);
-    enable(CUPTI_ACTIVITY_KIND_DRIVER, false);
-  }
+  for (const CUpti_ActivityKind kind : kTargetKinds) enable(kind, false);
+  // This silences the calls that were enabled singly too, and leaves them the hooks that a thread may be inside of.
+  enable(CUPTI_ACTIVITY_KIND_RUNTIME, false);
+  enable(CUPTI_ACTIVITY_KIND_DRIVER, false);
+  if (calls_filtered_ && await_rest()) unhook_queries();
 }
 
 bool Cupti::has_other_client() const {
@@ -244,14 +298,7 @@ const char* Cupti::call_name(CUpti_CallbackDomain domain, uint32_t id) const {
 }
 
 bool Cupti::wants_call(const char* name) const {
-  if (name == nullptr) return false;
-  std::string_view rest = name;
-  for (const std::string_view prefix : {"__cuda", "cuda", "cu"}) {
-    if (!rest.starts_with(prefix)) continue;
-    rest.remove_prefix(prefix.size());
-    break;
-  }
-  return options_.all_calls || std::ranges::any_of(kWantedCalls, [&](auto call) { return rest.starts_with(call); });
+  return options_.all_calls ? name != nullptr : is_one_of(kWantedCalls, name);
 }
 
 }  // namespace gpuwhy::trace

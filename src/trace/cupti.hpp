@@ -63,9 +63,10 @@ class Cupti {
   CUptiResult claim(bool late);
   CUptiResult enable(CUpti_ActivityKind kind, bool on) const;
   void enable_calls(bool singly);
+  void unhook_queries() const;
 
-  /// Switches the calls that are `wanted`, or all the others.
-  void switch_calls(bool wanted, bool on) const;
+  /// Switches the `wanted` calls on, or all the others off.
+  void switch_calls(bool wanted) const;
   std::string failure(const char* action, CUptiResult result) const;
 
   struct Api {
@@ -95,7 +96,6 @@ class Cupti {
   std::string path_;
   uint32_t version_ = 0;
   bool calls_filtered_ = false;
-  bool calls_singly_ = false;
 };
 
 }  // namespace gpuwhy::trace

@@ -368,7 +368,7 @@ bool Session::forward() {
   const auto filled = buffers().take_filled();
   if (cupti_on_ && !filled.empty()) cupti_.observe_clock(clock_);
   for (const Buffers::Filled& buffer : filled) {
-    if (cupti_on_) translator_.translate(buffer.data, buffer.size);
+    if (cupti_on_) translator_.translate(buffer.data, buffer.size, tracing_ || closing_);
     buffers().recycle(buffer.data);
   }
   if (!filled.empty() && native_.running()) {

@@ -11,6 +11,9 @@ namespace gpuwhy::trace {
 /// `gettid`, which glibc lacks before 2.30. Safe in a signal handler.
 inline uint32_t this_thread() { return static_cast<uint32_t>(syscall(SYS_gettid)); }
 
+/// Whether every other thread of the process is blocked just now. False where /proc does not say.
+bool other_threads_rest();
+
 /// Reads through the kernel, which stops at the end of what is mapped where a plain copy would fault.
 inline ssize_t read_own_memory(uint64_t address, void* out, size_t size) {
   const iovec to{out, size};

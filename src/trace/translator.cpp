@@ -45,8 +45,9 @@ uint32_t count(int32_t value) { return static_cast<uint32_t>(value); }
 
 }  // namespace
 
-void Translator::translate(uint8_t* buffer, size_t size) {
-  for (CUpti_Activity* record = nullptr; size > 0 && cupti_.next_record(buffer, size, &record);) dispatch(*record);
+void Translator::translate(uint8_t* buffer, size_t size, bool of_window) {
+  for (CUpti_Activity* record = nullptr; size > 0 && cupti_.next_record(buffer, size, &record);)
+    dispatch(*record, of_window);
   const int64_t dropped = cupti_.take_dropped();
   if (dropped < 0 && !std::exchange(dropped_unknown_, true)) link_.post(wire::Loss{-1}, "dropped_records");
   dropped_ += std::max<int64_t>(dropped, 0);
@@ -59,7 +60,7 @@ void Translator::post_losses() {
   if (unfinished_ > 0) link_.post(wire::Loss{std::exchange(unfinished_, 0)}, "unfinished_operations");
 }
 
-void Translator::dispatch(const CUpti_Activity& record) {
+void Translator::dispatch(const CUpti_Activity& record, bool of_window) {
   switch (record.kind) {
     case CUPTI_ACTIVITY_KIND_KERNEL:
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: kernel(as<CUpti_ActivityKernel9>(record)); break;
@@ -89,11 +90,13 @@ void Translator::dispatch(const CUpti_Activity& record) {
     }
     case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION: {
       const auto& sync = as<CUpti_ActivitySynchronization>(record);
+      if (is_skipped(time(sync.start))) break;
       post_event(wire::Target{time(sync.start), sync.correlationId, sync.contextId, sync.streamId, sync.cudaEventId});
       break;
     }
     case CUPTI_ACTIVITY_KIND_CUDA_EVENT: {
       const auto& event = as<CUpti_ActivityCudaEvent>(record);
+      if (!of_window) break;  // It has no time to go by.
       post_event(wire::Target{0, event.correlationId, event.contextId, event.streamId, event.eventId});
       break;
     }
@@ -173,7 +176,7 @@ void Translator::call(const CUpti_ActivityAPI& record, CUpti_CallbackDomain doma
   if (record.start == 0 || record.end < record.start) return;  // Still in progress at a forced flush.
   calling_threads_.insert(record.threadId);
   const int64_t start = time(record.start);
-  if (start >= skipped_.start && start < skipped_.end && record.returnValue == 0) return;
+  if (is_skipped(start) && record.returnValue == 0) return;
   post_event(wire::Call{start, start + static_cast<int64_t>(record.end - record.start), record.correlationId,
                         entry->second, record.threadId, record.returnValue});
 }

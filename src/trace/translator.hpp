@@ -19,7 +19,8 @@ class Translator {
  public:
   Translator(const Cupti& cupti, const ClockMap& clock, Link& link) : cupti_(cupti), clock_(clock), link_(link) {}
 
-  void translate(uint8_t* buffer, size_t size);
+  /// `of_window` is false for a buffer that holds nothing of a window.
+  void translate(uint8_t* buffer, size_t size, bool of_window);
 
   /// Calls that start in this time are dropped, unless they fail.
   void skip_calls_from(int64_t time) { skipped_ = {time, INT64_MAX}; }
@@ -41,7 +42,7 @@ class Translator {
   const std::unordered_set<uint32_t>& calling_threads() const { return calling_threads_; }
 
  private:
-  void dispatch(const CUpti_Activity& record);
+  void dispatch(const CUpti_Activity& record, bool of_window);
   template <class Record>
   void operation(const Record& record, wire::Operation message);
   template <class Record>
@@ -55,6 +56,7 @@ class Translator {
   bool post_event(const Message& message);
   uint32_t name_id(const char* name);
   uint32_t known_device(uint32_t ordinal);
+  bool is_skipped(int64_t time) const { return time >= skipped_.start && time < skipped_.end; }
   int64_t time(uint64_t cupti_time) const { return static_cast<int64_t>(cupti_time) + clock_.offset_for(cupti_time); }
 
   const Cupti& cupti_;

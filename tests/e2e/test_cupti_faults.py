@@ -52,6 +52,21 @@ def test_cupti_is_switched_off_and_free_once_the_recording_ends(machine):
     assert machine.gpuwhy("run", "--duration", "2s", "--", *command, timeout=60).stdout == "1\n"
 
 
+def test_queries_are_not_hooked_in_any_window(machine):
+    command = machine.script("""
+        import time, fakecuda as cuda, fakeprofiler
+        cuda.init()
+        hooked, end = set(), time.monotonic() + 3
+        while time.monotonic() < end:
+            cuda.launch("step", 100)
+            hooked.add(fakeprofiler.cupti.fake_cupti_hooks_queries())
+            time.sleep(0.001)
+        print(hooked)
+    """)
+    windows = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.1"]
+    assert machine.gpuwhy("run", *windows, "--", *command).stdout == "{0}\n"
+
+
 def kernels_at(machine, *spans):
     trace = Trace()
     for number, (start, length) in enumerate(spans):

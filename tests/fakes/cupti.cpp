@@ -2,6 +2,7 @@
 // complete, calls back under a lock of its own, allows one subscriber, and hangs when a forked child flushes.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -28,6 +29,7 @@ struct State {
   std::set<CUpti_ActivityKind> kinds;
   std::set<CUpti_CallbackId> calls;
   std::optional<bool> context_has_calls;
+  int query_hooks = 0;
   std::deque<Buffer> buffers;
   bool subscribed = fake::setting("cupti_taken", 0) != 0;
   int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
@@ -98,6 +100,9 @@ CUptiResult set(Set& all, Key key, bool on) {
 /// How many kinds and calls are switched on, for tests of what a detached tracer leaves behind.
 extern "C" size_t fake_cupti_enabled() { return state().kinds.size() + state().calls.size(); }
 
+/// Whether cuCtxGetCurrent pays for a hook. Some kinds hook every call, and disabling them does not undo all of that.
+extern "C" int fake_cupti_hooks_queries() { return state().query_hooks > 0 ? 1 : 0; }
+
 extern "C" CUptiResult cuptiGetVersion(uint32_t* version) {
   *version = 130001;
   return CUPTI_SUCCESS;
@@ -136,7 +141,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
       NAMED(cuMemFree_v2),         NAMED(cuMemAllocHost_v2),    NAMED(cuMemcpyHtoD_v2),    NAMED(cuMemcpyDtoH_v2),
       NAMED(cuMemcpyHtoDAsync_v2), NAMED(cuMemcpyDtoHAsync_v2), NAMED(cuMemsetD8Async),    NAMED(cuStreamSynchronize),
       NAMED(cuCtxSynchronize),     NAMED(cuEventRecord),        NAMED(cuEventSynchronize), NAMED(cuStreamWaitEvent),
-      NAMED(cuProfilerStart),      NAMED(cuProfilerStop),       NAMED(cuMemcpyPeerAsync)};
+      NAMED(cuProfilerStart),      NAMED(cuProfilerStop),       NAMED(cuMemcpyPeerAsync),  NAMED(cuCtxGetCurrent)};
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || !names.contains(id)) return CUPTI_ERROR_INVALID_PARAMETER;
   *name = names.at(id);
   return CUPTI_SUCCESS;
@@ -155,6 +160,9 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   const auto failure = static_cast<CUptiResult>(fake::setting("cupti_enable", CUPTI_SUCCESS));
+  if (kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION || kind == CUPTI_ACTIVITY_KIND_CUDA_EVENT ||
+      kind == CUPTI_ACTIVITY_KIND_DRIVER)
+    state().query_hooks += 2;
   return failure != CUPTI_SUCCESS ? failure : set(state().kinds, kind, true);
 }
 
@@ -171,7 +179,12 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) { return set(state().calls, id, on != 0); }
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) {
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent)
+    state().query_hooks = std::max(state().query_hooks + (on != 0 ? 1 : -1), 0);
+  return set(state().calls, id, on != 0);
+}
+
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CUPTI_SUCCESS; }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {

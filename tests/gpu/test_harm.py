@@ -18,7 +18,7 @@ pytestmark = pytest.mark.gpu
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 PATIENCE = 60
-WINDOWS = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.5"]
+WINDOWS = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.125"]
 NSYS = shutil.which("nsys") or max(glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys"), default=None)
 
 # The kernels that must be recorded. None: some may be lost, and that must be said.
@@ -85,7 +85,7 @@ def hung_kernel(path, program):
 def own_profiler(path, framework):
     output, status = outcome([*recording(path, *WINDOWS), sys.executable, PROGRAMS / "own_profiler.py", framework])
     found = gist(path)
-    assert (output, status) == ({"torch": "28\n28\n2000\n", "jax": "2000\n"}[framework], 0), found
+    assert (output, status) == ({"torch": "28\n28\n2000\nTrue\n", "jax": "2000\n"}[framework], 0), found
     assert any("another tool" in notice for notice in found["notices"]), found
     return found
 

@@ -131,6 +131,22 @@ def test_start_and_stop(python):
     """)
 
 
+def test_queries_lose_their_hooks_only_while_no_other_thread_runs(python):
+    python.run("""
+        import hashlib, threading
+        cuda.init()
+        with gpuwhy.record():
+            assert not cupti().fake_cupti_hooks_queries()
+        assert not cupti().fake_cupti_hooks_queries()
+
+        # It runs without the GIL, and never blocks.
+        threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 2**31 - 1), daemon=True).start()
+        time.sleep(0.5)
+        with gpuwhy.record():
+            assert cupti().fake_cupti_hooks_queries()
+    """)
+
+
 def test_an_exception_keeps_the_recording(python):
     done = python.run("""
         cuda.init()

@@ -33,5 +33,9 @@ def until_sampled(run, count=3, column="utilization_pct"):
     until(enough)
 
 
+def cupti():
+    return ctypes.CDLL(os.environ["GPUWHY_CUPTI"] + "/libcupti.so.13")
+
+
 def cupti_switches_on():
-    return ctypes.CDLL(os.environ["GPUWHY_CUPTI"] + "/libcupti.so.13").fake_cupti_enabled()
+    return cupti().fake_cupti_enabled()

@@ -27,8 +27,10 @@ def with_torch():
     torch.cuda.synchronize()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         paced(x.sin_, LAUNCHES)
+        torch.cuda.is_current_stream_capturing()  # A call whose hook gpuwhy takes away.
         torch.cuda.synchronize()
     print(sum("sin" in event.name and "kernel" in event.name for event in profile.events()))
+    print(any(event.name == "cudaStreamIsCapturing" for event in profile.events()))
     paced(x.tanh_, LAUNCHES)
     torch.cuda.synchronize()
 
