@@ -1,7 +1,8 @@
-"""What gpuwhy, Nsight Systems and torch.profiler each add to four workloads. Needs a GPU, PyTorch and a compiler.
+"""What gpuwhy and its peers each add to four workloads. Needs a GPU, PyTorch and a compiler.
 
-Host-bound times drift, and differ between processes. So several processes of every variant are started at once, and
-take short turns in random order on the same CPUs, while all the others and their tools are stopped.
+A host's pace drifts by half within seconds, and differs between processes and CPUs. So several processes of every
+variant are started at once, and take turns of a few steps in random order on one CPU. Each turn is compared with the
+turns that the processes with nothing attached took in the same round.
 """
 
 import argparse
@@ -19,18 +20,23 @@ import sysconfig
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing.connection import Listener
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ["launch-bound", "GPU-bound", "graph replay", "decoding"]
 BASELINE = "nothing attached"
 BETWEEN = "gpuwhy, between windows"
 FULL = "gpuwhy --trace full"
 
+# The steps in a turn, and how many rounds pass from one turn to the next. The GPU's own pace hardly varies.
+WORKLOADS = {"launch-bound": (2, 1), "GPU-bound": (2, 8), "graph replay": (40, 2), "decoding": (5, 1)}
+
 # What `--trace auto` allows itself by default: see src/record/schedule.cpp.
-TRACED_CALLS_A_SECOND = 500
+TRACED_CALLS_A_SECOND = 2000
+
+Seconds = dict[str, list[float]]
 
 
 @dataclass
@@ -45,9 +51,9 @@ class Worker:
     def __init__(self, variant: Variant, folder: Path) -> None:
         self.variant = variant.name
         self.folder = folder
-        self.seconds: dict[str, list[float]] = defaultdict(list)
+        self.seconds: Seconds = defaultdict(list)
         self.steps: dict[str, int] = defaultdict(int)
-        self.resident: list[int] = []
+        self.resident = 0
         folder.mkdir()
         self.listener = Listener(str(folder / "socket"))
         command = [*variant.tool, sys.executable, str(HERE / "overhead_worker.py"), str(folder / "socket")]
@@ -57,38 +63,68 @@ class Worker:
             )
         self.groups = {self.process.pid}
 
-    def connect(self) -> None:
-        signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"{self.variant}: {(self.folder / 'log').read_text()}"))
-        signal.alarm(75)
-        self.connection = self.listener.accept()
-        signal.alarm(0)
-        self.listener.close()
-        self.groups.add(os.getpgid(self.connection.recv()))
+    def connect(self, deadline: float) -> bool:
+        def give_up(*_: object) -> None:
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise TimeoutError
 
-    def send_signal(self, number: int) -> None:
+        signal.signal(signal.SIGALRM, give_up)
+        signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
+        try:
+            self.connection = self.listener.accept()
+            self.pid: int = self.connection.recv()
+        except TimeoutError:
+            print(f"{self.variant} did not start, and is left out: {(self.folder / 'log').read_text()[-500:]}")
+            self.kill()
+            return False
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            self.listener.close()
+        self.groups.add(os.getpgid(self.pid))
+        return True
+
+    def kill(self) -> None:
         for group in self.groups:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(group, number)
+                os.killpg(group, signal.SIGKILL)
 
-    def take_turn(self) -> None:
-        self.send_signal(signal.SIGCONT)
-        for workload in random.sample(WORKLOADS, len(WORKLOADS)):
-            self.connection.send(workload)
-            steps, seconds, resident = self.connection.recv()
-            self.steps[workload] += steps
-            self.seconds[workload].append(seconds)
-        self.resident.append(resident)
-        self.send_signal(signal.SIGSTOP)
+    def run(self, workload: str, steps: int) -> float:
+        self.connection.send((workload, steps))
+        seconds, self.resident = self.connection.recv()
+        self.steps[workload] += steps
+        return float(seconds)
+
+    def pin(self, cpus: list[int]) -> None:
+        """The threads that launch get the last CPU, and all else, the tool included, gets the first half."""
+        for task in Path("/proc").glob("[0-9]*/task/*"):
+            with contextlib.suppress(OSError):
+                if os.getpgid(int(task.name)) in self.groups:
+                    launches = int(task.name) == self.pid or "autograd" in (task / "comm").read_text()
+                    os.sched_setaffinity(int(task.name), cpus[-1:] if launches else cpus[: (len(cpus) + 1) // 2])
+
+    def open_a_window(self) -> None:
+        """CUPTI keeps more of its hooks once it has been switched on a second time."""
+        command = ["gpuwhy", "capture", str(self.process.pid), "--duration", "0.3", "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as capture:
+            for _ in range(8):
+                self.run("decoding", 1)
+                time.sleep(0.05)
+            if not json.loads(capture.communicate()[0])["devices"][0]["kernels"]:
+                sys.exit("`gpuwhy capture` traced nothing.")
+
+    def finish(self) -> Path:
+        """Gives the recording."""
+        time.sleep(1.5)  # For the last records, since the worker leaves through _exit.
+        self.connection.send(None)
+        self.process.wait()
+        return next(self.folder.glob("*.gpuwhy"))
 
     def operations_a_step(self) -> dict[str, float]:
         """From its recording, which also shows that gpuwhy was really at work."""
-        self.send_signal(signal.SIGCONT)
-        time.sleep(1.5)  # For the last records, since the worker leaves through _exit.
-        self.connection.send("")
-        self.process.wait()
+        recording = self.finish()
         counts = {}
         for workload, steps in self.steps.items():
-            command = ["gpuwhy", "report", "--json", "--range", workload, str(next(self.folder.glob("*.gpuwhy")))]
+            command = ["gpuwhy", "report", "--json", "--range", workload, str(recording)]
             device = json.loads(subprocess.check_output(command))["devices"][0]
             counts[workload] = sum(device[kind] for kind in ("kernels", "graphs", "copies", "memsets")) / steps
         return counts
@@ -112,104 +148,141 @@ def find_nsys() -> str | None:
 def variants(folder: Path, scale: int) -> list[Variant]:
     """Those whose differences are smallest get the most processes."""
     found = [
-        Variant(BASELINE, 4 * scale),
-        Variant(BETWEEN, 4 * scale, ["gpuwhy", "run", "--trace-first", "0", "--overhead", "1e-9", "--"]),
-        Variant("gpuwhy --trace off", 2 * scale, ["gpuwhy", "run", "--trace", "off", "--"]),
+        Variant(BASELINE, 2 * scale),
+        Variant(BETWEEN, 2 * scale, ["gpuwhy", "run", "--trace-first", "0.1", "--overhead", "1e-9", "--"]),
         Variant(FULL, 2 * scale, ["gpuwhy", "run", "--trace", "full", "--"]),
         Variant("floor", 2 * scale, ["env", f"CUDA_INJECTION64_PATH={build_floor(folder)}"]),
         Variant("torch.profiler, CUDA", scale, arguments=["--profiler", "CUDA"]),
         Variant("torch.profiler, CPU and CUDA", scale, arguments=["--profiler", "CPU", "CUDA"]),
     ]
-    if nsys := find_nsys():
-        found.insert(
-            5, Variant("nsys -t cuda,nvtx -s none", 2 * scale, [nsys, "profile", "-t", "cuda,nvtx", "-s", "none"])
-        )
-    else:
-        print("Nsight Systems was not found, and is left out.")
+    peers = {
+        "nsys -t cuda,nvtx -s none": (find_nsys(), ["profile", "-t", "cuda,nvtx", "-s", "none"]),
+        "gpufl trace": (shutil.which("gpufl"), ["trace", "-o", "trace", "--"]),
+    }
+    for name, (program, arguments) in peers.items():
+        if program:
+            found.append(Variant(name, scale, [program, *arguments]))
+        else:
+            print(f"{name.split()[0]} was not found, and is left out.")
     return found
 
 
-def step_time(workers: list[Worker], workload: str) -> float:
-    return statistics.mean(statistics.mean(worker.seconds[workload]) for worker in workers)
+def take_turns(workers: list[Worker], deadline: float) -> int:
+    rounds = 0
+    while rounds < 2 or time.monotonic() < deadline:
+        for workload, (steps, every) in WORKLOADS.items():
+            for worker in random.sample(workers, len(workers)) if rounds % every == 0 else []:
+                worker.seconds[workload].append(worker.run(workload, steps))
+        rounds += 1
+    return rounds
 
 
-def slowdown(group: list[Worker], base: list[Worker], workload: str) -> str:
-    """With a 95% bootstrap interval over processes, since those differ more than a process's turns do."""
-
-    def drawn(workers: list[Worker]) -> float:
-        return step_time(random.choices(workers, k=len(workers)), workload)
-
-    low, *_, high = statistics.quantiles([100 * (drawn(group) / drawn(base) - 1) for _ in range(2000)], n=40)
-    return f"{step_time(group, workload) / step_time(base, workload) - 1:+.1%} ({low:+.1f} to {high:+.1f})"
+def with_interval(ratio: float, redraw: Callable[[], float]) -> str:
+    low, *_, high = statistics.quantiles([100 * (redraw() - 1) for _ in range(1000)], n=40)
+    return f"{ratio - 1:+.1%} ({low:+.1f} to {high:+.1f})"
 
 
-def print_table(workers: list[Worker]) -> None:
-    groups = {worker.variant: [other for other in workers if other.variant == worker.variant] for worker in workers}
-    base = groups.pop(BASELINE)
+def slowdown(group: list[list[float]], base: list[list[float]]) -> str:
+    """Each list is a process's turns. The interval is a 95% bootstrap over both processes and rounds."""
 
-    def row(*cells: str) -> None:
-        print("| " + " | ".join(cells) + " |")
+    def ratio(group: list[list[float]], base: list[list[float]], rounds: list[int]) -> float:
+        ours, theirs = (statistics.geometric_mean(turns[i] for turns in side for i in rounds) for side in (group, base))
+        return ours / theirs
 
-    def resident(group: list[Worker]) -> float:
-        return statistics.median(worker.resident[-1] for worker in group) / 1e6
-
-    row("", *WORKLOADS, "Memory")
-    row(*["---"] * (len(WORKLOADS) + 2))
-    row(BASELINE, *(f"{step_time(base, name) * 1e3:.2f} ms" for name in WORKLOADS), f"{resident(base):.0f} MB")
-    for variant, group in groups.items():
-        row(
-            variant, *(slowdown(group, base, name) for name in WORKLOADS), f"{resident(group) - resident(base):+.0f} MB"
+    def redraw() -> float:
+        return ratio(
+            random.choices(group, k=len(group)),
+            random.choices(base, k=len(base)),
+            random.choices(rounds, k=len(rounds)),
         )
+
+    rounds = list(range(len(base[0])))
+    return with_interval(ratio(group, base, rounds), redraw)
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_table(groups: dict[str, list[Worker]]) -> None:
+    def turns(variant: str, workload: str) -> list[list[float]]:
+        return [worker.seconds[workload] for worker in groups[variant]]
+
+    def step(variant: str, workload: str) -> float:
+        return statistics.mean(map(statistics.mean, turns(variant, workload)))
+
+    def resident(variant: str) -> float:
+        return statistics.median(worker.resident for worker in groups[variant]) / 1e6
+
+    print_row("", *WORKLOADS, "Memory")
+    print_row(*["---"] * (len(WORKLOADS) + 2))
+    print_row(BASELINE, *(f"{step(BASELINE, name) * 1e3:.2f} ms" for name in WORKLOADS), f"{resident(BASELINE):.0f} MB")
+    for variant in list(groups)[1:]:
+        cells = (slowdown(turns(variant, name), turns(BASELINE, name)) for name in WORKLOADS)
+        print_row(variant, *cells, f"{resident(variant) - resident(BASELINE):+.0f} MB")
 
     # Windows come once a minute, which no turn lasts: their part follows from the cost of a traced step.
     operations = groups[FULL][0].operations_a_step()
-    added = {name: step_time(groups[FULL], name) - step_time(groups[BETWEEN], name) for name in WORKLOADS}
-    steps_traced = {
-        name: min(TRACED_CALLS_A_SECOND / operations[name], 1 / step_time(base, name)) for name in WORKLOADS
+    added = {name: step(FULL, name) - step(BETWEEN, name) for name in WORKLOADS}
+    steps_traced = {name: min(TRACED_CALLS_A_SECOND / operations[name], 1 / step(BASELINE, name)) for name in WORKLOADS}
+    print_row("operations in a step", *(f"{operations[name]:.0f}" for name in WORKLOADS), "")
+    print_row("what windows add, derived", *(f"{added[name] * steps_traced[name]:+.2%}" for name in WORKLOADS), "")
+
+
+def print_samplers(worker: Worker, cpus: list[int], seconds: float) -> None:
+    """These put nothing into the program, so one process is timed while they run and while they are stopped."""
+    output = ["--force", "-o", str(worker.folder / "samples.gpuwhy")]
+    samplers = {
+        "gpuwhy run --trace off": ["run", *output, "--trace", "off", "--", "sleep", "1d"],
+        "gpuwhy watch --pid": ["watch", *output, "--quiet", "--pid", str(worker.pid)],
     }
-    row("operations in a step", *(f"{operations[name]:.0f}" for name in WORKLOADS), "")
-    row("what windows add, derived", *(f"{added[name] * steps_traced[name]:+.2%}" for name in WORKLOADS), "")
-
-
-def pin(workers: list[Worker], cpus: list[int]) -> None:
-    """Every thread of the workers and of their tools."""
-    groups = {group for worker in workers for group in worker.groups}
-    for task in Path("/proc").glob("[0-9]*/task/*"):
-        with contextlib.suppress(OSError):
-            if os.getpgid(int(task.name)) in groups:
-                os.sched_setaffinity(int(task.name), cpus)
+    for name, arguments in samplers.items():
+        tool = subprocess.Popen(["gpuwhy", *arguments], stdout=subprocess.DEVNULL, start_new_session=True)
+        try:
+            os.sched_setaffinity(tool.pid, cpus[: (len(cpus) + 1) // 2])
+            time.sleep(1)
+            turns: dict[int, list[float]] = {signal.SIGCONT: [], signal.SIGSTOP: []}
+            deadline = time.monotonic() + seconds / len(samplers)
+            while time.monotonic() < deadline:
+                for number in random.sample(list(turns), len(turns)):
+                    tool.send_signal(number)
+                    turns[number].append(worker.run("launch-bound", 8))  # About one period of sampling.
+        finally:
+            os.killpg(tool.pid, signal.SIGKILL)
+            tool.wait()
+        print_row(name, slowdown([turns[signal.SIGCONT]], [turns[signal.SIGSTOP]]), *[""] * len(WORKLOADS))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=int, default=2, help="each unit is 18 processes, of 3 GB and 1.5 GB of the GPU")
-    parser.add_argument("--seconds", type=float, default=300, help="about how long to take")
+    parser.add_argument("--scale", type=int, default=2, help="each unit is 12 processes, of 3 GB and 1.5 GB of the GPU")
+    parser.add_argument("--seconds", type=float, default=150, help="how long to measure for")
     parser.add_argument("--keep", type=Path, help="a file for every turn's time, as JSON")
     arguments = parser.parse_args()
 
-    deadline = time.monotonic() + arguments.seconds
+    cpus = sorted(os.sched_getaffinity(0))
     workers: list[Worker] = []
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
         for variant in variants(Path(folder), arguments.scale):
             for _ in range(variant.processes):
                 workers.append(Worker(variant, Path(folder, str(len(workers)))))
-                cleanup.callback(workers[-1].send_signal, signal.SIGKILL)
-        for worker in workers:
-            worker.connect()
-        time.sleep(1)  # For the tools to finish with the start-up.
-        for worker in workers:
-            worker.send_signal(signal.SIGSTOP)
-        pin(workers, sorted(os.sched_getaffinity(0))[-6:])
-        round_seconds = 0.0
-        while not round_seconds or time.monotonic() + round_seconds < deadline:
-            began = time.monotonic()
-            for worker in random.sample(workers, len(workers)):
-                worker.take_turn()
-            round_seconds = time.monotonic() - began
-            if arguments.keep:
-                arguments.keep.write_text(json.dumps([[w.variant, w.seconds, w.resident] for w in workers]))
-        print(f"{len(workers)} processes took {len(workers[0].resident)} turns each.\n")
-        print_table(workers)
+                cleanup.callback(workers[-1].kill)
+        deadline = time.monotonic() + 60
+        groups: dict[str, list[Worker]] = defaultdict(list)
+        for worker in (workers := [worker for worker in workers if worker.connect(deadline)]):
+            groups[worker.variant].append(worker)
+            worker.pin(cpus)
+        for worker in groups[BETWEEN]:
+            worker.open_a_window()
+
+        rounds = take_turns(workers, time.monotonic() + 0.8 * arguments.seconds)
+        if arguments.keep:
+            arguments.keep.write_text(json.dumps([[w.variant, w.seconds, w.resident] for w in workers]))
+        print(f"{len(workers)} processes, {rounds} rounds.\n")
+        print_table(groups)
+        for worker in workers[1:]:
+            worker.kill()
+        print_samplers(workers[0], cpus, 0.2 * arguments.seconds)
 
 
 if __name__ == "__main__":

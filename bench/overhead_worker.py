@@ -1,6 +1,6 @@
 """One measured process of overhead.py: overhead_worker.py SOCKET [--profiler ACTIVITY...]
 
-Told a workload, it runs it briefly, and answers with the steps that it took, the seconds for each, and its memory.
+Told a workload and a number of steps, it runs them, and answers with the seconds for each, and its memory.
 """
 
 import argparse
@@ -75,17 +75,17 @@ def main() -> None:
     arguments = parser.parse_args()
 
     workloads = {
-        "launch-bound": (training(128, 8), 16),
-        "GPU-bound": (training(1024, 64), 3),
-        "graph replay": (graph_replay(), 100),
-        "decoding": (decoding(), 40),
+        "launch-bound": training(128, 8),
+        "GPU-bound": training(1024, 64),
+        "graph replay": graph_replay(),
+        "decoding": decoding(),
     }
     for name in workloads.keys() - {"GPU-bound"}:
-        seconds_a_step(workloads[name][0], 3)
+        seconds_a_step(workloads[name], 3)
     # Only a few at a time, or they would fill the GPU's memory.
     with Path(arguments.socket).parents[1].joinpath(f"lock-{os.getpid() % 3}").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        seconds_a_step(workloads["GPU-bound"][0], 1)
+        seconds_a_step(workloads["GPU-bound"], 1)
         torch.cuda.empty_cache()
     if arguments.profiler:
         activities = [getattr(torch.profiler.ProfilerActivity, name) for name in arguments.profiler]
@@ -93,14 +93,16 @@ def main() -> None:
         profiler.start()
     with Client(arguments.socket) as connection:
         connection.send(os.getpid())
-        while name := connection.recv():
-            step, count = workloads[name]
-            seconds_a_step(step, 2)
+        while turn := connection.recv():
+            name, count = turn
+            step = workloads[name]
+            seconds_a_step(step, 1)
             with torch.cuda.nvtx.range(name):
                 seconds = seconds_a_step(step, count)
-            torch.cuda.empty_cache()
+            if name == "GPU-bound":
+                torch.cuda.empty_cache()
             pages = int(Path("/proc/self/statm").read_text().split()[1])
-            connection.send((count, seconds, pages * os.sysconf("SC_PAGE_SIZE")))
+            connection.send((seconds, pages * os.sysconf("SC_PAGE_SIZE")))
     os._exit(0)  # Stopping a profiler takes longer than the whole benchmark.
 
 
