@@ -41,11 +41,11 @@ std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
       timeline.recording.fact("source") == "torch.profiler" ? "record_function" : "NVTX ranges");
 }
 
-// Measured on a launch-bound PyTorch step: 13 µs an operation in a window, of which a fifth stays between windows. A
-// framework makes many calls for each launch, and CUPTI hooks them all.
+// Measured on a launch-bound PyTorch step: 4.5 µs an operation in a window, of which over half stays between windows.
+// That is more than a native launch pays, since a framework pushes CUPTI's code out of the caches.
 double tracer_time(const Timeline& timeline, const Replay& replay, const TraceSummary& trace) {
-  constexpr Nanos kFrameworkCost = 13 * kMicrosecond - limits::kTracerCost;
-  constexpr double kShareBetweenWindows = 0.2;
+  constexpr Nanos kFrameworkCost = 4500 - limits::kTracerCost;
+  constexpr double kShareBetweenWindows = 0.6;
   const Nanos cost = timeline.recording.fact("framework", timeline.main_process) ? kFrameworkCost : 0;
   const Fix untraced{
       .pause = [&](Index call, Nanos pause) { return pause - (timeline.calls[call].work != kNoIndex ? cost : 0); }};

@@ -8,8 +8,8 @@ namespace {
 /// Tracing plans to use this part of the budget. The rest is for sampling, and for slower machines.
 constexpr double kPlannedShare = 0.5;
 
-/// What a window adds to a call and its operation in PyTorch: 10 µs measured. A native launch pays 1.5 µs.
-constexpr double kCallCostNs = 10'000;
+/// What a window adds to a call and its operation in PyTorch: 2 to 3 µs measured. A native launch pays 1 µs.
+constexpr double kCallCostNs = 2'500;
 
 /// With a budget of 1%, and in proportion with another: 100 MB an hour.
 constexpr double kBytesPerSecond = 28'000;

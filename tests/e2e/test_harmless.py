@@ -164,7 +164,7 @@ def test_the_programs_own_profiler_gets_all_its_events_across_windows(machine, s
         say(fakeprofiler.stop({subscribes}))
         work(300, "after", 0.01)
     """
-    windows = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.5"]
+    windows = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.125"]
     done = machine.gpuwhy("run", "-o", "out.gpuwhy", *windows, "--", *program(machine, source))
     assert done.stdout == "1200\n"
     report = machine.report("out.gpuwhy")

@@ -6,7 +6,7 @@ import time
 import pytest
 
 # Windows of about 250 calls, once a second.
-BRIEF = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.5"]
+BRIEF = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.125"]
 
 
 def looping(machine, seconds, body, before=""):
@@ -44,7 +44,7 @@ def test_work_that_was_queued_before_a_window_is_not_idle_time(machine):
         "time.sleep(max(0, start + done - 0.33 - time.monotonic()))"
     )
     device = machine.record(
-        looping(machine, 8, body, before), "--trace-first", "0.2", "--trace-every", "3", "--overhead", "0.75"
+        looping(machine, 8, body, before), "--trace-first", "0.2", "--trace-every", "3", "--overhead", "0.12"
     )["devices"][0]
     assert device["traced_share"] < 0.9
     assert device["steady"]["busy_ns"] > 0.97 * device["steady"]["span_ns"]

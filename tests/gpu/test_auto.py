@@ -23,7 +23,7 @@ def shares(report):
 # Each budget is small enough that the program cannot be traced throughout.
 @pytest.mark.parametrize(
     ("file", "longer", "overhead"),
-    [("item_sync.py", 3, 5), ("tiny_kernels.py", 2, 7.5), ("slow_loader.py", 2, 1.5), ("host_gap.cu", 2, 0.05)],
+    [("item_sync.py", 3, 1.25), ("tiny_kernels.py", 2, 2), ("slow_loader.py", 2, 0.4), ("host_gap.cu", 2, 0.02)],
 )
 def test_auto_agrees_with_full(tmp_path, file, longer, overhead):
     command = [sys.executable, CASES / file]

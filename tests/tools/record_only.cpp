@@ -9,7 +9,7 @@ int main(int argc, char** argv) {
   if (argc < 3) return 2;
   Recorder recorder(format::create_file(argv[1], true),
                     {.sample_period = 5 * kMillisecond,
-                     .budget = {.overhead = 0.002, .opening = 200 * kMillisecond, .period = kSecond},
+                     .budget = {.overhead = 0.0005, .opening = 200 * kMillisecond, .period = kSecond},
                      .max_bytes = 40'000});
   Child child({argv + 2, argv + argc}, recorder.tracer_environment());
   recorder.start(child.pid());

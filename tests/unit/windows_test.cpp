@@ -32,13 +32,13 @@ IntervalSet windows_for(uint64_t rate, uint64_t job = 0, Nanos start = kNoon) {
 TEST(Schedule, KeepsToItsBudgetAndTracesInEveryMinute) {
   const IntervalSet traced = windows_for(25'000);
   EXPECT_EQ(traced.overlap({kNoon, kNoon + (10 * kSecond)}), 10 * kSecond);
-  EXPECT_NEAR(static_cast<double>(traced.overlap({kNoon + kMinute, kForever})), 59 * 1.2e9, 2e9);
+  EXPECT_NEAR(static_cast<double>(traced.overlap({kNoon + kMinute, kForever})), 59 * 4.8e9, 2e9);
   for (Nanos minute = kNoon; minute < kNoon + (60 * kMinute); minute += kMinute) {
     EXPECT_GT(traced.overlap({minute, minute + kMinute}), kSecond);
   }
 }
 
-TEST(Schedule, AlwaysTracesWhatItCanAfford) { EXPECT_EQ(windows_for(400).intervals().size(), 1U); }
+TEST(Schedule, AlwaysTracesWhatItCanAfford) { EXPECT_EQ(windows_for(1600).intervals().size(), 1U); }
 
 TEST(Schedule, OpensAtTheSameMomentsThroughoutAJob) {
   const auto last_start = [](const IntervalSet& traced) { return traced.intervals().back().start; };
