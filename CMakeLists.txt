@@ -19,6 +19,7 @@ if(GPUWHY_WERROR)
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/Demangler.cmake)
 include(cmake/NvidiaHeaders.cmake)
 include(cmake/CallIds.cmake)
 

@@ -1,10 +1,6 @@
 #include "base/text.hpp"
 
-#include <cxxabi.h>
-
 #include <cctype>
-#include <cstdlib>
-#include <memory>
 
 namespace gpuwhy {
 namespace {
@@ -90,14 +86,6 @@ std::string shorten(std::string_view utf8, size_t width) {
     while (is_continuation(utf8[end])) ++end;
   }
   return std::string(utf8.substr(0, end)) + "…";
-}
-
-std::string demangle(std::string_view symbol) {
-  std::string name(symbol);
-  if (!symbol.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
-                                                     std::free);
-  return plain ? plain.get() : name;
 }
 
 std::string bare_function_name(std::string_view demangled) {

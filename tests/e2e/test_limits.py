@@ -2,11 +2,12 @@
 
 import gzip
 import resource
+import string
 import struct
 import subprocess
 
 import pytest
-from torchtrace import training
+from torchtrace import Trace, training
 
 MIB = 1 << 20
 SMI_HEADER = b"timestamp, index, utilization.gpu [%]\n2025/03/14 23:59:58.500, 0, 10 %\n"
@@ -59,6 +60,27 @@ def test_a_file_past_a_limit_is_refused(machine, kind):
     make, words = HOSTILE[kind]
     (machine.folder / "file").write_bytes(make(machine))
     assert words in machine.gpuwhy("report", "file", status=1, preexec_fn=capped).stderr
+
+
+def doubling():
+    """Types, each of which names the one before twice."""
+    return "".join(f"S0_IS{level}_S{level}_E" for level in string.digits[1:] + string.ascii_uppercase)
+
+
+CRAFTED = {
+    "spells terabytes": "_Z1f1A1BIS_S_E" + doubling(),
+    "searches before it spells": "_Z1fDp1AI1BIS_S_E" + doubling() + "E",
+}
+
+
+@pytest.mark.parametrize("kind", CRAFTED)
+def test_a_crafted_symbol_stays_mangled(machine, kind):
+    trace = Trace()
+    for number in range(500):
+        trace.kernel(CRAFTED[kind] + f".{number}", 100)
+    path = trace.save(machine.folder / "t.json")
+    for command in (["report", "--json"], ["export", "--to", "csv"]):
+        assert CRAFTED[kind] in machine.gpuwhy(*command, path, preexec_fn=capped).stdout
 
 
 def test_a_trace_keeps_what_came_before_a_limit(machine):
