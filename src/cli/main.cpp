@@ -18,6 +18,7 @@ std::unique_ptr<Command> nvprof_command();
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> demo_command();
 std::unique_ptr<Command> python_recorder_command();
+std::unique_ptr<Command> waiter_command();
 
 std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
@@ -34,6 +35,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(doctor_command());
   commands.push_back(demo_command());
   commands.push_back(python_recorder_command());
+  commands.push_back(waiter_command());
   return commands;
 }
 

@@ -224,6 +224,7 @@ class PythonRecorder : public Command {
 
     // Tracing a graph as a whole can be switched neither on nor off once one has run, and the program goes on.
     options_.graph_nodes = true;
+    options_.attaches = true;
     options_.sample_period = interval_.value_or(options_.sample_period);
     Recorder recorder(Fd(*file), options_);
     recorder.journal().open().recording.add_fact("started_by", "python");

@@ -17,6 +17,7 @@
 #include "present/text.hpp"
 #include "record/child.hpp"
 #include "record/command_line.hpp"
+#include "record/crash.hpp"
 #include "record/journal.hpp"
 #include "sample/topology.hpp"
 
@@ -74,6 +75,7 @@ int record_program(const ProgramRecording& request, const std::function<void(con
     throw;
   }
 
+  const CrashGuard guard(*child);
   try {
     if (output.existed && ftruncate(output_fd, 0) != 0 && errno != EINVAL)
       throw system_error("cannot empty " + output.path);

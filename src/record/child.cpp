@@ -98,6 +98,20 @@ Child::Child(const std::vector<std::string>& command, const std::vector<std::str
   }
 }
 
+Child::Child(const Handover& handover) : pid_(handover.pid), witness_(handover.witness) {
+  if (handover.status >= 0) status_ = handover.status;
+  if (siginfo_t ignored{}; !status_ && waitid(P_PID, pid_, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0)
+    throw system_error("cannot wait for process " + std::to_string(pid_));
+  const sigset_t handled = handled_signals();
+  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  signals_ = Fd(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+Child::Handover Child::hand_over() const {
+  if (aside_ > 0) kill(aside_, SIGKILL);
+  return {pid_, witness_.get(), status_.value_or(-1)};
+}
+
 // A signal to the whole process group, as from Ctrl-C or a scheduler, has already reached the program, and passing
 // it on would deliver it twice. Nothing in a signal says where it was aimed, so another member of the group is asked.
 void Child::start_witness() {
@@ -116,6 +130,12 @@ bool Child::reached_the_group(int signal) const {
 }
 
 bool Child::handle_signals() {
+  // Another thread's crash comes here as SIGABRT. Acting on it in the middle would lose a signal or the status.
+  sigset_t crash;
+  sigset_t mask;
+  sigemptyset(&crash);
+  sigaddset(&crash, SIGABRT);
+  sigprocmask(SIG_BLOCK, &crash, &mask);
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) == sizeof info;) {
     const auto signal = static_cast<int>(info.ssi_signo);
     terminated_ |= signal == SIGTERM;
@@ -132,6 +152,7 @@ bool Child::handle_signals() {
     aside_ = 0;
     aside_status_ = status;
   }
+  sigprocmask(SIG_SETMASK, &mask, nullptr);
   return status_.has_value();
 }
 

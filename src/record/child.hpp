@@ -26,6 +26,19 @@ class Child {
   /// `variables` are "NAME=value" entries to add to its environment. Call before any thread starts.
   Child(const std::vector<std::string>& command, const std::vector<std::string>& variables);
 
+  /// What another image of this process needs, to go on waiting for the program.
+  struct Handover {
+    pid_t pid;
+    int witness;
+    int status;  ///< -1 while it runs.
+  };
+
+  /// Takes over after exec. Throws `Error` where the program is not our child.
+  explicit Child(const Handover& handover);
+
+  /// Also ends the task of `run_aside`. Safe in a signal handler, as are `wait` and `exit_like_program`.
+  Handover hand_over() const;
+
   pid_t pid() const { return pid_; }
 
   /// Readable when `handle_signals` has something to do.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "record/command_line.hpp"
+#include "record/untraced.hpp"
 
 namespace gpuwhy {
 
@@ -24,25 +25,36 @@ ProcessTree::Known& ProcessTree::identify_locked(pid_t pid, const ProcessStatus&
   const bool replaced = known.id != ProcessId::none && status.stack_start != 0 &&
                         (status.stack_start != known.stack_start || status.start_ticks != known.start_ticks);
   const bool fresh = known.id == ProcessId::none || replaced;
-  if (!fresh && journal_.open().recording.processes[known.id].command != StringId::none) return known;
-
-  const std::string command = recorded_command(process_arguments(pid));
-  if (!fresh) {
-    auto entry = journal_.open();
-    entry.recording.processes.edit(known.id).command = entry.string(command);
-    return known;
-  }
   if (replaced) end(known);
-  const auto parent = members_.find(status.parent);
-  Process process{.pid = pid,
-                  .parent = parent != members_.end() ? parent->second.id : ProcessId::none,
-                  .start = monotonic_ns(),
-                  .cpus_allowed = cpus_allowed(pid),
-                  .cpu_quota = cpu_quota(read_file(proc_path(pid, "cgroup")).value_or(""))};
+  if (fresh) {
+    const auto parent = members_.find(status.parent);
+    Process process{.pid = pid,
+                    .parent = parent != members_.end() ? parent->second.id : ProcessId::none,
+                    .start = monotonic_ns(),
+                    .cpus_allowed = cpus_allowed(pid),
+                    .cpu_quota = cpu_quota(read_file(proc_path(pid, "cgroup")).value_or(""))};
+    auto entry = journal_.open();
+    process.host = entry.string(host_name());
+    known = {entry.recording.processes.add(process), status.start_ticks, status.stack_start};
+  }
+  if (!known.examined) examine(pid, known);
+  return known;
+}
+
+// In the middle of exec, a process shows neither its command nor its environment.
+void ProcessTree::examine(pid_t pid, Known& known) {
+  const std::string command = recorded_command(process_arguments(pid));
+  if (command.empty()) return;
+  known.examined = true;
+  if (auto obstacle = needed_.empty() ? std::nullopt : environment_obstacle(pid, needed_))
+    obstacles_[known.id] = std::move(*obstacle);
   auto entry = journal_.open();
-  process.host = entry.string(host_name());
-  process.command = entry.string(command);
-  return known = {entry.recording.processes.add(process), status.start_ticks, status.stack_start};
+  entry.recording.processes.edit(known.id).command = entry.string(command);
+}
+
+std::map<ProcessId, std::string> ProcessTree::obstacles() {
+  const std::scoped_lock lock(mutex_);
+  return obstacles_;
 }
 
 void ProcessTree::adopt_descendants() {

@@ -32,15 +32,23 @@ class ProcessTree {
   /// Notes that a member has ended.
   void remove(pid_t pid);
 
+  /// Has each process's environment checked for these "NAME=value" entries. Call before any other member.
+  void expect_environment(std::vector<std::string> needed) { needed_ = std::move(needed); }
+
+  /// What `environment_obstacle` has said of them.
+  std::map<ProcessId, std::string> obstacles();
+
  private:
   struct Known {
     ProcessId id{};
     uint64_t start_ticks = 0;
     uint64_t stack_start = 0;
     bool opened_gpu = false;
+    bool examined = false;
   };
 
   Known& identify_locked(pid_t pid, const ProcessStatus& status);
+  void examine(pid_t pid, Known& known);
   void adopt_descendants();
   void end(const Known& known);
 
@@ -48,6 +56,8 @@ class ProcessTree {
   std::mutex mutex_;
   std::map<pid_t, Known> members_;
   std::set<pid_t> strangers_;
+  std::vector<std::string> needed_;
+  std::map<ProcessId, std::string> obstacles_;
 };
 
 }  // namespace gpuwhy

@@ -83,6 +83,7 @@ void Recorder::Parts::listen() {
   server.emplace(HostSinks{journal, sources, native}, tree, host, configuration, schedule);
   environment = {std::string(kCudaInjection) + "=" + library,
                  std::string(wire::kSocketVariable) + "=" + server->socket_path()};
+  if (!options.attaches) tree.expect_environment(environment);
   if (!is_taken(kNvtxInjection)) environment.push_back(std::string(kNvtxInjection) + "=" + library);
 }
 
@@ -152,6 +153,10 @@ std::string Recorder::finish(const std::string& ending, bool root_has_ended) {
   parts.host.stop();
   parts.gpus.stop();
   if (parts.server) parts.server->detach_all();
+  if (parts.server && !parts.options.attaches) {
+    const auto obstacles = parts.tree.obstacles();
+    explain_untraced(parts.journal.open().recording, parts.server->tally(), obstacles);
+  }
   parts.server.reset();
   {
     auto entry = parts.journal.open();

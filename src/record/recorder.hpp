@@ -28,6 +28,7 @@ struct RecorderOptions {
   TraceBudget budget;
   std::optional<uint64_t> max_bytes;  ///< Of disk. The oldest data makes room for the newest.
   bool no_source = false;             ///< Keep the places of sampled lines, and not their text.
+  bool attaches = false;              ///< The program already runs, so it did not begin with `tracer_environment`.
 };
 
 /// One recording: samples the GPUs and the program, takes what its tracers send, and is the file's only writer.

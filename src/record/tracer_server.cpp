@@ -4,8 +4,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "base/error.hpp"
 
 namespace gpuwhy {
@@ -22,15 +20,6 @@ constexpr Nanos kLongestDeath = 2 * kSecond;
 
 constexpr size_t kReadSize = 256U << 10U;
 
-std::string make_private_folder() {
-  constexpr size_t kLongestParent = sizeof(sockaddr_un::sun_path) - sizeof("/gpuwhy-XXXXXX/socket");
-  for (const std::string& parent : {environment("TMPDIR"), std::string("/tmp"), std::string("/dev/shm")}) {
-    std::string folder = parent + "/gpuwhy-XXXXXX";
-    if (parent.starts_with('/') && parent.size() <= kLongestParent && mkdtemp(folder.data()) != nullptr) return folder;
-  }
-  throw system_error("cannot make a folder for the tracer's socket in $TMPDIR, /tmp or /dev/shm");
-}
-
 }  // namespace
 
 TracerServer::TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration,
@@ -40,23 +29,13 @@ TracerServer::TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host
       host_(host),
       configuration_(configuration),
       schedule_(schedule),
-      folder_(make_private_folder()),
-      folder_handle_(open_for_reading(folder_)),
-      socket_path_(folder_ + "/socket"),
       listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  socket_path_.copy(address.sun_path, sizeof address.sun_path - 1);
+  socket_path().copy(address.sun_path, sizeof address.sun_path - 1);
   if (bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       listen(listener_.get(), SOMAXCONN) != 0) {
-    const int code = errno;
-    rmdir(folder_.c_str());
-    throw system_error("cannot listen on " + socket_path_, code);
+    throw system_error("cannot listen on " + socket_path());
   }
-}
-
-TracerServer::~TracerServer() {
-  unlink(socket_path_.c_str());
-  rmdir(folder_.c_str());
 }
 
 bool TracerServer::serve(Nanos patience, int also_fd) {
@@ -157,6 +136,7 @@ bool TracerServer::handle(Connection& connection, std::string_view& bytes) {
 bool TracerServer::greet(Connection& connection, wire::Envelope envelope) {
   const auto hello = envelope.open<wire::Hello>();
   connection.process = tree_.identify(connection.pid);
+  tally_.processes.insert(connection.process);
   {
     auto entry = sinks_.journal.open();
     entry.recording.processes.edit(connection.process).opened_gpu = true;
@@ -200,6 +180,7 @@ void TracerServer::command(const Connection& connection) const {
 void TracerServer::close(Connection& connection) {
   if (connection.capture_ends != 0) sinks_.journal.flush();
   if (!connection.ingest) return;
+  tally_.saw_work |= connection.ingest->traffic().operations > 0;
   sinks_.native.forget(connection.process);
   auto entry = sinks_.journal.open();
   connection.ingest->close(entry, monotonic_ns());

@@ -9,6 +9,8 @@
 
 #include "record/host_watcher.hpp"
 #include "record/ingest.hpp"
+#include "record/socket_folder.hpp"
+#include "record/untraced.hpp"
 
 namespace gpuwhy {
 
@@ -20,9 +22,8 @@ class TracerServer {
                const std::optional<TraceSchedule>& schedule);
   TracerServer(const TracerServer&) = delete;
   TracerServer& operator=(const TracerServer&) = delete;
-  ~TracerServer();
 
-  const std::string& socket_path() const { return socket_path_; }
+  const std::string& socket_path() const { return folder_.socket_path(); }
 
   /// Serves for at most `patience`. Returns early, with true, when `also_fd` is readable.
   bool serve(Nanos patience, int also_fd = -1);
@@ -32,6 +33,9 @@ class TracerServer {
 
   /// Has every tracer send what it has left and switch itself off, and waits a little for that.
   void detach_all();
+
+  /// Complete after `detach_all`.
+  const TracerTally& tally() const { return tally_; }
 
  private:
   struct Connection {
@@ -64,11 +68,10 @@ class TracerServer {
   HostWatcher& host_;
   wire::Configure configuration_;
   std::optional<TraceSchedule> schedule_;
-  std::string folder_;
-  Fd folder_handle_;  ///< `gpuwhy capture` finds the socket through this, in /proc.
-  std::string socket_path_;
+  SocketFolder folder_;
   Fd listener_;
   std::list<Connection> connections_;
+  TracerTally tally_;
   std::vector<std::pair<ProcessId, Nanos>> cut_off_;  ///< Tracers that went away without a word, and when.
 };
 

@@ -1,5 +1,6 @@
 """Whatever the program does, and whatever befalls gpuwhy, the program's output and exit status stay its own."""
 
+import ctypes
 import json
 import os
 import resource
@@ -180,6 +181,31 @@ def test_another_tools_injection_is_left_in_place(machine):
     assert any("another tool has set" in notice for notice in report["notices"])
 
 
+WORKS = "cuda.init(); work(100, pause=0.01)"
+KEPT_OUT = {
+    "replaced": (["CUDA_INJECTION64_PATH=/opt/nsight/libTools.so"], WORKS, "another CUDA_INJECTION64_PATH", 1),
+    "removed": (["-u", "CUDA_INJECTION64_PATH"], WORKS, "without CUDA_INJECTION64_PATH", 1),
+    "no socket": (["-u", "GPUWHY_SOCKET"], WORKS, "without GPUWHY_SOCKET", 1),
+    "from inside": ([], "del os.environ['CUDA_INJECTION64_PATH']; " + WORKS, "changes CUDA_INJECTION64_PATH", 1),
+    "too quick to see": (["-u", "CUDA_INJECTION64_PATH"], "time.sleep(2.5)", "without CUDA_INJECTION64_PATH", None),
+}
+
+
+@pytest.mark.parametrize("way", KEPT_OUT)
+def test_a_descendant_that_keeps_the_tracer_out_is_named_and_its_gpu_is_not_called_unused(machine, way):
+    change, source, words, count = KEPT_OUT[way]
+    report = machine.record([*SAYING_STATUS, "env", *change, *program(machine, source)])
+    assert [notice for notice in report["notices"] if words in notice and "No trace of process" in notice]
+    assert report["losses"] == {"untraced_processes": count}
+    assert report["devices"][0]["kernels"] is None
+    assert "gpu-unused" not in [finding["cause"] for finding in report["findings"]]
+
+
+def test_a_helper_with_a_cleared_environment_is_no_loss_beside_traced_work(machine):
+    report = machine.record(program(machine, "cuda.init(); work(5); os.system('env -i /bin/sleep 1')"))
+    assert (report["losses"], report["notices"]) == ({}, [])
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_the_program_outlives_a_recorder_that_is_killed_or_stopped(machine, number):
     machine.env["TMPDIR"] = str(machine.folder)
@@ -194,6 +220,82 @@ def test_the_program_outlives_a_recorder_that_is_killed_or_stopped(machine, numb
         run.stderr.read()
     assert run.returncode == (0 if number == signal.SIGSTOP else -number)
     assert machine.report("out.gpuwhy")["losses"]
+
+
+def crash(pid, number, in_main_thread=True):
+    threads = [int(name) for name in os.listdir(f"/proc/{pid}/task") if (int(name) == pid) == in_main_thread]
+    assert ctypes.CDLL(None).tgkill(pid, threads[0], number) == 0
+
+
+def assert_crash_is_told(run, number):
+    assert run.stderr.readline().startswith(f"gpuwhy: crashed with signal {int(number)},")
+
+
+@pytest.mark.parametrize(("number", "in_main_thread"), [(signal.SIGSEGV, False), (signal.SIGABRT, True)])
+def test_a_crash_of_the_recorder_costs_only_the_rest_of_the_recording(machine, number, in_main_thread):
+    machine.env["TMPDIR"] = str(machine.folder)
+    dies_with_its_parent = f"    import ctypes; ctypes.CDLL(None).prctl(1, {int(signal.SIGKILL)})"
+    command = program(machine, dies_with_its_parent + UNTIL_TOLD)
+    with machine.start("run", "-o", "out.gpuwhy", "--trace", "full", "--", *command, stdin=subprocess.PIPE) as run:
+        assert run.stdout.readline() == "started\n"
+        crash(run.pid, number, in_main_thread)
+        assert_crash_is_told(run, number)
+        assert run.communicate("") == ("finished\n", "")
+    assert run.returncode == 6
+    assert "last_seconds" in machine.report("out.gpuwhy")["losses"]
+
+
+@pytest.mark.parametrize("whole_group", [False, True])
+def test_after_a_crash_a_signal_still_reaches_the_program_once(machine, whole_group):
+    machine.env["TMPDIR"] = str(machine.folder)
+    source = """
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        cuda.init()
+        say("started")
+        signal.sigwait([signal.SIGUSR1])
+        say("twice" if signal.sigtimedwait([signal.SIGUSR1], 1) else "once")
+        time.sleep(60)
+    """
+    with machine.start("run", "--", *program(machine, source), start_new_session=True) as run:
+        assert run.stdout.readline() == "started\n"
+        crash(run.pid, signal.SIGBUS)
+        assert_crash_is_told(run, signal.SIGBUS)
+        (os.killpg if whole_group else os.kill)(run.pid, signal.SIGUSR1)
+        assert run.stdout.readline() == "once\n"
+        run.terminate()
+    assert run.returncode == -signal.SIGTERM
+
+
+def test_a_crash_after_the_program_has_ended_keeps_its_status(machine):
+    """A child that has stopped does not answer, which keeps the recorder from ending."""
+    machine.env["TMPDIR"] = str(machine.folder)
+    child = program(machine, "import signal; cuda.init(); say(os.getpid()); os.kill(os.getpid(), signal.SIGSTOP)")
+    command = ["sh", "-c", 'echo $$; "$@" & read line; exit 6', "sh", *child]
+    with machine.start("run", "--", *command, stdin=subprocess.PIPE) as run:
+        shell, stopped = int(run.stdout.readline()), int(run.stdout.readline())
+        run.stdin.close()
+        while os.path.exists(f"/proc/{shell}"):
+            time.sleep(0.01)
+        crash(run.pid, signal.SIGSEGV)
+        os.kill(stopped, signal.SIGKILL)
+        assert_crash_is_told(run, signal.SIGSEGV)
+    assert run.returncode == 6
+
+
+def test_a_stack_overflow_in_the_recorder_is_survived(machine):
+    """The bug is planted in a call that it makes once the program has started."""
+    machine.env["TMPDIR"] = str(machine.folder)
+    (machine.folder / "bug.cpp").write_text("""
+        #include <unistd.h>
+        int deeper(volatile char* above) { volatile char here[4096] = {*above}; return deeper(here) + 1; }
+        extern "C" int ftruncate(int, off_t) noexcept { return deeper((char*)""); }
+    """)
+    subprocess.run(["c++", "-shared", "-fPIC", "-o", "bug.so", "bug.cpp"], cwd=machine.folder, check=True)
+    (machine.folder / "out.gpuwhy").touch()
+    machine.env["LD_PRELOAD"] = str(machine.folder / "bug.so")
+    done = machine.gpuwhy("run", "-o", "out.gpuwhy", "--force", "--", "sh", "-c", "sleep 0.3; exit 6", status=6)
+    assert "crashed with signal 11" in done.stderr
 
 
 def test_cuda_starts_while_the_recorder_is_stopped(machine):
@@ -267,14 +369,23 @@ def test_a_user_with_no_privileges_and_nothing_writable_but_tmp(machine):
     assert report["findings"][0]["where"]["file"].endswith("native_loop.cpp")
 
 
-def test_as_a_containers_first_process(machine):
-    container = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
-    if subprocess.run([*container, "true"], capture_output=True).returncode != 0:
+@pytest.fixture
+def container():
+    command = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*command, "true"], capture_output=True).returncode != 0:
         pytest.skip("this system allows no PID namespace")
-    source = """
+    return command
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_as_a_containers_first_process(machine, container, crashes):
+    machine.env["TMPDIR"] = str(machine.folder)
+    source = f"""
         cuda.init()
+        if {crashes}:
+            os.kill(1, {int(signal.SIGSEGV)})
         orphan = int(os.popen("sleep 0.1 >/dev/null & echo $!").read())
-        while os.path.exists(f"/proc/{orphan}"):  # A zombie stays there.
+        while os.path.exists(f"/proc/{{orphan}}"):  # A zombie stays there.
             work(1, pause=0.01)
         say("reaped under", os.getppid())
         work(100_000, pause=0.01)
@@ -284,7 +395,28 @@ def test_as_a_containers_first_process(machine):
         assert outside.stdout.readline() == "reaped under 1\n"
         os.kill(int(subprocess.check_output(["pgrep", "-P", str(outside.pid)])), signal.SIGTERM)
         assert outside.wait(timeout=10) == 128 + signal.SIGTERM  # Docker's grace period.
-    assert "killed by signal 15" in json.dumps(machine.report("out.gpuwhy"))
+    assert ("has no end" if crashes else "killed by signal 15") in json.dumps(machine.report("out.gpuwhy"))
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["same namespace", "another namespace"])
+def test_a_killed_recorders_folder_is_cleared_away_and_a_live_ones_is_not(machine, apart, request, tmp_path_factory):
+    machine.env["TMPDIR"] = str(temporary := tmp_path_factory.mktemp("t"))
+    later = [*(request.getfixturevalue("container") if apart else []), machine.executable, "run", "--", "true"]
+    waiting = ["run", "--", "sh", "-c", 'echo "${GPUWHY_SOCKET%/*}"; cat']
+    with machine.start(*waiting, stdin=subprocess.PIPE) as live, machine.start(*waiting, stdin=subprocess.PIPE) as dead:
+        kept, stale = (Path(run.stdout.readline().strip()) for run in (live, dead))
+        live.send_signal(signal.SIGSTOP)
+        dead.kill()
+        dead.wait()
+        # Only the kernel that made a folder knows of its lock.
+        foreign, link = temporary / "gpuwhy-0therb00-abcdef", Path(f"{stale}-link")
+        foreign.mkdir()
+        os.link(stale / "socket", foreign / "socket")
+        link.symlink_to(foreign)
+        subprocess.run(later, cwd=machine.folder, env=machine.env, capture_output=True, check=True)
+        live.send_signal(signal.SIGCONT)
+        assert set(temporary.glob("*/socket")) == {folder / "socket" for folder in (kept, foreign, link)}
+        assert not stale.exists()
 
 
 @pytest.mark.parametrize("when", ["before", "during"])
