@@ -65,6 +65,12 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "\N{REPLACEMENT CHARACTER}" for character in text)
 
 
+def check_folder(path: Path) -> None:
+    """For a folder that is about to be made or written to."""
+    if path.exists() and not path.is_dir():
+        raise NotADirectoryError(f"{path} is not a folder: name one for -o")
+
+
 def say(sentence: str) -> None:
     print(f"gpuwhy: {printable(sentence)}", file=sys.stderr)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuwhy._core import Error
 from gpuwhy._extras import need
-from gpuwhy._output import FINDING, Schema, arrow_table, finding_rows, run_command, say, write_parquet
+from gpuwhy._output import FINDING, Schema, arrow_table, check_folder, finding_rows, run_command, say, write_parquet
 from gpuwhy._run import load
 
 _EVENTS = (
@@ -36,6 +36,7 @@ _PROCESSES: Schema = {
 
 def _export(arguments: argparse.Namespace) -> int:
     need("pyarrow", "export --to parquet")
+    check_folder(arguments.output)
     files = {name: arguments.output / f"{name}.parquet" for name in (*_EVENTS, "findings", "processes")}
     for file in files.values():
         if file.exists() and not arguments.force:

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "cli/terminal.hpp"
 #include "record/child.hpp"
 
 namespace gpuwhy::cli {
@@ -16,8 +17,20 @@ constexpr int kUsageFailure = 2;
 constexpr std::string_view kHelpFlags[] = {"-h", "--help"};
 
 int fail(const std::string& message, int status) {
-  std::cerr << "gpuwhy: " << printable(message) << "\n";
+  say(message);
   return status;
+}
+
+/// Throws where the first word is neither a flag nor a command. CLI11 would only call it unexpected.
+void check_command(const std::string& word, const std::vector<std::unique_ptr<Command>>& commands) {
+  if (word.starts_with('-') && word != "--") return;
+  std::string names;
+  for (const auto& command : commands) {
+    const Description description = command->describe();
+    if (description.name == word) return;
+    if (!description.hidden) names += (names.empty() ? "" : ", ") + description.name;
+  }
+  throw CLI::ValidationError("'" + word + "' is not a command. Begin with one of " + names);
 }
 
 }  // namespace
@@ -70,7 +83,9 @@ void Options::take_program(std::vector<std::string>& words) const {
   auto word = words.begin() + 1;
   for (; word != words.end() && word->starts_with('-') && *word != "--"; ++word) {
     const CLI::Option* option = app_.get_option_no_throw(*word);
-    if (option != nullptr && option->get_items_expected_min() > 0 && word + 1 != words.end()) ++word;
+    if (option == nullptr || option->get_items_expected_min() == 0) continue;
+    if (word + 1 == words.end() || word[1] == "--") throw CLI::ValidationError(*word + " needs a value");
+    ++word;
   }
   program_->assign(word != words.end() && *word == "--" ? word + 1 : word, words.end());
   words.erase(word, words.end());
@@ -89,7 +104,12 @@ int dispatch(int argc, char** argv) {
   std::vector<std::string> words(argv + 1, argv + argc);
   if (base_name(argv[0]) == "nvprof") words.insert(words.begin(), "nvprof");  // Called through a link.
   std::string help = "gpuwhy --help";
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   try {
+    if (!words.empty()) check_command(words[0], commands);
     for (const auto& command : commands) {
       const Description description = command->describe();
       Options options(

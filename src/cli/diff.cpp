@@ -57,8 +57,8 @@ class Diff : public Command {
     if (worst == nullptr) throw Error("--fail-over needs a trace of GPU work in both files");
     const double percent = *worst->time_ns.relative() * 100;
     if (worst->time_ns.difference() * 100 <= *limit_ * *worst->time_ns.before) return 0;
-    write_all(STDERR_FILENO, fmt::format("gpuwhy: B takes {:.1f}% longer than A on {}, and the limit is {}%\n", percent,
-                                         device_name(after.recording, worst->devices[1]), *limit_));
+    say(fmt::format("B takes {:.1f}% longer than A on {}, and the limit is {}%", percent,
+                    device_name(after.recording, worst->devices[1]), *limit_));
     return kWorse;
   }
 

@@ -64,9 +64,7 @@ class Export : public Command {
     // An export has no place for these, and without them a hole in it would pass for idle time.
     std::set<std::string> losses;
     for (const Loss& loss : recording.losses) losses.insert(recording.text(loss.name));
-    if (!losses.empty())
-      write_all(STDERR_FILENO,
-                printable(fmt::format("gpuwhy: {} is not whole: {}", path_, fmt::join(losses, ", "))) + "\n");
+    if (!losses.empty()) say(fmt::format("{} is not whole: {}", path_, fmt::join(losses, ", ")));
     return 0;
   }
 

@@ -15,10 +15,12 @@ namespace {
 /// Bounds a summary at about 130 kB, and still covers several steps of the largest models.
 constexpr size_t kMostCollectives = 2048;
 
+constexpr const char* kExample = "gpuwhy fleet /shared/recordings";
+
 class Fleet : public Command {
  public:
   Description describe() const override {
-    return {"fleet", "Rank the jobs and causes in many recordings by the GPU-hours that they lose", "gpuwhy fleet DIR"};
+    return {"fleet", "Rank the jobs and causes in many recordings by the GPU-hours that they lose", kExample};
   }
   void declare(Options& options) override { options.unparsed(arguments_); }
   int run() override { become_package_command("fleet", arguments_); }
@@ -37,7 +39,10 @@ std::string group_of(const job::Summary& summary) {
 class Summarize : public Command {
  public:
   Description describe() const override {
-    return {.name = "fleet-summarize", .summary = "Write the version, and a file's group and summary", .hidden = true};
+    return {.name = "fleet-summarize",
+            .summary = "Used by `gpuwhy fleet`: write the version, and a file's group and summary",
+            .example = kExample,
+            .hidden = true};
   }
   void declare(Options& options) override { options.argument("FILE", path_, "The file to summarize"); }
 
@@ -55,7 +60,10 @@ class Summarize : public Command {
 class Combine : public Command {
  public:
   Description describe() const override {
-    return {.name = "fleet-combine", .summary = "Read summaries, and write a report on each run", .hidden = true};
+    return {.name = "fleet-combine",
+            .summary = "Used by `gpuwhy fleet`: read summaries, and write a report on each run",
+            .example = kExample,
+            .hidden = true};
   }
   void declare(Options&) override {}
 

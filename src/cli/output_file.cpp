@@ -96,6 +96,7 @@ OutputFile create_output(const std::optional<std::string>& pattern, const std::v
                          bool overwrite) {
   const Launch launch = read_launch(environment);
   if (!pattern) return create_default(default_stem(command), launch);
+  if (pattern->empty() || *pattern == "-") throw Error("-o needs the name of a file: standard output is the program's");
   const std::string path = expand(*pattern, launch);
   const bool unattended = path != *pattern || launch.rank >= 0 || !launch.job.empty();
 

@@ -19,7 +19,8 @@ namespace {
 class Report : public Command {
  public:
   Description describe() const override {
-    return {"report", "Diagnose a recording", "gpuwhy report train.gpuwhy --last 30s"};
+    return {"report", "Diagnose a recording, or a file of torch.profiler, Nsight Systems, nvprof or nvidia-smi",
+            "gpuwhy report train.gpuwhy --last 30s"};
   }
 
   void declare(Options& options) override {

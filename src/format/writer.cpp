@@ -1,6 +1,7 @@
 #include "format/writer.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <utility>
 
@@ -74,6 +75,8 @@ std::string Encoder::finish() {
 
 Fd create_file(const std::string& path, bool overwrite) {
   Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (overwrite ? O_TRUNC : O_EXCL), 0666));
+  if (struct stat status{}; !fd && errno == EEXIST && stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
+    throw system_error("cannot create " + path, EISDIR);
   if (!fd && errno == EEXIST) throw Error(path + " exists: name another file, or overwrite it with --force");
   if (!fd) throw system_error("cannot create " + path);
   return fd;

@@ -13,6 +13,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/text.hpp"
+
 namespace gpuwhy {
 namespace {
 
@@ -59,6 +61,16 @@ void rename_process(std::string_view name) {
   _exit(0);
 }
 
+/// What a shell would have made of the word, as a further sentence. No shell reads the command.
+std::string hint_for(const std::string& word, int code) {
+  const bool is_here = access(word.c_str(), F_OK) == 0;
+  if (is_here && word.ends_with(".py")) return ". Put its interpreter first: python " + word;
+  if (code != ENOENT) return "";
+  if (is_here && !contains(word, "/")) return ". For the file in this folder: ./" + word;
+  if (contains(word, " ")) return ". Give a command's words apart, with no quotes around them all";
+  return contains(word, "=") ? ". Set variables before `gpuwhy`, or through `env`" : "";
+}
+
 }  // namespace
 
 Child::Child(const std::vector<std::string>& command, const std::vector<std::string>& variables) {
@@ -94,7 +106,8 @@ Child::Child(const std::vector<std::string>& command, const std::vector<std::str
   report = Fd();
   if (int code = 0; read(failure.get(), &code, sizeof code) == sizeof code) {
     waitpid(pid_, nullptr, 0);
-    throw StartError("cannot run " + command[0] + ": " + errno_text(code), code == ENOENT ? 127 : 126);
+    throw StartError("cannot run " + command[0] + ": " + errno_text(code) + hint_for(command[0], code),
+                     code == ENOENT ? 127 : 126);
   }
 }
 

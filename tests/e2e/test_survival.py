@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import struct
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import pytest
 
 KILLS = int(os.environ.get("GPUWHY_TEST_KILLS", 16))
 SECOND = 10**9
+SAMPLES = 38  # The table's number, in src/model/schema.hpp.
 
 LOOP = """
     import os, resource, select, sys, fakecuda as cuda
@@ -128,6 +130,29 @@ def test_a_hung_kernel_leaves_what_came_before_it_and_a_slow_program_loses_nothi
     assert report["devices"][0]["kernels"] == 21
     assert report["losses"]["unfinished_operations"] == 1
     assert machine.report("slow.gpuwhy")["losses"] == {}
+
+
+def test_a_cut_or_damaged_file_keeps_its_other_chunks(machine):
+    """Through the command. tests/unit/format_test.cpp tries every byte."""
+    whole = (machine.data / "format" / "version-1.gpuwhy").read_bytes()
+    chunks, at = [], 12
+    while at < len(whole):
+        size, _, kind, rows = struct.unpack_from("<IQII", whole, at + 4)
+        chunks.append((at, at + 48 + size, rows if kind == SAMPLES else 0))
+        at += 48 + size
+
+    def read(content):
+        (machine.folder / "file").write_bytes(content)
+        report = machine.report("file")
+        return sum(device["samples"] for device in report["devices"]), report["losses"]
+
+    assert sum(rows for *_, rows in chunks) == 34
+    for start, end, rows in (chunk for chunk in chunks if chunk[2]):
+        for cut in (start + 1, end - 1, end):
+            samples, losses = read(whole[:cut])
+            assert samples == sum(kept for _, finish, kept in chunks if finish <= cut)
+            assert "last_seconds" in losses
+        assert read(whole[: end - 1] + bytes([whole[end - 1] ^ 1]) + whole[end:]) == (34 - rows, {"damaged_chunks": 1})
 
 
 def test_a_file_of_format_version_1_still_reads(machine):

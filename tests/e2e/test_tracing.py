@@ -96,6 +96,13 @@ def test_a_cupti_that_does_not_work_is_named(machine, settings, words):
     assert "gpu-unused" not in [finding["cause"] for finding in report["findings"]]
 
 
+def test_a_cupti_that_is_too_old_is_named_with_its_version(machine):
+    machine.configure(cupti_enable=2)
+    [notice] = machine.record(machine.script("import fakecuda; fakecuda.init()"))["notices"]
+    assert machine.env["GPUWHY_CUPTI"] in notice
+    assert "130001" in notice
+
+
 def test_a_program_that_never_starts_cuda(machine):
     assert [finding["cause"] for finding in machine.record(["sleep", "0.3"])["findings"]] == ["gpu-unused"]
 

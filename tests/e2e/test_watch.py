@@ -316,6 +316,17 @@ def test_metrics_follow_the_conventions_and_leave_out_the_unknown(machine, expor
     assert "gpuwhy_gpu_power_watts" not in lost
 
 
+def test_a_programs_name_cannot_break_out_of_its_label(machine, exporter):
+    source = "import fakecuda as cuda; cuda.init(); cuda.allocate(1 << 20); input()"
+    command = ['evil"}\\\nforged{a="', "-c", source]
+    env = machine.env | {"PYTHONHOME": sys.base_prefix}
+    with subprocess.Popen(command, executable=sys.executable, env=env, stdin=subprocess.PIPE) as program:
+        text = eventually(lambda: fetch(exporter), lambda text: "evil" in text)
+        program.communicate(b"\n")
+    assert r"evil\"}\\\nforged{a=\"" in text
+    assert "\nforged" not in text
+
+
 def test_a_real_prometheus_scrapes_it(machine, exporter):
     job = {"job_name": "gpu", "scrape_interval": "500ms", "static_configs": [{"targets": [exporter.split("/")[2]]}]}
     (machine.folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))

@@ -109,6 +109,7 @@ def test_a_saved_file_gives_the_same_report(run, python):
     run.select(last_s=0.01).save(target)
     assert python.machine.report(target) == run.report
     assert python.machine.gpuwhy("report", "--all", target).stdout.split() == run.summary(tables=True).split()
+    assert python.machine.gpuwhy("report", target, "--html", "-").stdout == run.to_html()
     with pytest.raises(FileNotFoundError, match=r"nowhere/a\.gpuwhy"):
         run.save(python.folder / "nowhere" / "a.gpuwhy")
     with pytest.raises(gpuwhy.Error, match="not a regular file"):

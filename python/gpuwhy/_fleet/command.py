@@ -13,7 +13,7 @@ from gpuwhy._fleet import cluster, native, text
 from gpuwhy._fleet.native import AnalysisError
 from gpuwhy._fleet.store import Store
 from gpuwhy._fleet.tables import SCHEMAS, Tables
-from gpuwhy._output import printable, run_command, say
+from gpuwhy._output import check_folder, printable, run_command, say
 
 # The names that `gpuwhy report` takes from a folder.
 _TRACE = re.compile(r"[^.].*\.(gpuwhy|json|sqlite|nvvp)(\.gz)?", re.DOTALL)
@@ -117,6 +117,7 @@ def _run(arguments: argparse.Namespace) -> int:
         raise ModuleNotFoundError("fleet needs Dask and pyarrow: pip install 'gpuwhy[fleet]'")
     if not arguments.folder.is_dir():
         raise NotADirectoryError(f"{arguments.folder} is not a folder")
+    check_folder(arguments.output)
     fleet = Fleet(arguments.folder.resolve(), arguments.output)
     fleet.summarize(arguments.scheduler, arguments.workers)
     fleet.combine()
