@@ -1,4 +1,4 @@
-// Launches empty kernels back to back, and prints the time that each took, its peak memory in kB, and when it ended.
+// Launches empty kernels back to back, and prints the time that each took and its peak memory in kB.
 #include <sys/resource.h>
 
 #include <chrono>
@@ -18,5 +18,5 @@ int main(int, char** argv) {
   if (cudaDeviceSynchronize() != cudaSuccess) return 1;
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  printf("launches %.9f %ld %.6f\n", (seconds() - start) / count, usage.ru_maxrss, seconds());
+  printf("launches %.9f %ld\n", (seconds() - start) / count, usage.ru_maxrss);
 }

@@ -10,11 +10,12 @@ from overhead import HERE, find_nsys
 
 
 def measure(tool: list[str], program: Path, count: int) -> tuple[float, float, float]:
-    """The microseconds for a launch, the program's megabytes, and the seconds from its end to the tool's."""
-    done = subprocess.run([*tool, program, str(count)], cwd=program.parent, capture_output=True, text=True)
-    ended = time.monotonic()
-    each, kilobytes, left_main = map(float, done.stdout.split("launches ")[1].split()[:3])
-    return each * 1e6, kilobytes / 1e3, ended - left_main
+    """The microseconds for a launch, the program's megabytes, and the seconds from its exit to the tool's."""
+    command = [*tool, "sh", "-c", '"$0" "$1" && date +%s.%N', str(program), str(count)]
+    done = subprocess.run(command, cwd=program.parent, capture_output=True, text=True)
+    ended = time.time()
+    each, kilobytes, exited = map(float, done.stdout.split("launches ")[1].split()[:3])
+    return each * 1e6, kilobytes / 1e3, ended - exited
 
 
 def main() -> None:
@@ -25,7 +26,7 @@ def main() -> None:
         runs = [("nothing attached", [], 1_000_000), ("gpuwhy", gpuwhy, 100_000), ("gpuwhy", gpuwhy, 1_000_000)]
         if nsys := find_nsys():
             runs.append(("nsys", [nsys, "profile", "-t", "cuda,nvtx", "-s", "none"], 1_000_000))
-        print("| | Launches | Each | Program's memory | End of main to end of tool | Recorded | Bytes a kernel |")
+        print("| | Launches | Each | Program's memory | From its exit to the tool's | Recorded | Bytes a kernel |")
         print("|---|---|---|---|---|---|---|")
         for name, tool, count in runs:
             each, memory, wait = measure(tool, program, count)
