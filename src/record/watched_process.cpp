@@ -21,10 +21,12 @@ constexpr Nanos kProcessUsagePeriod = 200 * kMillisecond;
 constexpr size_t kMostThreads = 48;
 constexpr size_t kSnapshotBytes = 48U << 10U;
 
-bool is_users(const PythonFrame& frame) {
+bool is_users(const PythonFrame& frame, bool outermost) {
   const std::string_view folder = std::string_view(frame.file).substr(0, frame.file.rfind('/'));
   const bool console_script = folder.ends_with("/bin") && !frame.file.ends_with(".py");
-  const bool generated = frame.file == "<string>" && frame.function.starts_with("__");  // As by dataclasses.
+  // As by dataclasses, or by `exec` in a .pth file. The text of `python -c` has no caller.
+  const bool generated =
+      frame.file == "<string>" && (frame.function.starts_with("__") || (frame.function == "<module>" && !outermost));
   return is_user_source(frame.file) && !console_script && !generated;
 }
 
@@ -154,7 +156,7 @@ StackId WatchedProcess::python_stack(ThreadId id, const Thread& thread) {
   for (auto frame = frames->rbegin(); frame != frames->rend(); ++frame) {
     const auto [known, added] = stacks_.try_emplace({stack, *frame});
     if (added) {
-      const FrameId frame_id = intern(**frame);
+      const FrameId frame_id = intern(**frame, frame == frames->rbegin());
       known->second = sinks_.journal.open().intern.stack(frame_id, stack);
     }
     stack = known->second;
@@ -162,10 +164,10 @@ StackId WatchedProcess::python_stack(ThreadId id, const Thread& thread) {
   return stack;
 }
 
-FrameId WatchedProcess::intern(const PythonFrame& frame) {
-  const auto [known, added] = frames_.try_emplace(&frame);
+FrameId WatchedProcess::intern(const PythonFrame& frame, bool outermost) {
+  const auto [known, added] = frames_.try_emplace({&frame, outermost});
   if (!added) return known->second;
-  const bool user = is_users(frame);
+  const bool user = is_users(frame, outermost);
   const bool relative = !frame.file.starts_with('/') && !frame.file.starts_with('<');
   const std::string source =
       user ? sinks_.sources.line(relative ? proc_path(pid_, "cwd/" + frame.file) : frame.file, frame.line) : "";

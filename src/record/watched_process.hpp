@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <set>
-#include <unordered_map>
 #include <vector>
 
 #include "record/journal.hpp"
@@ -64,7 +63,7 @@ class WatchedProcess {
   void sample(ThreadId id, Thread& thread, Nanos now);
   ThreadState state_of(Thread& thread, const std::optional<Blocked>& blocked, bool running, Nanos now);
   StackId python_stack(ThreadId id, const Thread& thread);
-  FrameId intern(const PythonFrame& frame);
+  FrameId intern(const PythonFrame& frame, bool outermost);
   void keep(const std::optional<Usage>& usage);
 
   pid_t pid_;
@@ -85,7 +84,7 @@ class WatchedProcess {
   Nanos background_due_ = 0;
   Nanos usage_due_ = 0;
 
-  std::unordered_map<const PythonFrame*, FrameId> frames_;
+  std::map<std::pair<const PythonFrame*, bool>, FrameId> frames_;  ///< Also by whether it is the outermost.
   std::map<std::pair<StackId, const PythonFrame*>, StackId> stacks_;
   std::vector<HostSample> samples_;
   std::vector<Usage> used_;

@@ -136,3 +136,11 @@ def test_a_forbidden_read_loses_only_the_stacks(machine):
     report = machine.report("out.gpuwhy")
     assert report["devices"][0]["kernels"] == 25
     assert any("stacks" in notice for notice in report["notices"])
+
+
+@pytest.mark.parametrize("through_exec", [True, False])
+def test_text_that_is_executed_is_a_place_only_as_the_whole_program(machine, through_exec):
+    loop = "import time, fakecuda as c\nc.init()\nfor _ in range(40): c.launch('k', 100); time.sleep(0.01)"
+    command = machine.script(f"exec({loop!r})") if through_exec else [sys.executable, "-c", loop]
+    where = machine.record(command)["findings"][0]["where"]
+    assert (where["file"], where["line"]) == ((command[1], 1) if through_exec else ("<string>", 3))
