@@ -90,7 +90,7 @@ class Describer {
     /** @type {Fact[]} */
     const facts = [
       ["Start", formatMoment(timeOf(spot)[0], Math.max(length / 100, this.report.data.grain))],
-      ["Length", format.time(length)],
+      ["Length", length > 0 && format.time(length)],
     ];
     for (const line of this.report.item(spot).details.split("\n").filter(Boolean)) {
       const [key, value] = line.split("\t");

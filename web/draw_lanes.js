@@ -130,7 +130,7 @@ function drawWideSpans({ context, view, palette, report }, kind, lane, top, heig
     const ink = palette.ink(item.paint, item.label);
     context.fillStyle = ink.fill;
     context.fillRect(left, top, right - left, height);
-    if (kind !== "gaps") {
+    if (kind !== "gaps" && kind !== "alarms") {
       context.fillStyle = palette.paper;
       context.fillRect(right - 1, top, 1, height);
     }
@@ -147,6 +147,28 @@ function drawWideSpans({ context, view, palette, report }, kind, lane, top, heig
     const label = labelFor(kind, item.label, report.where(item.stack), lane.length(index), Math.floor(room / LETTER));
     context.fillStyle = ink.text;
     context.fillText(label, Math.max(left, 0) + 4, top + height / 2 + 0.5, room);
+  }
+}
+
+/**
+ * A moment has no width to hold its label, which goes beside it where there is room.
+ * @param {Pen} pen
+ * @param {Lane} lane
+ * @param {number} middle
+ */
+function labelMoments({ context, view, palette, report }, lane, middle) {
+  const [first, last] = lane.between(view.start - 1, view.time(view.width));
+  context.fillStyle = palette.text;
+  for (let index = first, free = 0; index < last; index++) {
+    if (lane.length(index) > 0 || lane.item[index] === 0) continue;
+    const { label } = report.items[lane.item[index]];
+    const x = view.x(lane.start[index]);
+    const room = label.length * LETTER + 2 * WIDE;
+    const after = x + room <= (index + 1 < last ? view.x(lane.start[index + 1]) : view.width);
+    context.textAlign = after ? "left" : "right";
+    if (after || x - room >= free) context.fillText(label, after ? x + 2 * WIDE : x - WIDE, middle, room - 2 * WIDE);
+    context.textAlign = "left";
+    free = after ? x + room : x;
   }
 }
 
@@ -179,6 +201,7 @@ export function drawLane(pen, kind, lane, top, height) {
   });
   context.globalAlpha = 1;
   drawWideSpans(pen, kind, lane, top, height);
+  if (alarming) labelMoments(pen, lane, top + height / 2 + 0.5);
 }
 
 /**

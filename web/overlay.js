@@ -35,7 +35,7 @@ export class Overlay {
       band.hidden = !time || right < 0 || left > view.width;
       Object.assign(band.style, { left: `${left}px`, width: `${Math.max(right - left, 1)}px` });
     }
-    this.bandLabel.textContent = time ? format.time(time[1] - time[0]) : "";
+    this.bandLabel.textContent = time && time[1] > time[0] ? format.time(time[1] - time[0]) : "";
   }
 
   /**

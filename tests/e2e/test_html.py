@@ -120,6 +120,17 @@ def middle(interval):
     return (interval["start_ns"] + interval["end_ns"]) / 2
 
 
+def test_a_stall_shows_its_line_and_a_fault_its_name(machine, show):
+    page = show(synthesize(machine, steps=200, traced=20, untraced=80, stall_step=50, xid=79))
+    fault = machine.report("loop.gpuwhy")["devices"][0]["events"][0]["time_ns"]
+    assert any(page.colours("Faults", fault - milliseconds * 1e6) for milliseconds in range(100, 200, 10))
+    page.click("Faults", fault)
+    expect(page.drawer).to_contain_text("Xid 79")
+    expect(page.fact("Length")).to_have_count(0)
+    page.click("Stalls", 2e9)
+    expect(page.drawer).to_contain_text("host-compute at train.py:12 in augment")
+
+
 def test_a_finding_zooms_to_its_instance(machine, show):
     page = show(synthesize(machine))
     finding = machine.report("loop.gpuwhy")["findings"][0]

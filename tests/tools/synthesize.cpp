@@ -2,7 +2,8 @@
 //
 // Each step prepares a batch for `prepare_ms` with the GPU idle, uploads it, launches `kernels` kernels and waits for
 // them. The settings are `steps`, `kernels`, `gpus` (each with its own process), `traced` and `untraced` (numbers of
-// steps, in turn), `interval_us` (between samples), `text` (put into every name) and `page_bytes` (write a page of at
+// steps, in turn), `interval_us` (between samples), `stall_step` (one that prepares for a second more), `xid` (a fault
+// in mid-run), `text` (put into every name) and `page_bytes` (write a page of at
 // most that size, and no recording).
 #include <fmt/core.h>
 
@@ -51,10 +52,13 @@ class Loop {
     const Nanos interval = number("interval_us") * kMicrosecond;
     for (Nanos step = 0, since = kBegin, flushed = kBegin / kSecond, next_sample = kBegin; step < steps; ++step) {
       traced_ = in_window(step);
+      const bool stalls = step == number("stall_step");
+      if (stalls) now_ += kSecond;
       run_step();
+      if (step == steps / 2 && number("xid") > 0) add_xid();
       if (traced_ && (step + 1 == steps || !in_window(step + 1))) recording_.traced.add({since, now_, process_});
       if (!traced_) since = now_;
-      for (; next_sample < now_; next_sample += interval) add_sample(next_sample);
+      for (; next_sample < now_; next_sample += interval) add_sample(next_sample, stalls);
       if (std::exchange(flushed, now_ / kSecond) != now_ / kSecond) flush();
     }
   }
@@ -122,11 +126,13 @@ class Loop {
     phase("train", frame("main", 31, "loss = model(batch).item()"));
   }
 
-  void add_sample(Nanos time) {
+  void add_xid() { recording_.device_events.push_back({now_, device_, DeviceEventKind::xid, number("xid")}); }
+
+  void add_sample(Nanos time, bool idle) {
     const auto near = [&](Nanos usual) { return Reading(static_cast<double>(about(usual))); };
     recording_.samples.push_back({.time = time,
                                   .device = device_,
-                                  .utilization_pct = 35,
+                                  .utilization_pct = idle ? 0 : 35,
                                   .memory_used_bytes = 0x1p32,
                                   .sm_clock_mhz = 1980,
                                   .temperature_c = 50,
@@ -159,9 +165,9 @@ class Loop {
 
 int main(int argc, char** argv) try {
   if (argc < 2) throw std::invalid_argument("usage: synthesize OUT [SETTING=VALUE]...");
-  Settings settings{{"steps", "40"}, {"kernels", "40"},    {"gpus", "1"},
-                    {"traced", "1"}, {"untraced", "0"},    {"interval_us", "100000"},
-                    {"text", ""},    {"prepare_ms", "20"}, {"page_bytes", ""}};
+  Settings settings{{"steps", "40"},    {"kernels", "40"},         {"gpus", "1"}, {"traced", "1"},
+                    {"untraced", "0"},  {"interval_us", "100000"}, {"text", ""},  {"prepare_ms", "20"},
+                    {"page_bytes", ""}, {"stall_step", "-1"},      {"xid", "0"}};
   for (const std::string pair : std::span(argv + 2, argv + argc))
     settings.at(pair.substr(0, pair.find('='))) = pair.substr(pair.find('=') + 1);
 
