@@ -288,6 +288,14 @@ void Builder::settle_work(ProcessState& state, Index index) {
     binding = &wanted_.emplace_back(Edge{0, ahead, Reason::queue});
   }
 
+  // Work that sat on an idle GPU waited for something unseen. An earlier launch would not hide that behind other work.
+  if (binding == nullptr && item.call != kNoIndex && !out_.calls[item.call].waits_for_own_work &&
+      item->start - launched >= limits::kTimeSlice &&
+      timeline_.busy.overlap({item->start - limits::kTimeSlice, item->start}) == 0) {
+    if (const Index last = pauses_.last_to_end(item->process, {-kForever, item->start}, item.call); last != kNoIndex)
+      wanted_.push_back({item->start - std::max(operation(last).end, launched), last, Reason::stream});
+  }
+
   if (binding != nullptr) binding->lag = item->start - operation(binding->from).end;
   node.held_by = binding != nullptr ? binding->reason : Reason::launch;
   node.latency = binding != nullptr ? std::min(item->start - launched, limits::kLaunchLatency) : item->start - launched;

@@ -41,15 +41,10 @@ std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
       timeline.recording.fact("source") == "torch.profiler" ? "record_function" : "NVTX ranges");
 }
 
-// Measured on a launch-bound PyTorch step: 4.5 µs an operation in a window, of which over half stays between windows.
-// That is more than a native launch pays, since a framework pushes CUPTI's code out of the caches.
-double tracer_time(const Timeline& timeline, const Replay& replay, const TraceSummary& trace) {
-  constexpr Nanos kFrameworkCost = 4500 - limits::kTracerCost;
+// On a launch-bound PyTorch step, over half of the cost in a window stays between windows.
+double tracer_time(const Replay& replay, const TraceSummary& trace) {
   constexpr double kShareBetweenWindows = 0.6;
-  const Nanos cost = timeline.recording.fact("framework", timeline.main_process) ? kFrameworkCost : 0;
-  const Fix untraced{
-      .pause = [&](Index call, Nanos pause) { return pause - (timeline.calls[call].work != kNoIndex ? cost : 0); }};
-  const auto added = static_cast<double>(replay.length({}, 0) - replay.length(untraced, limits::kTracerCost));
+  const auto added = static_cast<double>(replay.length({}, 0) - replay.untraced_length({}));
   return added * (1 + (kShareBetweenWindows * ratio(trace.untraced_ns, trace.steady_ns)));
 }
 
@@ -153,7 +148,7 @@ void Analyst::examine_trace(DeviceReport& report) {
   }
   add_stalls(timeline, host_, trace, found);
   verdicts_.insert(verdicts_.end(), found.begin(), found.end());
-  if (recording_.fact("trace")) trace.tracer_ns = tracer_time(timeline, replay, trace);
+  if (recording_.fact("trace")) trace.tracer_ns = tracer_time(replay, trace);
 
   if (evidence.idle_share(Cause::unknown) >= limits::kFinding) report.remarks.push_back(why_unknown(timeline, trace));
 }

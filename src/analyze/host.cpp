@@ -42,7 +42,7 @@ Host::Host(const Recording& recording) : recording_(recording), stacks_(recordin
   for (const HostSample& sample : recording.host_samples) samples_[{sample.process, sample.thread}].push_back(&sample);
   for (const Usage& usage : recording.usage) usage_[{usage.process, usage.thread}].push_back(&usage);
   if (samples_.empty()) return;
-  for (const Call& call : recording.calls) ++calls_[{call.process, call.thread}];
+  for (const Call& call : recording.calls) calls_[{call.process, call.thread}].push_back(call.start);
 
   // Uploads count as a habit only once kernels run, since a model's weights are uploaded too.
   std::map<ProcessId, bool> computed;
@@ -110,7 +110,7 @@ Host::Thread Host::owner_of(Thread thread) const {
   for (auto other = samples_.lower_bound({thread.first, 0});
        other != samples_.end() && other->first.first == thread.first; ++other) {
     const auto calls = calls_.find(other->first);
-    const std::pair rank(calls != calls_.end() ? calls->second : 0, other->second.size());
+    const std::pair rank(calls != calls_.end() ? calls->second.size() : 0, other->second.size());
     if (rank > best && runs_python(other->second)) {
       best = rank;
       owner = other->first;
@@ -191,8 +191,10 @@ void Host::classify(Thread thread, std::vector<Activity>& activities) const {
     if (purpose == Purpose::importing) activity.cause = Cause::startup;
     if (purpose == Purpose::reading_back && activity.state != ThreadState::gil) activity.cause = Cause::sync;
     if (purpose == Purpose::loading_data && activity.state != ThreadState::gil) activity.cause = Cause::input;
-    if (purpose != Purpose::awaiting || !is_waiting(activity.state)) continue;
-    const bool goes_on = !waits.empty() && &waits.back().back() + 1 == &activity;
+    if ((purpose != Purpose::awaiting && purpose != Purpose::collecting) || !is_waiting(activity.state)) continue;
+    // What a thread does between two waits can be too short for a sample.
+    const bool goes_on = !waits.empty() && &waits.back().back() + 1 == &activity &&
+                         !calls_cuda(thread, {waits.back().back().time, activity.time});
     if (!goes_on) waits.emplace_back(&activity, 0);
     waits.back() = {waits.back().data(), waits.back().size() + 1};
   }
@@ -202,8 +204,17 @@ void Host::classify(Thread thread, std::vector<Activity>& activities) const {
   const bool regular = lengths.size() >= limits::kRecurring && quantile(lengths, 0.9) <= 3 * quantile(lengths, 0.1);
   for (const auto& wait : waits) {
     const Cause cause = awaited(thread, {wait.front().time, wait.back().time}, regular);
-    for (Activity& activity : wait) activity.cause = cause == Cause::input && !loads ? Cause::host_wait : cause;
+    for (Activity& activity : wait) {
+      // A thread that waits for a task of its own is not out of work.
+      const bool own_task = stacks_.purpose(activity.stack) == Purpose::collecting;
+      activity.cause = (cause == Cause::input ? !loads : own_task) ? Cause::host_wait : cause;
+    }
   }
+}
+
+bool Host::calls_cuda(Thread thread, Interval time) const {
+  const auto calls = calls_.find(thread);
+  return calls != calls_.end() && !between(calls->second, time, std::identity()).empty();
 }
 
 // A wait on a queue looks the same in a training loop and in a server. What differs is the other end: a producer that

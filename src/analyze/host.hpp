@@ -55,13 +55,14 @@ class Host {
   Thread owner_of(Thread thread) const;
   void find_kernel_io(Thread thread, std::vector<Activity>& activities) const;
   void classify(Thread thread, std::vector<Activity>& activities) const;
+  bool calls_cuda(Thread thread, Interval time) const;
   Cause awaited(Thread thread, Interval wait, bool regular) const;
 
   const Recording& recording_;
   StackReader stacks_;
   std::map<Thread, std::vector<const HostSample*>> samples_;
   std::map<Thread, std::vector<const Usage*>> usage_;
-  std::map<Thread, size_t> calls_;
+  std::map<Thread, std::vector<Nanos>> calls_;  ///< When each began.
   std::map<ProcessId, size_t> uploads_;
   mutable std::map<Thread, std::vector<Activity>> explained_;
 };

@@ -21,13 +21,18 @@ std::string mostly_in(const Recording& recording, const TraceSummary& trace, Inc
   Nanos all = 0;
   for (const KernelTotal& kernel : trace.top_kernels) all += kernel.total_ns;
   std::vector<std::string> names;
+  Tally<bool> named;
   for (const KernelTotal& kernel : trace.top_kernels) {
     const std::string& name = recording.text(kernel.name);
-    if (names.size() == 2 || !include(matrix_use(name))) continue;
+    if (!include(matrix_use(name))) continue;
+    named.add(names.size() < 2, kernel.total_ns);
+    if (names.size() == 2) continue;
     names.push_back(fmt::format("{} ({})", shorten(printable(short_kernel_name(name)), kLongestName),
                                 format_share(ratio(kernel.total_ns, all))));
   }
-  return names.empty() ? "" : fmt::format(", mostly in {}", fmt::join(names, " and "));
+  if (names.empty()) return {};
+  return fmt::format(", {} {}", named.share(true) >= 0.5 ? "mostly in" : "spread over many kernels, led by",
+                     fmt::join(names, " and "));
 }
 
 std::string limiting_unit(const Recording& recording, const TraceSummary& trace, const SampleSummary& samples) {
@@ -47,7 +52,7 @@ std::string limiting_unit(const Recording& recording, const TraceSummary& trace,
     return fmt::format("{} arithmetic limits it ({:.0f}% active){}.", most == fp32 ? "FP32" : "FP64", most,
                        mostly_in(recording, trace, elsewhere));
   }
-  if (samples.sm_active_pct.mean) {
+  if (samples.tensor_active_pct.mean && samples.dram_active_pct.mean) {
     return fmt::format("No one unit is saturated (tensor cores {:.0f}%, memory bandwidth {:.0f}%). Its time is{}.",
                        tensor, memory, mostly_in(recording, trace, any).erase(0, 1));
   }

@@ -55,6 +55,18 @@ std::optional<KindTotal> heart_of_the_loop(const std::vector<KindTotal>& usage) 
   return best != usage.end() && best->count >= kFewestSteps ? std::optional(*best) : std::nullopt;
 }
 
+/// Where the first kernel starts, if all that repeats comes before it and only fills memory that it allocates.
+std::optional<Nanos> end_of_setting_up(const Timeline& timeline, const KindTotal& heart) {
+  const auto kernel = std::ranges::find_if(timeline.work, computes);
+  if (heart.computes || kernel == timeline.work.end() || kernel < timeline.work.begin() + heart.last)
+    return std::nullopt;
+  const Interval loop{timeline.work[heart.first]->start, timeline.work[heart.last]->start};
+  const auto allocations = std::ranges::count_if(timeline.calls, [&](const HostCall& call) {
+    return call->kind == CallKind::allocate && loop.contains(call->start);
+  });
+  return static_cast<size_t>(allocations) * 4 >= heart.count ? std::optional((*kernel)->start) : std::nullopt;
+}
+
 /// The work between the first and last of `heart`, with each run of one signature as its first, if that leaves a loop.
 std::vector<Index> loop_sequence(const Timeline& timeline, const KindTotal& heart) {
   std::vector<Index> all;
@@ -198,7 +210,13 @@ Phases find_loop(const Timeline& timeline, bool under_way) {
     phases.step_operations = (work.size() - openers.front()) / openers.size();
     return phases;
   }
-  if (openers.size() < kFewestSteps && heart) openers = step_openers(timeline, loop_sequence(timeline, *heart));
+  if (openers.size() < kFewestSteps && heart) {
+    if (const auto set_up = warm ? std::nullopt : end_of_setting_up(timeline, *heart)) {
+      phases.steady.start = *set_up;
+      return phases;
+    }
+    openers = step_openers(timeline, loop_sequence(timeline, *heart));
+  }
   const auto routine = first_routine_stretch(timeline, phases.first_use, phases.steady.length());
   if (openers.size() < kFewestSteps) {
     phases.steady.start = routine.value_or(phases.steady.start);

@@ -33,7 +33,17 @@ Replay::Replay(const Timeline& timeline, const Pauses& pauses, const Dependencie
   for (const Launches& launches : windows) {
     for (Index call = launches.first; call < launches.past_last; ++call) pinned_[call] = false;
   }
-  unfixed_ = length({}, limits::kTracerCost);
+  unfixed_ = untraced_length({});
+}
+
+Nanos Replay::untraced_length(Fix fix) const {
+  if (timeline_.recording.fact("trace") && timeline_.recording.fact("framework", timeline_.main_process)) {
+    fix.pause = [this, fixed = fix.pause](Index call, Nanos pause) {
+      return shortened(fixed, call, pause) -
+             (timeline_.calls[call].work != kNoIndex ? limits::kFrameworkTracerCost : 0);
+    };
+  }
+  return length(fix, limits::kTracerCost);
 }
 
 size_t Replay::window_of(Nanos time, size_t guess) const {
@@ -122,7 +132,7 @@ Nanos Replay::length(const Fix& fix, Nanos tracer_cost) const {
 }
 
 double Replay::saving(const Fix& fix) const {
-  return std::clamp(ratio(unfixed_ - length(fix, limits::kTracerCost), unfixed_), 0.0, 1.0);
+  return std::clamp(ratio(unfixed_ - untraced_length(fix), unfixed_), 0.0, 1.0);
 }
 
 }  // namespace gpuwhy

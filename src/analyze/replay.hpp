@@ -28,6 +28,9 @@ class Replay {
   /// The length of the traced steady part with `fix` made, and `tracer_cost` taken off each launch.
   Nanos length(const Fix& fix, Nanos tracer_cost) const;
 
+  /// The same, with all that tracing is known to cost taken off.
+  Nanos untraced_length(Fix fix) const;
+
   /// The share of the traced steady time that `fix` would save the program when it is not being traced.
   double saving(const Fix& fix) const;
 

@@ -35,8 +35,12 @@ bool loads_data(std::string_view file, std::string_view function) {
 bool awaits(std::string_view file, std::string_view function) {
   return (contains_any(file, {"/queue.py", "multiprocessing/queues.py"}) && function == "get") ||
          (contains(file, "multiprocessing/") && is_one_of(function, {"next", "wait", "recv"})) ||
-         (contains(file, "concurrent/futures/") && is_one_of(function, {"result", "wait", "as_completed"})) ||
          (file.ends_with("/selectors.py") && function == "select") || contains(file, "-packages/zmq/");
+}
+
+bool collects(std::string_view file, std::string_view function) {
+  return (contains(file, "concurrent/futures/") && is_one_of(function, {"result", "wait", "as_completed"})) ||
+         (contains(file, "multiprocessing/pool.py") && is_one_of(function, {"next", "wait"}));
 }
 
 bool reads_back(std::string_view file, std::string_view function) {
@@ -44,9 +48,16 @@ bool reads_back(std::string_view file, std::string_view function) {
          (contains(file, "tensorflow/python/framework/ops.py") && function == "_numpy");
 }
 
-bool dispatches(std::string_view file) {
-  return contains_any(file, {"/torch/nn/", "/torch/optim/", "/torch/autograd/", "/torch/_ops.py", "/torch/overrides.py",
-                             "/torch/amp/", "/jax/_src/", "/tensorflow/python/eager/", "/triton/runtime/jit.py"});
+bool dispatches(const std::string& file) {
+  // torch.profiler cuts off the folder that a package lies in.
+  const std::string path = "/" + file;
+  return contains_any(
+             path, {"/torch/nn/", "/torch/optim/", "/torch/autograd/", "/torch/_ops.py", "/torch/overrides.py",
+                    "/torch/amp/", "/torch/_dynamo/eval_frame.py", "/torch/_functorch/_aot_autograd/",
+                    "/torch/_inductor/", "/jax/_src/", "/tensorflow/python/eager/", "/triton/runtime/jit.py",
+                    "/transformers/generation/", "/transformers/cache_utils.py", "/transformers/masking_utils.py",
+                    "/transformers/activations.py", "/transformers/pytorch_utils.py", "/transformers/integrations/"}) ||
+         (contains(path, "/transformers/") && base_name(path).starts_with("modeling_"));
 }
 
 bool is_tool(std::string_view file) {
@@ -61,6 +72,7 @@ Purpose purpose_of(const Recording& recording, const Frame& frame) {
   if (file.starts_with("<frozen importlib")) return Purpose::importing;
   if (loads_data(file, function)) return Purpose::loading_data;
   if (reads_back(file, function)) return Purpose::reading_back;
+  if (collects(file, function)) return Purpose::collecting;
   return awaits(file, function) ? Purpose::awaiting : Purpose::other;
 }
 
@@ -98,8 +110,10 @@ StackReader::StackReader(const Recording& recording) : summaries_(recording.stac
     if (recording.frames[stack.frame].user && summary.purpose == Purpose::importing) summary.purpose = Purpose::other;
     summary.purpose = std::max(summary.purpose, frame.purpose);
     summary.in_tool |= frame.in_tool;
-    summary.dispatching = frame.dispatching;
-    if (recording.frames[stack.frame].user) summary.user = stack.frame;
+    // A built-in function does its caller's work.
+    const Frame& own = recording.frames[stack.frame];
+    if (own.language != Language::python || own.file != StringId::none) summary.dispatching = frame.dispatching;
+    if (own.user) summary.user = stack.frame;
     if (frame.interest >= std::max(1, frames[static_cast<size_t>(summary.telling)].interest))
       summary.telling = stack.frame;
   }

@@ -12,7 +12,8 @@ namespace gpuwhy {
 /// What code is for, where its library or protocol tells. Later ones take precedence.
 enum class Purpose : uint8_t {
   other,
-  awaiting,      ///< It takes from a queue, waits for a future, or idles in an event loop.
+  awaiting,      ///< It takes from a queue, or idles in an event loop.
+  collecting,    ///< It waits for the result of a task that it gave to a pool.
   reading_back,  ///< A framework fetches a result from the GPU, and waits for that with no CUDA call.
   loading_data,
   importing,

@@ -47,6 +47,13 @@ constexpr Nanos kHeldUp = 50 * kMicrosecond;
 /// What CUPTI adds to a launch: 3.6 µs untraced against 4.8 µs traced.
 constexpr Nanos kTracerCost = 1200;
 
+/// What a framework pays on top of that, since it pushes CUPTI's code out of the caches: 4.5 µs an operation in all,
+/// measured on a launch-bound PyTorch step.
+constexpr Nanos kFrameworkTracerCost = 4500 - kTracerCost;
+
+/// Fewer launches than this say nothing of the rate at which a program can launch.
+constexpr size_t kFewestLaunches = 8;
+
 /// Below this size a copy spends longer being set up (5 to 10 µs) than on the link, and pinning it gains little.
 constexpr double kSmallCopyBytes = 128 << 10;
 
@@ -58,6 +65,11 @@ constexpr double kLinkEfficiency = 0.85;
 
 /// The driver gives each process the GPU for about 2 ms at a time; nothing else delays a kernel by this much.
 constexpr Nanos kTimeSlice = 500 * kMicrosecond;
+
+/// A kernel on a shared GPU may take this many times as long as turns of that length explain, since turns can be longer
+/// and processes unlisted.
+constexpr Nanos kTurn = 2 * kMillisecond;
+constexpr Nanos kTurnMargin = 4;
 
 // The host.
 

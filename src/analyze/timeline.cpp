@@ -149,7 +149,7 @@ void Timeline::classify_work() {
   signatures = static_cast<uint32_t>(known.size());
 
   // Uploads can be gathered ahead of time even with kernels between them. A download between kernels is a sync.
-  if (ratio(small_uploads, work.size()) < 0.4) return;
+  if (small_uploads < limits::kCopyRun || ratio(small_uploads, work.size()) < 0.4) return;
   for (Work& item : work) item.small_copy |= is_small_copy(*item.operation) && item->direction == Direction::to_device;
 }
 

@@ -17,6 +17,17 @@ Diagnosis diagnose_loop(Simulation& program, int steps, Step step) {
   return diagnose(program.finish());
 }
 
+constexpr const char* kFutures = "/usr/lib/python3.12/concurrent/futures/_base.py";
+
+/// Of a finding or a note; 0 where there is neither.
+double saving_of(const Diagnosis& diagnosis, Cause cause) {
+  for (const auto* list : {&diagnosis.findings, &diagnosis.notes}) {
+    if (const auto found = std::ranges::find(*list, cause, &Finding::cause); found != list->end())
+      return found->saving.value_or(0);
+  }
+  return 0;
+}
+
 Diagnosis fp32_products_on(double capability, const char* name) {
   Simulation program;
   program.device().compute_capability = capability;
@@ -72,6 +83,138 @@ TEST(Causes, WithNoSamplesALongGapIsUnknown) {
   EXPECT_THAT(diagnosis.findings, IsEmpty());
   const TraceSummary& trace = *diagnosis.devices[0].trace;
   EXPECT_GT(trace.steady_idle_ns.at(Cause::unknown), trace.steady_ns * 3 / 4);
+}
+
+TEST(Causes, FillingNewBuffersBeforeTheFirstKernelIsStartUp) {
+  Simulation program;
+  for (int buffer = 0; buffer < 20; ++buffer) {
+    program.allocate();
+    program.copy(Direction::to_device, 1 << 20);
+  }
+  program.launch("solve", 5 * kMillisecond);
+  const Diagnosis diagnosis = diagnose(program.finish());
+  EXPECT_THAT(diagnosis.findings, IsEmpty());
+  EXPECT_EQ(diagnosis.devices[0].trace->steady_ns, 5 * kMillisecond);
+}
+
+TEST(Causes, ManySmallCopiesBeforeOneKernelAreAFindingAndTwoAreNot) {
+  for (const int copies : {2, 1000}) {
+    Simulation program;
+    for (int i = 0; i < copies; ++i) program.copy(Direction::to_device, 64);
+    program.launch("sum", 2 * kMicrosecond);
+    EXPECT_EQ(saving_of(diagnose(program.finish()), Cause::small_copies) > 0, copies > 2) << copies;
+  }
+}
+
+TEST(Causes, AFewLaunchesAreNotLaunchBound) {
+  Simulation program;
+  EXPECT_THAT(diagnose_loop(program, 6, [&](int) { program.launch("tiny", kMicrosecond); }).findings, IsEmpty());
+}
+
+TEST(Causes, ACacheThatGrowsInOneStepIsNoHabit) {
+  for (const int every : {60, 10}) {
+    Simulation program;
+    const Diagnosis diagnosis = diagnose_loop(program, 100, [&](int step) {
+      for (int i = 0; i < 50 && step % every == every - 1; ++i) program.allocate();
+      program.launch("step", kMillisecond);
+      program.synchronize();
+    });
+    EXPECT_EQ(saving_of(diagnosis, Cause::alloc) > 0, every == 10) << every;
+  }
+}
+
+TEST(Causes, AnUnexplainedWaitIsNotSavedByAFasterHost) {
+  Simulation program;
+  const Diagnosis diagnosis = diagnose_loop(program, 30, [&](int) {
+    program.launch("first", 10 * kMillisecond);
+    program.host(11 * kMillisecond, ThreadState::running);
+    program.hold_back(9 * kMillisecond);
+    program.launch("second", kMillisecond);
+    program.synchronize();
+  });
+  EXPECT_NEAR(saving_of(diagnosis, Cause::host_compute), 1.0 / 21, 0.01);
+}
+
+TEST(Causes, WaitsForFuturesThatFollowEachOtherAreInput) {
+  Simulation program;
+  const Diagnosis diagnosis = diagnose_loop(program, 30, [&](int) {
+    program.host(20 * kMillisecond, ThreadState::lock, 1, kFutures, "result");
+    program.copy(Direction::to_device, 1 << 20);
+    program.launch("step", kMillisecond);
+  });
+  EXPECT_GT(saving_of(diagnosis, Cause::input), 0.9);
+}
+
+TEST(Causes, IrregularWaitsAreNoWorkOnAQueueButNotOnAFuture) {
+  for (const auto& [file, function, cause] :
+       {std::tuple(kFutures, "result", Cause::host_wait), {"/usr/lib/python3.12/queue.py", "get", Cause::no_work}}) {
+    Simulation program;
+    for (int step = 0; step < 30; ++step) {
+      program.host((step % 3 == 0 ? 50 : 5) * kMillisecond, ThreadState::lock, 1, file, function);
+      program.launch("step", kMillisecond);
+    }
+    const Diagnosis diagnosis = diagnose(program.finish());
+    EXPECT_GT(diagnosis.devices[0].trace->steady_idle_ns.at(cause), diagnosis.devices[0].trace->steady_ns / 2);
+  }
+}
+
+TEST(Causes, AFrameworksWayToTheNextLaunchIsNotOtherCode) {
+  for (const char* file : {"torch/nn/modules/linear.py", "/env/site-packages/torch/_dynamo/eval_frame.py",
+                           "/env/site-packages/transformers/models/llama/modeling_llama.py"}) {
+    Simulation program;
+    const Diagnosis diagnosis = diagnose_loop(program, 200, [&](int) {
+      program.host(900 * kMicrosecond, ThreadState::running, 1, file);
+      program.launch("step", 20 * kMicrosecond);
+    });
+    EXPECT_EQ(diagnosis.findings.at(0).cause, Cause::launch_bound) << file;
+  }
+}
+
+TEST(Causes, AGraphIsNotToldToBecomeOne) {
+  Simulation program;
+  for (int step = 0; step < 100; ++step) program.launch("graph", kMicrosecond);
+  for (Call& call : program.recording().calls) call.name = program.recording().strings.intern("cudaGraphLaunch");
+  EXPECT_THAT(diagnose(program.finish()).findings.at(0).advice, HasSubstr("into each graph"));
+}
+
+TEST(Causes, AHostThatOnlyTheTracerMakesLateIsNoFinding) {
+  for (const bool by_gpuwhy : {false, true}) {
+    Simulation program;
+    program.recording().add_fact("framework", "pytorch");
+    if (by_gpuwhy) program.recording().add_fact("trace", "full");
+    const Diagnosis diagnosis = diagnose_loop(program, 200, [&](int) {
+      program.host(14 * kMicrosecond, ThreadState::running);
+      program.launch("step", 15 * kMicrosecond);
+    });
+    EXPECT_EQ(diagnosis.findings.empty(), by_gpuwhy);
+  }
+}
+
+TEST(Causes, ANeighbourIsBlamedOnlyForWhatTurnsCanExplain) {
+  for (const Nanos length : {3 * kMillisecond, 500 * kMillisecond}) {
+    Simulation program;
+    for (int step = 0; step < 40; ++step) program.launch("solve", step % 2 == 0 ? kMillisecond : length);
+    const DeviceId gpu = program.recording().devices.ids().front();
+    const ProcessId own = program.recording().processes.ids().front();
+    program.recording().process_samples = {
+        {.time = 40 * kMillisecond, .device = gpu, .driver_pid = 1, .process = own},
+        {.time = 40 * kMillisecond, .device = gpu, .driver_pid = 2, .utilization_pct = 50}};
+    EXPECT_EQ(saving_of(diagnose(program.finish()), Cause::shared_gpu) > 0, length < 10 * kMillisecond);
+  }
+}
+
+TEST(Causes, AProgramThatOnlyCopiesHasNoKernelToHideThemBehind) {
+  Simulation program;
+  const Diagnosis diagnosis = diagnose_loop(program, 40, [&](int) { program.copy(Direction::to_device, 64 << 20); });
+  EXPECT_THAT(diagnosis.findings, IsEmpty());
+  EXPECT_THAT(diagnosis.notes.at(0).headline, HasSubstr("only copies"));
+}
+
+TEST(Causes, TwoKernelsOfManyAreNotMostOfTheTime) {
+  Simulation program;
+  const Diagnosis diagnosis =
+      diagnose_loop(program, 100, [&](int i) { program.launch("stage" + std::to_string(i % 10), kMillisecond); });
+  EXPECT_THAT(diagnosis.devices[0].limit, HasSubstr("spread over many kernels"));
 }
 
 TEST(Causes, AdviceNamesOnlyWhatTheGpuHas) {

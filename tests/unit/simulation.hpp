@@ -42,17 +42,25 @@ class Simulation {
   }
 
   void synchronize() { call("cudaDeviceSynchronize", CallKind::sync_device, all_done()); }
+  void allocate() { call("cudaMalloc", CallKind::allocate, now_ + kMillisecond); }
   void free() { call("cudaFree", CallKind::free, all_done() + (100 * kMicrosecond)); }
 
   /// The host does something else, and is sampled every millisecond at that line of a Python file.
-  void host(Nanos length, ThreadState state, uint32_t line = 1, std::string_view file = "/home/me/train.py") {
-    const Frame frame{
-        .file = recording_.strings.intern(file), .line = line, .language = Language::python, .user = true};
+  void host(Nanos length, ThreadState state, uint32_t line = 1, std::string_view file = "/home/me/train.py",
+            std::string_view function = "") {
+    const Frame frame{.function = recording_.strings.intern(function),
+                      .file = recording_.strings.intern(file),
+                      .line = line,
+                      .language = Language::python,
+                      .user = file.starts_with("/home/")};
     const StackId stack = intern_.stack(intern_.frame(frame), {});
     for (Nanos time = ((now_ / kMillisecond) + 1) * kMillisecond; time < now_ + length; time += kMillisecond)
       recording_.host_samples.push_back({time, process_, 1, stack, 0, state});
     now_ += length;
   }
+
+  /// The next work in the default stream waits this long, after what is queued, for something that is not traced.
+  void hold_back(Nanos length) { stream_free_[0] = std::max(now_, all_done()) + length; }
 
   const Recording& finish() {
     synchronize();

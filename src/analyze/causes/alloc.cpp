@@ -1,8 +1,24 @@
 #include <fmt/core.h>
 
+#include <set>
+
 #include "analyze/causes/causes.hpp"
 
 namespace gpuwhy::causes {
+namespace {
+
+/// A cache that grows in one or two steps of many, as for the first evaluation, is no habit of the loop.
+bool recurs(const Evidence& evidence) {
+  if (!evidence.trace.steps) return true;
+  const std::vector<Nanos>& starts = evidence.trace.steps->starts;
+  std::set<ptrdiff_t> steps;
+  for (const IdlePiece& piece : evidence.trace.idle) {
+    if (piece.cause == Cause::alloc) steps.insert(std::ranges::upper_bound(starts, piece.start) - starts.begin());
+  }
+  return steps.size() >= std::min(limits::kRecurring, evidence.trace.steps->count());
+}
+
+}  // namespace
 
 Verdict alloc(const Evidence& evidence) {
   const auto kind = [&](Index call) { return evidence.timeline.calls[call]->kind; };
@@ -11,7 +27,7 @@ Verdict alloc(const Evidence& evidence) {
     return frees(call) || kind(call) == CallKind::allocate || kind(call) == CallKind::allocate_async;
   };
   auto calls = evidence.call_time(Cause::alloc, frees);
-  if (!calls || calls->count < limits::kRecurring) return std::nullopt;
+  if (!calls || calls->count < limits::kRecurring || !recurs(evidence)) return std::nullopt;
 
   size_t allocations = 0;
   size_t releases = 0;
@@ -20,6 +36,13 @@ Verdict alloc(const Evidence& evidence) {
     if (allocation.process != calls->finding.process || !evidence.trace.steady.contains(allocation.time)) continue;
     ++(allocation.release ? releases : allocations);
     pinned += allocation.memory == MemoryKind::pinned ? 1 : 0;
+  }
+  // Other tools' files may have the calls alone.
+  if (allocations + releases == 0) {
+    for (Index call = 0; call < evidence.timeline.calls.size(); ++call) {
+      if (manages(call) && evidence.trace.steady.contains(evidence.timeline.calls[call]->start))
+        ++(frees(call) ? releases : allocations);
+    }
   }
 
   Finding& finding = calls->finding;

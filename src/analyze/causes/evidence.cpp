@@ -87,13 +87,17 @@ std::optional<HostTime> Evidence::host_time(Cause cause) const {
   HostTime result{.finding = finding(cause)};
   LineTally blamed(host.stacks());
   Tally<Host::Thread> threads;
+  IntervalSet caused;
+  for (const IdlePiece& piece : trace.idle) {
+    if (piece.cause == cause) caused.append(when(piece));
+  }
   std::vector<Interval> costly;
   Index last_call = kNoIndex;
   Nanos total = 0;
   for (const HostPiece& piece : pauses.pieces()) {
     const Interval steady{std::max(piece.time.start, trace.steady.start), std::min(piece.time.end, trace.steady.end)};
-    const Nanos idle_ns = steady.length() - timeline.busy.overlap(steady);
-    if (piece.cause != cause || idle_ns <= 0) continue;
+    const Nanos idle_ns = piece.cause == cause && steady.length() > 0 ? caused.overlap(steady) : 0;
+    if (idle_ns <= 0) continue;
     blamed.add(piece.stack, idle_ns);
     result.states.add(piece.state, idle_ns);
     threads.add(thread_of(timeline.calls[piece.call]), idle_ns);

@@ -3,14 +3,32 @@
 #include <bit>
 
 #include "analyze/causes/causes.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 
 namespace gpuwhy::causes {
+namespace {
+
+bool is_of_graph(const Evidence& evidence, Index work) {
+  const Index call = evidence.timeline.work[work].call;
+  return evidence.operation(work).kind == OperationKind::graph ||
+         (call != kNoIndex && contains(evidence.recording.text(evidence.timeline.calls[call]->name), "GraphLaunch"));
+}
+
+}  // namespace
 
 Verdict launch_bound(const Evidence& evidence) {
   const double idle_share = evidence.idle_share(Cause::launch_bound);
   if (idle_share < limits::kNote) return std::nullopt;
   const Timeline& timeline = evidence.timeline;
+  size_t operations = 0;
+  size_t replayed_already = 0;
+  for (Index i = 0; i < timeline.work.size(); ++i) {
+    if (!evidence.is_steady(i)) continue;
+    ++operations;
+    replayed_already += is_of_graph(evidence, i) ? 1 : 0;
+  }
+  if (operations < limits::kFewestLaunches) return std::nullopt;
   Finding finding = evidence.finding(Cause::launch_bound);
   const double replayed = evidence.replay.saving(
       {.pause = [&, without = evidence.without(Cause::launch_bound)](
@@ -23,7 +41,6 @@ Verdict launch_bound(const Evidence& evidence) {
   // The line is where the host spends its time on the way to the launches that come late.
   LineTally lines(evidence.host.stacks());
   std::vector<Nanos> durations;
-  size_t graphs = 0;
   for (Index i = 0; i < timeline.work.size(); ++i) {
     const Index call = timeline.work[i].call;
     if (!evidence.is_steady(i) || evidence.dependencies.work[i].held_by != Reason::launch || call == kNoIndex) continue;
@@ -34,7 +51,6 @@ Verdict launch_bound(const Evidence& evidence) {
       lines.add(activity.stack);
     }
     durations.push_back(evidence.operation(i).duration());
-    graphs += evidence.operation(i).kind == OperationKind::graph ? 1 : 0;
     if (std::has_single_bit(durations.size())) finding.example = Interval{pause.start, evidence.operation(i).end};
   }
   finding.where = lines.top();
@@ -46,8 +62,8 @@ Verdict launch_bound(const Evidence& evidence) {
                         time_text(evidence.pauses.usual_spacing()), time_text(median(durations)),
                         format_count(durations.size()));
   finding.advice =
-      graphs * 2 > durations.size()
-          ? "Put more steps into each graph, or use a larger batch."
+      replayed_already * 2 > operations
+          ? "Put more steps into each graph, fuse its kernels, or use a larger batch."
           : evidence.advice(
                 {{"pytorch",
                   "Replay the step as a CUDA graph, as torch.compile(mode=\"reduce-overhead\") does, or use a larger "

@@ -4,6 +4,14 @@
 #include "base/units.hpp"
 
 namespace gpuwhy::causes {
+namespace {
+
+/// Each other process adds no more than the kernel's own length and a turn. A run that is longer had more to do.
+Nanos longest_when_shared(Nanos alone, size_t others) {
+  return alone + (limits::kTurnMargin * static_cast<Nanos>(others) * (alone + limits::kTurn));
+}
+
+}  // namespace
 
 Verdict shared_gpu(const Evidence& evidence) {
   if (evidence.tenants.others == 0) return std::nullopt;
@@ -24,10 +32,12 @@ Verdict shared_gpu(const Evidence& evidence) {
   size_t interrupted = 0;
   // A kernel's time includes that for which it was put aside.
   const auto without_slices = [&](Index i, Nanos duration) {
-    const bool put_aside =
-        evidence.operation(i).kind != OperationKind::copy && duration - undisturbed[kind_of(i)] >= limits::kTimeSlice;
+    const Nanos alone = undisturbed[kind_of(i)];
+    const bool put_aside = evidence.operation(i).kind != OperationKind::copy &&
+                           duration - alone >= limits::kTimeSlice &&
+                           duration <= longest_when_shared(alone, evidence.tenants.others);
     if (put_aside && interrupted++ == 0) finding.example = when(evidence.operation(i));
-    return put_aside ? undisturbed[kind_of(i)] : duration;
+    return put_aside ? alone : duration;
   };
   finding.saving = evidence.replay.saving({.duration = without_slices, .lag = [](Index, Nanos lag) {
                                              return lag >= limits::kTimeSlice ? limits::kQueuedGap : lag;

@@ -29,13 +29,22 @@ Verdict transfer_bound(const Evidence& evidence) {
   const Operation& copy = evidence.operation(waste->typical);
   const double compute_share = ratio(computing.overlap(evidence.trace.steady), evidence.trace.steady_ns);
   const bool can_hide = compute_share >= waste->finding.saving.value_or(0) * 0.75;
+  const std::string rate = format_rate(ratio(*copy.bytes * kSecond, copy.duration()));
   Finding& finding = waste->finding;
+  if (computing.empty()) {
+    finding.saving.reset();
+    finding.headline = "The GPU only copies.";
+    finding.evidence =
+        fmt::format("Copies such as {} {} at {} take {} of the time, and no kernel waits for them.",
+                    format_bytes(*copy.bytes), name_of(copy.direction), rate, format_share(waste->share));
+    finding.advice = "Only fewer bytes or a faster link would shorten that.";
+    return waste->share >= limits::kFinding ? Verdict(finding) : std::nullopt;
+  }
   finding.headline = "The GPU waits for copies.";
   finding.evidence = fmt::format(
       "Copies such as {} {} at {} take {} of the time, largely with no kernel beside them. The saving assumes "
       "that they are hidden or avoided.",
-      format_bytes(*copy.bytes), name_of(copy.direction), format_rate(ratio(*copy.bytes * kSecond, copy.duration())),
-      format_share(waste->share));
+      format_bytes(*copy.bytes), name_of(copy.direction), rate, format_share(waste->share));
   finding.advice = can_hide ? "Copy the next batch in a second stream while this one is computed."
                             : "They outlast the kernels, so overlap can hide only part: keep the data on the GPU, or "
                               "send it in a smaller type.";

@@ -23,7 +23,8 @@ double waiting_of(const Rank& rank) { return waits_on_host(rank) ? rank.member.e
 double lead_of(const Rank& typical, const Rank& rank) {
   // Collectives that found no match may hold waiting too.
   const double unsure = (typical.member.exposed - typical.transfer) - (rank.member.exposed - rank.transfer);
-  const double lead = std::min(waiting_of(typical) - waiting_of(rank), unsure);
+  // It can be late only by what it does between collectives. Inside one that the others are no part of, it is held too.
+  const double lead = std::min({waiting_of(typical) - waiting_of(rank), unsure, 1 - rank.member.exposed});
   if (!waits_on_host(rank) || !waits_on_host(typical)) return lead;
   const double variance = ratio(0.25, rank.member.host_samples) + ratio(0.25, typical.member.host_samples);
   return lead > 3 * std::sqrt(variance) ? lead : 0;
