@@ -16,6 +16,7 @@ struct HostSpan {
   StackId stack{};      ///< Where it is not none, it is the whole stack, whatever the spans around it are.
   ThreadState state{};  ///< What the thread does while this is its innermost span. Unknown: as in the one around it.
   bool opaque = false;  ///< The frames of the spans inside it tell less than its own, and are left out.
+  bool unsure = false;  ///< Its state is `state` even where that is unknown.
 };
 
 class HostSpans {

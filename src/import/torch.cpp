@@ -65,6 +65,28 @@ bool is_given(std::optional<int64_t> id) { return id && *id >= 0 && *id != UINT3
 
 ThreadId thread_of(const Event& event) { return static_cast<ThreadId>(event.tid.value_or(0)); }
 
+/// Tells the operators that work on the GPU, and take far longer than launching does. They compute nothing on the CPU:
+/// something that the trace does not show holds them up, such as a lock or an unrecorded call.
+class HeldUp {
+ public:
+  explicit HeldUp(const Recording& recording) {
+    for (const Call& call : recording.calls) {
+      if (call.kind == CallKind::launch) launches_.emplace_back(call.thread, call.start);
+    }
+    std::ranges::sort(launches_);
+  }
+
+  bool operator()(const Range& range) const {
+    constexpr Nanos kLongestLaunching = 2 * kMillisecond;
+    if (when(range).length() < kLongestLaunching) return false;
+    const auto next = std::ranges::lower_bound(launches_, std::pair(range.thread, range.start));
+    return next != launches_.end() && *next < std::pair(range.thread, range.end);
+  }
+
+ private:
+  std::vector<std::pair<ThreadId, Nanos>> launches_;
+};
+
 /// A trace is of one process.
 class Importer {
  public:
@@ -242,6 +264,7 @@ void Importer::sample_host() {
   // the one that it works for.
   const bool has_python = !python_threads_.empty();
   std::unordered_map<StringId, std::optional<HostSpan>> known;
+  const HeldUp held_up(recording_);
   for (size_t i = 0; i < recording_.ranges.size(); ++i) {
     const Range& range = recording_.ranges[i];
     const auto [entry, added] = known.try_emplace(range.name);
@@ -255,6 +278,10 @@ void Importer::sample_host() {
     if (!has_python && i < range_stacks_.size() && range_stacks_[i] != StackId::none) {
       span.stack = span.opaque && !torch::is_telling(name) ? range_stacks_[i] : StackId::none;
       if (torch::is_telling(name)) span.stack = interner_.stack(span.frame, range_stacks_[i]);
+    }
+    if (name.starts_with("aten::") && held_up(range)) {
+      span.state = ThreadState::unknown;
+      span.unsure = true;
     }
     add_span(span, when(range), range.thread);
   }

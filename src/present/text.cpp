@@ -153,9 +153,7 @@ void TextReport::put_notes() {
 }
 
 void TextReport::put_remarks() {
-  for (const DeviceReport* report : shown_) {
-    for (const std::string& remark : report->remarks) page_.paragraph("Note: ", remark);
-  }
+  for (const std::string& remark : device_remarks(recording_, diagnosis_)) page_.paragraph("Note: ", remark);
   for (const std::string& notice : diagnosis_.notices) page_.paragraph("Note: ", notice, Tone::bad);
   if (!diagnosis_.losses.empty()) page_.paragraph("Lost: ", losses_sentence(diagnosis_), Tone::bad);
   if (const std::string ending = ending_sentence(recording_); !ending.empty()) page_.paragraph("Note: ", ending);

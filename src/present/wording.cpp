@@ -4,6 +4,7 @@
 
 #include "analyze/job/job.hpp"
 #include "analyze/stacks.hpp"
+#include "analyze/thresholds.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
 
@@ -92,7 +93,37 @@ std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
   // A GPU that waits for another rank looks busy.
   const bool held_up = std::ranges::any_of(diagnosis.findings, job::is_of_job, &Finding::cause);
   if (!has_steady_part(report) || held_up || is_blamed(diagnosis, report.device)) return {};
-  return report.limit.empty() ? "No fix was found that would save 10% of the time." : "Healthy: the GPU is kept busy.";
+  const TraceSummary& trace = *report.trace;
+  if (!report.limit.empty()) {
+    return trace.comm_ns - trace.comm_hidden_ns > trace.busy_ns / 2
+               ? "The GPU is busy with collectives, which look the same when they wait."
+               : "Healthy: the GPU is kept busy.";
+  }
+  const auto unknown = trace.steady_idle_ns.find(Cause::unknown);
+  if (const double share = unknown != trace.steady_idle_ns.end() ? ratio(unknown->second, trace.steady_ns) : 0;
+      share >= limits::kFinding) {
+    return fmt::format("No verdict: for {} of the time, the GPU idles for no known cause.", format_share(share));
+  }
+  return "No fix was found that would save 10% of the time.";
+}
+
+std::vector<std::string> device_remarks(const Recording& recording, const Diagnosis& diagnosis) {
+  const std::vector<const DeviceReport*> shown = devices_in_use(diagnosis);
+  std::vector<std::string> remarks;
+  std::map<std::string, std::vector<std::string>> names;
+  for (const DeviceReport* report : shown) {
+    for (const std::string& remark : report->remarks) {
+      if (!names.contains(remark)) remarks.push_back(remark);
+      names[remark].push_back(device_name(recording, report->device));
+    }
+  }
+  if (shown.size() == 1) return remarks;
+  for (std::string& remark : remarks) {
+    const std::vector<std::string>& whose = names[remark];
+    remark =
+        whose.size() == shown.size() ? "Every GPU: " + remark : fmt::format("{}: {}", fmt::join(whose, ", "), remark);
+  }
+  return remarks;
 }
 
 std::string steps_sentences(const Recording& recording, const Steps& steps) {

@@ -20,6 +20,9 @@ std::string gap_place(const Recording& recording, const Gap& gap);              
 /// For a traced GPU with no finding.
 std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report);
 
+/// The remarks on the GPUs in use, each said once. Where there are several GPUs, each names those that it concerns.
+std::vector<std::string> device_remarks(const Recording& recording, const Diagnosis& diagnosis);
+
 struct Cost {
   Reading traced_share;
   Reading overhead;  ///< The estimated share by which tracing slowed the steady part.

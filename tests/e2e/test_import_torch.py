@@ -63,6 +63,65 @@ def test_holes_in_the_gpus_work_are_not_blamed_on_the_host(machine):
     assert "had been launched and did not start" in report["devices"][0]["remarks"][0]
 
 
+@pytest.mark.parametrize(("launches", "cause"), [(False, "host-compute"), (True, "unknown")])
+def test_a_long_operator_computes_on_the_cpu_only_if_it_launches_nothing(machine, launches, cause):
+    trace = Trace()
+    for _ in range(12):
+        with trace.inside("cpu_op", "aten::mul"):
+            trace.now += 20_000
+            if launches:
+                trace.kernel("multiply", 100)
+        trace.kernel("step", 1000)
+    idle = report_of(machine, trace.text())["devices"][0]["idle_ns"]
+    assert max(idle, key=idle.get) == cause
+
+
+def several_gpus(pauses):
+    """One after the other, each GPU runs kernels with its pause between them, which nothing explains."""
+    trace = Trace()
+    for gpu, pause in enumerate(pauses):
+        for _ in range(12):
+            trace.kernel("step", 1000)
+            trace.events[-1]["args"]["device"] = gpu
+            trace.now += pause
+        trace.synchronize()
+    return trace
+
+
+@pytest.mark.parametrize(("pauses", "whose"), [((9000, 0, 9000), "GPU 0, GPU 2"), ((9000, 9000), "Every GPU")])
+def test_a_note_on_several_gpus_is_said_once_and_names_them(machine, pauses, whose):
+    text = " ".join(machine.gpuwhy("report", several_gpus(pauses).save(machine.folder / "trace")).stdout.split())
+    assert re.findall(r"Note: ([^.]*)Much of the idle time", text) == [f"{whose}: "]
+
+
+def test_unexplained_idle_time_is_no_all_clear(machine):
+    text = machine.gpuwhy("report", several_gpus([9000]).save(machine.folder / "trace")).stdout
+    assert "No verdict: for 88% of the time" in text
+    assert "Note: Much of the idle time" in text
+
+
+def test_a_gpu_that_only_runs_collectives_is_not_called_healthy(machine):
+    trace = Trace()
+    for _ in range(12):
+        trace.kernel("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 1000)
+    assert "busy with collectives" in machine.gpuwhy("report", trace.save(machine.folder / "trace")).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "causes"),
+    [
+        ("nvprof/v100x4-nccl-v16.nvvp.gz", []),
+        ("nvprof/gtx1080-hello-v10.nvvp.gz", []),
+        ("torch/nccl-128rank-rank0.json.gz", ["comm"]),
+        ("torch/h100-planted-slow_loader.json.gz", ["input"]),
+    ],
+)
+def test_real_files_get_no_doubtful_finding(machine, name, causes):
+    if not REAL_FILES.exists():
+        pytest.skip("../shared/files is absent")
+    assert [finding["cause"] for finding in machine.report(REAL_FILES / name)["findings"]] == causes
+
+
 def test_old_names_and_any_order_give_the_same(machine):
     old = {"kernel": "Kernel", "gpu_memcpy": "Memcpy", "cuda_runtime": "Runtime"}
     events = training().events

@@ -260,11 +260,7 @@ Json Encoder::remarks() const {
   std::vector<std::string> all = diagnosis.notices;
   if (!diagnosis.losses.empty()) all.push_back("Lost: " + losses_sentence(diagnosis));
   if (std::string ending = ending_sentence(recording_); !ending.empty()) all.push_back(std::move(ending));
-  for (const DeviceReport* report : devices_in_use(diagnosis)) {
-    for (const std::string& remark : report->remarks) {
-      if (std::ranges::find(all, remark) == all.end()) all.push_back(remark);
-    }
-  }
+  for (std::string& remark : device_remarks(recording_, diagnosis)) all.push_back(std::move(remark));
   return all;
 }
 
