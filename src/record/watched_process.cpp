@@ -107,7 +107,7 @@ void WatchedProcess::sample(ThreadId id, Thread& thread, Nanos now) {
   const std::string_view doing = thread.syscall.read();
   const auto blocked = parse_blocked(doing);
   HostSample sample{.time = monotonic_ns(), .process = id_, .thread = id};
-  if (thread.python_state != 0) sample.stack = python_stack(id, thread);
+  if (thread.python_state != 0) add_python_stack(thread, sample);
   sample.state = state_of(thread, blocked, doing.starts_with("running"), now);
   if (sample.state == ThreadState::unknown) {
     feeding_.erase(id);  // It has ended.
@@ -148,20 +148,21 @@ ThreadState WatchedProcess::state_of(Thread& thread, const std::optional<Blocked
   return collecting ? ThreadState::collecting_garbage : ThreadState::running;
 }
 
-StackId WatchedProcess::python_stack(ThreadId id, const Thread& thread) {
-  auto frames = python_->stack({id, thread.python_state});
-  if (!frames) frames = python_->stack({id, thread.python_state});
-  if (!frames) return StackId::none;
+void WatchedProcess::add_python_stack(const Thread& thread, HostSample& sample) {
+  auto read = python_->stack({sample.thread, thread.python_state});
+  if (!read) read = python_->stack({sample.thread, thread.python_state});
+  if (!read) return;
   StackId stack{};
-  for (auto frame = frames->rbegin(); frame != frames->rend(); ++frame) {
+  for (auto frame = read->frames.rbegin(); frame != read->frames.rend(); ++frame) {
     const auto [known, added] = stacks_.try_emplace({stack, *frame});
     if (added) {
-      const FrameId frame_id = intern(**frame, frame == frames->rbegin());
+      const FrameId frame_id = intern(**frame, frame == read->frames.rbegin());
       known->second = sinks_.journal.open().intern.stack(frame_id, stack);
     }
     stack = known->second;
   }
-  return stack;
+  sample.time = read->time;
+  sample.stack = stack;
 }
 
 FrameId WatchedProcess::intern(const PythonFrame& frame, bool outermost) {

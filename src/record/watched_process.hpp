@@ -62,7 +62,7 @@ class WatchedProcess {
   void check_permission(Nanos now);
   void sample(ThreadId id, Thread& thread, Nanos now);
   ThreadState state_of(Thread& thread, const std::optional<Blocked>& blocked, bool running, Nanos now);
-  StackId python_stack(ThreadId id, const Thread& thread);
+  void add_python_stack(const Thread& thread, HostSample& sample);
   FrameId intern(const PythonFrame& frame, bool outermost);
   void keep(const std::optional<Usage>& usage);
 

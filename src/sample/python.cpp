@@ -117,7 +117,7 @@ std::vector<PythonReader::Thread> PythonReader::threads() {
   return threads;
 }
 
-std::optional<std::vector<PythonReader::RawFrame>> PythonReader::walk(const Thread& thread) const {
+std::optional<PythonReader::RawStack> PythonReader::walk(const Thread& thread) const {
   const auto innermost = memory_.get<Address>(thread.state + layout_.thread_frame);
   if (!innermost) return std::nullopt;
   Address frame = *innermost;
@@ -128,13 +128,14 @@ std::optional<std::vector<PythonReader::RawFrame>> PythonReader::walk(const Thre
   std::array<char, kPage + kFrameSize> window{};
   Address window_start = 0;
   size_t window_size = 0;
-  std::vector<RawFrame> frames;
+  RawStack stack{monotonic_ns()};
   for (size_t depth = 0; frame != 0 && depth < kDeepestStack; ++depth) {
     // A frame that changed under the reading can hold any address, so no sum may wrap around.
     if (frame < window_start || window_size < kFrameSize || frame - window_start > window_size - kFrameSize) {
       window_start = frame & ~(kPage - 1);
       window_size = frame + kFrameSize - window_start;
       const size_t got = memory_.read(window_start, window.data(), window_size);
+      if (depth == 0) stack.time = monotonic_ns();
       if (got < window_size - kFrameSize + layout_.frame_instruction + 8) return std::nullopt;
     }
     const char* bytes = &window[frame - window_start];
@@ -145,30 +146,30 @@ std::optional<std::vector<PythonReader::RawFrame>> PythonReader::walk(const Thre
                                 : static_cast<int64_t>(field<Address>(bytes, layout_.frame_instruction) - code -
                                                        layout_.code_instructions) /
                                       2;
-      frames.push_back({code, index});
+      stack.frames.push_back({code, index});
     }
     frame = field<Address>(bytes, layout_.frame_previous);
   }
-  return frames;
+  return stack;
 }
 
-std::optional<std::vector<const PythonFrame*>> PythonReader::stack(const Thread& thread) {
+std::optional<PythonReader::Stack> PythonReader::stack(const Thread& thread) {
   const auto raw = walk(thread);
   if (!raw) return std::nullopt;
   std::vector<iovec> pieces;
-  for (const RawFrame& frame : *raw) pieces.push_back(RemoteMemory::piece(frame.code, kCodeSize));
+  for (const RawFrame& frame : raw->frames) pieces.push_back(RemoteMemory::piece(frame.code, kCodeSize));
   std::vector<char> headers(pieces.size() * kCodeSize);
   if (!pieces.empty() && memory_.gather(pieces, headers.data(), headers.size()) != headers.size()) return std::nullopt;
 
   if (codes_.size() > kMostCachedCodes) codes_.clear();
-  std::vector<const PythonFrame*> frames;
-  for (size_t i = 0; i < raw->size(); ++i) {
-    Code* code = code_at((*raw)[i].code, &headers[i * kCodeSize]);
-    const PythonFrame* frame = code != nullptr ? frame_in(*code, (*raw)[i].instruction) : nullptr;
+  Stack stack{raw->time};
+  for (size_t i = 0; i < raw->frames.size(); ++i) {
+    Code* code = code_at(raw->frames[i].code, &headers[i * kCodeSize]);
+    const PythonFrame* frame = code != nullptr ? frame_in(*code, raw->frames[i].instruction) : nullptr;
     if (frame == nullptr) return std::nullopt;
-    frames.push_back(frame);
+    stack.frames.push_back(frame);
   }
-  return frames;
+  return stack;
 }
 
 PythonReader::Code* PythonReader::code_at(Address address, const char* header) {

@@ -40,9 +40,17 @@ class PythonReader {
   /// The threads of the main interpreter. Also refreshes what the calls below use.
   std::vector<Thread> threads();
 
-  /// Innermost first; empty where the thread runs no Python; nothing where the frames changed under the reading.
-  /// Equal frames are the same object, and it lives as long as the reader.
-  std::optional<std::vector<const PythonFrame*>> stack(const Thread& thread);
+  struct Stack {
+    /// When the innermost frame was read. Getting there takes tens of microseconds, which is as long as a call lasts.
+    Nanos time = 0;
+
+    /// Innermost first; empty where the thread runs no Python. Equal frames are the same object, and it lives as long
+    /// as the reader.
+    std::vector<const PythonFrame*> frames;
+  };
+
+  /// Nothing where the frames changed under the reading.
+  std::optional<Stack> stack(const Thread& thread);
 
   /// The `state` of the thread that holds the GIL, or null.
   Address gil_holder() const;
@@ -55,6 +63,11 @@ class PythonReader {
     int64_t instruction;
   };
 
+  struct RawStack {
+    Nanos time = 0;
+    std::vector<RawFrame> frames;
+  };
+
   /// A code object's address can be reused, so the cache is keyed by what the object points to as well.
   using CodeKey = std::array<uint64_t, 5>;
   struct Code {
@@ -65,7 +78,7 @@ class PythonReader {
     std::unordered_map<int64_t, const PythonFrame*> frames;
   };
 
-  std::optional<std::vector<RawFrame>> walk(const Thread& thread) const;
+  std::optional<RawStack> walk(const Thread& thread) const;
   Code* code_at(Address address, const char* header);
   const PythonFrame* frame_in(Code& code, int64_t index);
   std::optional<std::string> read_string(Address object) const;
