@@ -39,8 +39,8 @@ Replay::Replay(const Timeline& timeline, const Pauses& pauses, const Dependencie
 Nanos Replay::untraced_length(Fix fix) const {
   if (timeline_.recording.fact("trace") && timeline_.recording.fact("framework", timeline_.main_process)) {
     fix.pause = [this, fixed = fix.pause](Index call, Nanos pause) {
-      return shortened(fixed, call, pause) -
-             (timeline_.calls[call].work != kNoIndex ? limits::kFrameworkTracerCost : 0);
+      const Nanos cost = std::min(pause / limits::kPauseForTracerCost, limits::kMostFrameworkTracerCost);
+      return shortened(fixed, call, pause) - (timeline_.calls[call].work != kNoIndex ? cost : 0);
     };
   }
   return length(fix, limits::kTracerCost);

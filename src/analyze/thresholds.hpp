@@ -47,9 +47,10 @@ constexpr Nanos kHeldUp = 50 * kMicrosecond;
 /// What CUPTI adds to a launch: 3.6 µs untraced against 4.8 µs traced.
 constexpr Nanos kTracerCost = 1200;
 
-/// What a framework pays on top of that, since it pushes CUPTI's code out of the caches: 4.5 µs an operation in all,
-/// measured on a launch-bound PyTorch step.
-constexpr Nanos kFrameworkTracerCost = 4500 - kTracerCost;
+/// A framework pays more, the more it does between launches, since that pushes CUPTI's code out of the caches. In
+/// PyTorch, launches 9 µs apart pay 2.3 µs in all, and those of a model, 40 µs apart, pay 4.5 µs or more.
+constexpr Nanos kMostFrameworkTracerCost = 4500 - kTracerCost;
+constexpr Nanos kPauseForTracerCost = 6;
 
 /// Fewer launches than this say nothing of the rate at which a program can launch.
 constexpr size_t kFewestLaunches = 8;
