@@ -84,7 +84,6 @@ struct Shape {
   uint32_t static_shared_bytes = 0, dynamic_shared_bytes = 0;
 
   double blocks() const { return static_cast<double>(grid_x) * grid_y * grid_z; }
-  double threads_per_block() const { return static_cast<double>(block_x) * block_y * block_z; }
   auto operator<=>(const Shape&) const = default;
 };
 

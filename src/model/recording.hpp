@@ -60,16 +60,6 @@ struct Recording {
   void add_fact(std::string_view key, std::string_view value, ProcessId process = {}, Nanos time = 0);
   void add_notice(std::string_view sentence, ProcessId process = {}, Nanos time = 0);
   void add_loss(std::string_view name, Reading count, ProcessId process = {}, Nanos time = 0);
-
-  /// Calls `visit(const Frame&)` from the innermost frame outwards, until it returns true. Returns whether it did.
-  template <class Visit>
-  bool any_frame(StackId stack, Visit visit) const {
-    while (stacks.has(stack)) {
-      if (visit(frames[stacks[stack].frame])) return true;
-      stack = stacks[stack].caller < stack ? stacks[stack].caller : StackId::none;
-    }
-    return false;
-  }
 };
 
 /// When an event begins and ends. The two are equal for an event with one time.

@@ -56,8 +56,6 @@ Gpu::Gpu(Nvml& nvml, const GpuHandle& handle)
 Gpu::Gpu(Gpu&&) noexcept = default;
 Gpu::~Gpu() = default;
 
-bool Gpu::has_gpm() const { return gpm_->supported(); }
-
 void Gpu::describe() {
   std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE + 1> text{};
   if (NVML_CALL(nvml_, nvmlDeviceGetName, handle_.own, text.data(), NVML_DEVICE_NAME_V2_BUFFER_SIZE) == NVML_SUCCESS) {

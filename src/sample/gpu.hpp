@@ -59,7 +59,6 @@ class Gpu {
 
   const GpuHandle& handle() const { return handle_; }
   const DeviceDescription& description() const { return description_; }
-  bool has_gpm() const;
 
   /// The cheap metrics, and those costly ones that are due. `last` makes the counters due.
   Readings sample(Nanos now, bool last = false);
