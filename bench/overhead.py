@@ -8,6 +8,7 @@ turns that the processes with nothing attached took in the same round.
 import argparse
 import contextlib
 import glob
+import importlib.util
 import json
 import os
 import random
@@ -74,7 +75,8 @@ class Worker:
             self.connection = self.listener.accept()
             self.pid: int = self.connection.recv()
         except TimeoutError:
-            print(f"{self.variant} did not start, and is left out: {(self.folder / 'log').read_text()[-500:]}")
+            log = (self.folder / "log").read_text()[-500:]
+            print(f"{self.variant} did not start (status {self.process.poll()}), and is left out. {log}")
             self.kill()
             return False
         finally:
@@ -105,7 +107,7 @@ class Worker:
     def open_a_window(self) -> None:
         """CUPTI keeps more of its hooks once it has been switched on a second time."""
         command = ["gpuwhy", "capture", str(self.process.pid), "--duration", "0.3", "--json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as capture:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as capture:
             for _ in range(8):
                 self.run("decoding", 1)
                 time.sleep(0.05)
@@ -155,15 +157,14 @@ def variants(folder: Path, scale: int) -> list[Variant]:
         Variant("torch.profiler, CUDA", scale, arguments=["--profiler", "CUDA"]),
         Variant("torch.profiler, CPU and CUDA", scale, arguments=["--profiler", "CPU", "CUDA"]),
     ]
-    peers = {
-        "nsys -t cuda,nvtx -s none": (find_nsys(), ["profile", "-t", "cuda,nvtx", "-s", "none"]),
-        "gpufl trace": (shutil.which("gpufl"), ["trace", "-o", "trace", "--"]),
-    }
-    for name, (program, arguments) in peers.items():
-        if program:
-            found.append(Variant(name, scale, [program, *arguments]))
-        else:
-            print(f"{name.split()[0]} was not found, and is left out.")
+    if nsys := find_nsys():
+        found.append(Variant("nsys -t cuda,nvtx -s none", scale, [nsys, "profile", "-t", "cuda,nvtx", "-s", "none"]))
+    else:
+        print("Nsight Systems was not found, and is left out.")
+    if importlib.util.find_spec("gpufl"):
+        found.append(Variant("gpufl, Trace engine", scale, arguments=["--gpufl"]))
+    else:
+        print("gpufl is not installed, and is left out.")
     return found
 
 

@@ -1,11 +1,13 @@
-"""One measured process of overhead.py: overhead_worker.py SOCKET [--profiler ACTIVITY...]
+"""One measured process of overhead.py: overhead_worker.py SOCKET [--gpufl | --profiler ACTIVITY...]
 
 Told a workload and a number of steps, it runs them, and answers with the seconds for each, and its memory.
 """
 
 import argparse
 import fcntl
+import importlib
 import os
+import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Client
@@ -72,7 +74,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("socket")
     parser.add_argument("--profiler", nargs="+", default=[])
+    parser.add_argument("--gpufl", action="store_true")
     arguments = parser.parse_args()
+    if arguments.gpufl:
+        importlib.import_module("gpufl._gpufl_client")  # Without it, gpufl goes on and traces nothing.
+        gpufl = importlib.import_module("gpufl")
+        if not gpufl.init("overhead", log_path="gpufl", profiling_engine=gpufl.ProfilingEngine.Trace):
+            sys.exit("gpufl.init failed")
 
     workloads = {
         "launch-bound": training(128, 8),

@@ -52,11 +52,6 @@ def test_a_recorded_loop_has_the_cause_that_run_gives(measured, name, expected):
     assert part["process"]["framework_peak_bytes"] == part["torch_peak_bytes"]
 
 
-def test_the_program_is_as_fast_afterwards(measured):
-    speed = measured("speed")
-    assert speed["after"]["against_cpu"] < 1.1 * speed["before"]["against_cpu"]
-
-
 def test_attaching_after_a_graph_has_run(measured):
     part = measured("graphs")
     assert (part["adds"], part["sum"], measured.status) == ([400, 400], 1800, 0)

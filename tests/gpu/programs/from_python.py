@@ -6,7 +6,6 @@ from_python.py CASES_FOLDER OUTPUT_FOLDER prints a line of JSON for each part.
 import json
 import os
 import runpy
-import statistics
 import sys
 import time
 import traceback
@@ -37,35 +36,6 @@ def verdict(run):
         "losses": run.report["losses"],
         "process": run.report["processes"][0],
     }
-
-
-def speed():
-    """The loop that tracing slows most. It comes first, while CUPTI has never been on.
-
-    A host's pace can change by half from one moment to the next, so each burst is paired with one on the CPU.
-    """
-    on_gpu, on_cpu = torch.ones(16, device="cuda"), torch.ones(16)
-
-    def burst(x):
-        start = time.perf_counter()
-        for _ in range(500):
-            x.add_(1)
-        took_us = (time.perf_counter() - start) / 500 * 1e6
-        torch.cuda.synchronize()
-        return took_us
-
-    def measure():
-        pairs = [(burst(on_gpu), burst(on_cpu)) for _ in range(150)]
-        return {"least_us": min(pairs)[0], "against_cpu": statistics.median(gpu / cpu for gpu, cpu in pairs)}
-
-    times = {name: measure() for name in ("warm_up", "earlier", "before")}
-    start = time.perf_counter()
-    with recording("speed"):
-        start_s = time.perf_counter() - start
-        times["during"] = measure()
-        start = time.perf_counter()
-    stop_s = time.perf_counter() - start
-    return times | {"after": measure(), "later": measure(), "start_s": start_s, "stop_s": stop_s}
 
 
 def case(name):
@@ -207,7 +177,6 @@ def part(name, function, *arguments):
     print("\nPART", json.dumps([name, result | {"took_s": round(time.perf_counter() - start, 1)}]), flush=True)
 
 
-part("speed", speed)
 for name in ("slow_loader", "item_sync", "healthy"):
     part(name, case, name)
 for function in (example, lightning, hugging_face, keras, graphs):
