@@ -116,6 +116,20 @@ def test_with_no_trace_an_idle_gpu_is_underused(machine):
     assert report["devices"][0]["busy_ns"] is None
 
 
+@pytest.mark.parametrize(("own", "waiting", "line"), [(3, 0.2, 4), (0.2, 6, None)])
+def test_underused_names_only_a_line_that_holds_much_of_the_time(machine, own, waiting, line):
+    machine.configure(utilization=5)
+    command = machine.script(f"""
+        import time, fakecuda as cuda
+        def synchronize(): time.sleep({waiting})
+        cuda.init()
+        time.sleep({own})
+        synchronize()
+    """)
+    (finding,) = machine.record(command, "--trace", "off", "--interval", "20ms")["findings"]
+    assert (finding["where"] or {}).get("line") == line
+
+
 def test_a_driver_that_hangs_does_not_hold_the_program(machine):
     machine.configure(nvml_hangs=1)
     assert machine.gpuwhy("run", "--", "sh", "-c", "sleep 0.5; exit 3", status=3)

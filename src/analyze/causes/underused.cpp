@@ -29,11 +29,13 @@ Verdict underused(const SampleEvidence& evidence) {
 
   const bool has_lines = std::ranges::any_of(recording.host_samples,
                                              [](const HostSample& sample) { return sample.stack != StackId::none; });
+  const std::vector<LineTotal>& lines = evidence.report.idle_ns_by_line;
+  const bool line_matters = !lines.empty() && ratio(lines.front().value, samples.sampled_ns) >= limits::kFinding;
   return Finding{
       .cause = Cause::underused,
       .device = evidence.report.device,
       .process = process,
-      .where = evidence.report.idle_ns_by_line.empty() ? FrameId::none : evidence.report.idle_ns_by_line.front().where,
+      .where = line_matters ? lines.front().where : FrameId::none,
       .headline = "The GPU is mostly idle.",
       .evidence = fmt::format("Its mean utilization is {:.0f}% over {} samples, and there is no trace to say why.",
                               *samples.utilization_pct.mean, format_count(samples.count)),
