@@ -60,9 +60,8 @@ class ChromeWriter : public TrackWriter {
 
  private:
   void add(const Track& track, char phase, std::string_view fields) {
-    fmt::format_to(std::back_inserter(output_.next()), R"({}{{"ph":"{}","pid":{},"tid":{},{}}})",
-                   std::exchange(separator_, ",\n"), phase, track.group != 0 ? track.group : track.id, track.id,
-                   fields);
+    output_.next() += fmt::format(R"({}{{"ph":"{}","pid":{},"tid":{},{}}})", std::exchange(separator_, ",\n"), phase,
+                                  track.group != 0 ? track.group : track.id, track.id, fields);
   }
 
   Output& output_;
