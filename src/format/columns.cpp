@@ -109,7 +109,7 @@ std::span<const uint64_t> ColumnReader::integers() {
   return integers_;
 }
 
-std::span<const Reading> ColumnReader::readings() {
+std::span<const Reading> ColumnReader::readings(bool in_celsius) {
   if (rest_.empty()) return {};
   Column column = take_column(rest_);
   readings_.assign(rows_, Reading{});
@@ -118,7 +118,8 @@ std::span<const Reading> ColumnReader::readings() {
     const uint64_t stored = take(column.bytes);
     if (stored == 0) continue;
     const uint64_t value = base + unzigzag(stored - 1);
-    reading = static_cast<double>(static_cast<int64_t>(value)) / column.scale;
+    const double number = static_cast<double>(static_cast<int64_t>(value)) / column.scale;
+    if (std::abs(number) <= kLargestReading && (number >= 0 || in_celsius)) reading = number;
     if (column.coding == Coding::delta) base = value;
   }
   return readings_;

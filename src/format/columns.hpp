@@ -35,8 +35,11 @@ class ColumnReader {
 
   /// Each gives the next column, or nothing where the file is older than that column.
   std::span<const uint64_t> integers();
-  std::span<const Reading> readings();
   std::string_view text();
+
+  /// The same, with unknown for what nothing can measure: a value that is too large to have been written, or that is
+  /// negative and no temperature.
+  std::span<const Reading> readings(bool in_celsius);
 
  private:
   std::string_view rest_;
@@ -67,9 +70,9 @@ std::string encode(std::span<const Row> rows) {
 template <class Row>
 void decode(std::string_view payload, std::span<Row> rows) {
   ColumnReader reader(payload, rows.size());
-  Columns<Row>::each([&]<class Value>(const char*, Value Row::* member, Coding) {
+  Columns<Row>::each([&]<class Value>([[maybe_unused]] const char* name, Value Row::* member, Coding) {
     if constexpr (std::is_same_v<Value, Reading>) {
-      const auto values = reader.readings();
+      const auto values = reader.readings(std::string_view(name).ends_with("_c"));
       for (size_t i = 0; i < values.size(); ++i) rows[i].*member = values[i];
     } else {
       const auto values = reader.integers();

@@ -30,7 +30,8 @@ constexpr size_t kMostInflation = 1000;
 constexpr size_t kAlwaysInflated = 256U << 20U;
 
 /// Times beyond this would overflow when added and subtracted.
-bool is_sane(Interval time) { return time.start > -kForever && time.start <= time.end && time.end < kForever; }
+bool is_sane(Nanos time) { return time > -kForever && time < kForever; }
+bool is_sane(Interval time) { return is_sane(time.start) && time.start <= time.end && is_sane(time.end); }
 
 void read_dictionary(StringPool& strings, const ChunkInfo& chunk, std::string_view payload) {
   ColumnReader reader(payload, chunk.rows);
@@ -44,6 +45,8 @@ void read_dictionary(Dictionary<Id, Row>& table, const ChunkInfo& chunk, std::st
   for (size_t i = 0; i < rows.size(); ++i) {
     if constexpr (std::is_same_v<Row, Traced>) {
       if (!is_sane(when(rows[i]))) throw Error("a time is out of range");
+    } else if constexpr (std::is_same_v<Row, Process>) {
+      if (!is_sane(rows[i].start) || !is_sane(rows[i].end)) throw Error("a time is out of range");
     }
     table.edit(table.id_at(chunk.first_row + i)) = rows[i];
   }
@@ -55,6 +58,9 @@ void read_events(std::vector<Row>& table, const ChunkInfo& chunk, std::string_vi
   decode(payload, std::span(rows));
   for (const Row& row : rows) {
     if (!is_sane(when(row))) throw Error("a time is out of range");
+    if constexpr (std::is_same_v<Row, ClockAnchor>) {
+      if (!is_sane(row.wall_clock / 2)) throw Error("a date is out of range");  // Half, or the range would end in 2043.
+    }
   }
   std::erase_if(rows, [&](const Row& row) { return !time.contains(when(row).start); });
   table.insert(table.end(), rows.begin(), rows.end());

@@ -42,7 +42,7 @@ TEST(Format, KeepsEveryValue) {
       row.time = time += any_between<Nanos>(1, kSecond);
       row.address = *rc::gen::arbitrary<uint64_t>();
       row.bytes = ~row.address;
-      if (any_between(0, 2) > 0) row.pool_bytes = static_cast<double>(any_between<int64_t>(-8'000'000, 8'000'000)) / 8;
+      if (any_between(0, 2) > 0) row.pool_bytes = static_cast<double>(any_between<int64_t>(0, 8'000'000)) / 8;
     }
     const Recording again = read(serialize(recording));
     const auto values = [](const Allocation& row) {
@@ -50,6 +50,22 @@ TEST(Format, KeepsEveryValue) {
     };
     RC_ASSERT(std::ranges::equal(again.allocations, recording.allocations, {}, values, values));
   });
+}
+
+TEST(Format, WhatNothingCanMeasureIsUnknown) {
+  Recording recording;
+  recording.samples.push_back({.temperature_c = -5, .power_w = -5});
+  const Sample sample = read(serialize(recording)).samples.at(0);
+  EXPECT_EQ(*sample.temperature_c, -5);
+  EXPECT_FALSE(sample.power_w);
+}
+
+TEST(Format, AProcessWithAWildTimeIsDamage) {
+  Recording recording;
+  recording.processes.add({.end = INT64_MIN});
+  const Recording again = read(serialize(recording));
+  EXPECT_TRUE(again.processes.empty());
+  EXPECT_EQ(again.text(again.losses.at(0).name), "damaged_chunks");
 }
 
 TEST(Format, ACutAtAnyByteKeepsEveryWholeChunk) {
