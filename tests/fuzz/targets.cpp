@@ -1,6 +1,7 @@
 // Feeds bytes to one of the parsers, and what it makes of them to the analysis and to every output. `Error` is the only
-// failure allowed. FUZZ_TARGET names the parser; corpus.py gives each its first inputs.
-#include <sys/mman.h>
+// failure allowed, and with FUZZ_SOUND not even that. FUZZ_TARGET names the parser; corpus.py gives each its first
+// inputs.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -33,9 +34,10 @@ Value take(std::string_view& bytes) {
   return value;
 }
 
+/// SQLite opens only a file that has a name, so this one lies in the current folder.
 const std::string& as_file(std::string_view bytes) {
-  static const Fd file(memfd_create("input", 0));
-  static const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+  static const std::string path = "input-" + std::to_string(getpid());
+  static const Fd file(open(path.c_str(), O_WRONLY | O_CREAT, 0600));
   if (ftruncate(file.get(), 0) != 0 || pwrite(file.get(), bytes.data(), bytes.size(), 0) < 0) std::abort();
   return path;
 }
@@ -157,5 +159,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
   target({reinterpret_cast<const char*>(data), size});
   return 0;
 } catch (const gpuwhy::Error&) {
+  if (!gpuwhy::environment("FUZZ_SOUND").empty()) throw;
   return 0;
 }

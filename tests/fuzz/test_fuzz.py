@@ -32,21 +32,33 @@ def damaged(content, chance):
     return content + bytes(chance.randrange(6))
 
 
+def replay(contents, env, folder):
+    for number, content in enumerate(contents):
+        (folder / str(number)).write_bytes(content)
+    command = [BUILDS / "dev" / "tests" / "fuzz_targets", *folder.iterdir()]
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_first_inputs_get_past_their_parser(prepared, target, tmp_path):
+    inputs, env = prepared
+    done = replay(inputs[target], env | {"FUZZ_TARGET": target, "FUZZ_SOUND": "1"}, tmp_path)
+    assert done.returncode == 0, done.stderr[-1000:]
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_seeded_damage(prepared, target, tmp_path):
     inputs, env = prepared
     chance = random.Random(target)
-    for number in range(ROUNDS):
-        (tmp_path / str(number)).write_bytes(damaged(chance.choice(inputs[target]), chance))
-    command = [BUILDS / "dev" / "tests" / "fuzz_targets", *tmp_path.iterdir()]
-    done = subprocess.run(command, env=env | {"FUZZ_TARGET": target}, capture_output=True, text=True)
+    contents = [damaged(chance.choice(inputs[target]), chance) for _ in range(ROUNDS)]
+    done = replay(contents, env | {"FUZZ_TARGET": target}, tmp_path)
     assert done.returncode == 0, done.stderr[-1000:]
 
 
 @pytest.mark.fuzz
 @pytest.mark.timeout(0)
 @pytest.mark.parametrize("target", TARGETS)
-def test_libfuzzer(prepared, target):
+def test_libfuzzer(prepared, target, tmp_path):
     inputs, env = prepared
     corpus = FUZZ / "corpus" / target
     corpus.mkdir(parents=True, exist_ok=True)
@@ -59,8 +71,7 @@ def test_libfuzzer(prepared, target):
     seconds = os.environ.get("FUZZ_SECONDS", "60")
     flags = [f"-max_total_time={seconds}", "-timeout=30", f"-artifact_prefix={FUZZ}/{target}-"]
     env = env | {"FUZZ_TARGET": target, "FUZZ_BASE": base, "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1"}
-    done = subprocess.run(
-        [FUZZ / "tests" / "fuzz_targets", *flags, corpus], env=env, capture_output=True, text=True, errors="replace"
-    )
+    command = [FUZZ / "tests" / "fuzz_targets", *flags, corpus]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, re.sub(r"(?m)^#\d+\t.*\n|^\tNEW_FUNC.*\n", "", done.stderr)[:6000]
     print(target, *done.stderr.splitlines()[-1:], re.findall(r"cov: \d+", done.stderr)[-1])
