@@ -29,13 +29,28 @@ StringId range_name(Journal::Entry& entry, std::string_view name) {
 
 Reading known(int64_t value) { return value >= 0 ? Reading(static_cast<double>(value)) : Reading(); }
 
+/// The monotonic clock counts from the machine's start.
+template <class Message>
+bool has_sound_times(const Message& message) {
+  constexpr Nanos kLongestUptime = Nanos{3650} * 24 * 3600 * kSecond;
+  const auto is_sound = [](Nanos time) { return time > -kLongestUptime && time < kLongestUptime; };
+  if constexpr (requires { message.start; }) return is_sound(message.start) && is_sound(message.end);
+  if constexpr (requires { message.time; }) return is_sound(message.time);
+  return true;
+}
+
 }  // namespace
 
 template <class... Messages>
 void Ingest::dispatch(Journal::Entry& entry, wire::Envelope envelope) {
   const auto handle = [&]<class Message>(const std::optional<Message>& message) {
-    if (message) on(entry, *message, envelope.body);
-    return message.has_value();
+    if (!message) return false;
+    if (has_sound_times(*message)) {
+      on(entry, *message, envelope.body);
+    } else {
+      on(entry, wire::Loss{1}, "dropped_records");
+    }
+    return true;
   };
   (handle(envelope.open<Messages>()) || ...);
 }
@@ -136,7 +151,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Operation& message, std::stri
   ++traffic_.operations;
   StreamUse& use = streams_[operation.stream];
   use.first = std::min(use.first, operation.start);
-  use.busy += operation.duration();
+  use.busy = std::min(use.busy + operation.duration(), kForever);
 }
 
 void Ingest::on(Journal::Entry& entry, const wire::Call& message, std::string_view) {
@@ -222,7 +237,7 @@ void Ingest::leave_out_backlog(Journal::Entry& entry) {
   // A backlog can outlast a short window, so a stream that is absent is not forgotten at once.
   for (auto& [stream, use] : streams_) {
     const int absences = use.busy == 0 ? use.absences + 1 : 0;
-    const bool busy = use.busy > 0 ? use.busy * kMinorShare >= when(traced).length() : absences < kMostAbsences;
+    const bool busy = use.busy > 0 ? use.busy >= when(traced).length() / kMinorShare : absences < kMostAbsences;
     use = {.absences = absences, .was_busy = busy};
   }
   std::erase_if(streams_, [](const auto& stream) { return !stream.second.was_busy; });
