@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,12 +22,17 @@ PATIENCE = 60
 WINDOWS = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.125"]
 NSYS = shutil.which("nsys") or max(glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys"), default=None)
 
+PLAIN = ("100\n200\n", 5)
+
+# Paths of other releases of libcupti, such as one that is older than the GPU and one that is newer than the driver.
+OTHER_CUPTIS = os.environ.get("GPUWHY_TEST_CUPTIS", "").split()
+
 # The kernels that must be recorded. None: some may be lost, and that must be said.
 HABITS = {"fork": 200, "exec": None, "close": None, "_exit": None, "reset": 200, "threads": 200 + 32 * 500}
 
 
-def outcome(command):
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=PIPE, text=True, timeout=PATIENCE)
+def outcome(command, **options):
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=PIPE, text=True, timeout=PATIENCE, **options)
     return done.stdout, done.returncode
 
 
@@ -82,6 +88,31 @@ def hung_kernel(path, program):
     return early, during, after
 
 
+def daemon(path, program):
+    assert outcome([*recording(path), program, "daemon"]) == PLAIN
+    return report(path)["ending"]
+
+
+def other_cupti(path, program, library):
+    assert outcome([*recording(path), program, "plain"], env=os.environ | {"GPUWHY_CUPTI": library}) == PLAIN
+    found = report(path)
+    traced = found["devices"][0]["kernels"] == 200 and os.path.exists(library)
+    assert traced or any(library in notice for notice in found["notices"]), found["notices"]
+    return traced, found["notices"]
+
+
+def no_privileges(_, program):
+    nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        path = Path(folder, "out.gpuwhy")
+        command = [*recording(path), shutil.copy(program, folder), "plain"]
+        assert outcome(command, cwd=folder, env=os.environ | {"HOME": "/nonexistent"}, **nobody) == PLAIN
+        found = gist(path)
+    assert (found["kernels"], found["losses"]) == ({"count()": 200}, {})
+    return found
+
+
 def own_profiler(path, framework):
     output, status = outcome([*recording(path, *WINDOWS), sys.executable, PROGRAMS / "own_profiler.py", framework])
     found = gist(path)
@@ -108,7 +139,11 @@ CASES = {name: (habit, name) for name in HABITS} | {
     "hung-kernel": (hung_kernel,),
     "inside-nsight": (with_nsight, True),
     "around-nsight": (with_nsight, False),
+    "daemon": (daemon,),
+    "no-privileges": (no_privileges,),
+    "missing-cupti": (other_cupti, "/nonexistent/libcupti.so"),
 }
+CASES |= {f"other-cupti-{number}": (other_cupti, library) for number, library in enumerate(OTHER_CUPTIS)}
 FRAMEWORKS = ["torch", "jax"]
 
 

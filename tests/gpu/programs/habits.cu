@@ -1,4 +1,4 @@
-// Things that programs do which could trip a tracer: habits fork|exec|close|_exit|reset|threads|loop|hang
+// Things that programs do which could trip a tracer: habits fork|exec|close|_exit|reset|threads|loop|hang|daemon
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,6 +35,7 @@ void wait_for_input() {
 
 int main(int, char** argv) {
   const std::string habit = argv[1];
+  if (habit == "daemon" && (fork() != 0 || setsid() < 0)) return 5;
   if (habit == "hang") {  // Until its input ends.
     int* flag;
     CHECK(cudaMallocHost(&flag, sizeof *flag));
