@@ -135,7 +135,9 @@ def test_queries_lose_their_hooks_only_while_no_other_thread_runs(python):
     python.run("""
         import hashlib, threading
         cuda.init()
-        with gpuwhy.record():
+        run = gpuwhy.record()
+        until(lambda: not other_threads_run())  # Those of NumPy's BLAS spin for a while after its import.
+        with run:
             assert not cupti().fake_cupti_hooks_queries()
         assert not cupti().fake_cupti_hooks_queries()
 
