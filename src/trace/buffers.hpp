@@ -25,6 +25,9 @@ class Buffers {
   uint8_t* lend();
   void accept(uint8_t* buffer, size_t filled);
 
+  /// While no session reads them, filled buffers are thrown away. CUPTI goes on recording graphs for ever.
+  void set_read(bool read);
+
   std::vector<Filled> take_filled();
   void recycle(uint8_t* buffer);
 
@@ -56,6 +59,7 @@ class Buffers {
   std::vector<std::pair<uint8_t*, uint64_t>> lent_;  ///< Each with its number, oldest first.
   uint64_t loans_ = 0;
   std::vector<Filled> filled_;
+  bool read_ = false;
   bool active_ = false;
   bool woken_ = false;
 };

@@ -129,6 +129,7 @@ bool Session::start(const char* socket_path, bool late) {
     return false;
   }
   accept_range_events(true);
+  buffers().set_read(true);
 
   const std::string problem = cupti_.start({configuration->graph_nodes != 0, configuration->all_calls != 0, late},
                                            on_buffer_request, on_buffer_complete);
@@ -186,6 +187,7 @@ void Session::serve() noexcept {
     wind_down();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the recorder sees the socket close early
   }
+  buffers().set_read(false);
   // A session is never freed, and a notebook starts many, so the link takes its buffers with it.
   std::exchange(link_, {}).close();
   const std::scoped_lock lock(mutex_);

@@ -52,6 +52,22 @@ def test_cupti_is_switched_off_and_free_once_the_recording_ends(machine):
     assert machine.gpuwhy("run", "--duration", "2s", "--", *command, timeout=60).stdout == "1\n"
 
 
+def test_graphs_take_no_memory_once_the_recording_has_ended(machine):
+    command = machine.script("""
+        import os, time, fakecuda as cuda
+        cuda.init()
+        while len(os.listdir("/proc/self/task")) > 1:
+            time.sleep(0.05)
+        pages = lambda: int(open("/proc/self/statm").read().split()[1])
+        before = pages()
+        for _ in range(100_000):
+            cuda.launch_graph(0.001)
+            cuda.synchronize()
+        print((pages() - before) * os.sysconf("SC_PAGE_SIZE"))
+    """)
+    assert int(machine.gpuwhy("run", "--duration", "2s", "--", *command, timeout=60).stdout) < 5e6
+
+
 def test_queries_are_not_hooked_in_any_window(machine):
     command = machine.script("""
         import time, fakecuda as cuda, fakeprofiler
