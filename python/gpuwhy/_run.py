@@ -15,16 +15,17 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
 
-from gpuwhy import _core, _findings, _session, _tables
+from gpuwhy import _core, _findings, _session
 from gpuwhy._core import Error
 from gpuwhy._extras import need
 from gpuwhy._files import Unread, open_file
 from gpuwhy._findings import Finding
 from gpuwhy._session import Session, Settings
-from gpuwhy._table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from gpuwhy._table import Table
 
 FilePath = str | os.PathLike[str]
 Trace = Literal["auto", "full", "off"]
@@ -133,6 +134,13 @@ class Run:
     def _analysis(self) -> _core.Analysis:
         return self._source.read() if isinstance(self._source, Unread) else self._source
 
+    def _table(self, name: str) -> Table:
+        # Not before it is needed: NumPy starts threads as it loads, by settings that the program may not have made yet.
+        from gpuwhy import _tables
+
+        table: Table = getattr(_tables, name)(self._analysis)
+        return table
+
     @cached_property
     def _verdict_text(self) -> str:
         return self._source.text(False)
@@ -164,62 +172,62 @@ class Run:
     @cached_property
     def devices(self) -> Table:
         """The GPUs and what they can do. Every table's `device` is the GPU's number in nvidia-smi."""
-        return _tables.devices(self._analysis)
+        return self._table("devices")
 
     @cached_property
     def samples(self) -> Table:
         """Readings of each GPU: utilization, memory, clocks, temperature, power, PCIe and NVLink."""
-        return _tables.samples(self._analysis)
+        return self._table("samples")
 
     @cached_property
     def kernels(self) -> Table:
         """Every traced kernel, with its name and launch shape."""
-        return _tables.kernels(self._analysis)
+        return self._table("kernels")
 
     @cached_property
     def graphs(self) -> Table:
         """The launches of CUDA graphs that were traced as a whole, as `gpuwhy run` traces them."""
-        return _tables.graphs(self._analysis)
+        return self._table("graphs")
 
     @cached_property
     def copies(self) -> Table:
         """Every traced copy, with its size, direction and kinds of memory."""
-        return _tables.copies(self._analysis)
+        return self._table("copies")
 
     @cached_property
     def memsets(self) -> Table:
         """Every traced memset."""
-        return _tables.memsets(self._analysis)
+        return self._table("memsets")
 
     @cached_property
     def calls(self) -> Table:
         """The traced calls of CUDA's APIs. `pid` and `correlation` join a call to the work that it launched."""
-        return _tables.calls(self._analysis)
+        return self._table("calls")
 
     @cached_property
     def allocations(self) -> Table:
         """Each allocation that the driver made, and with `release` true, each release."""
-        return _tables.allocations(self._analysis)
+        return self._table("allocations")
 
     @cached_property
     def ranges(self) -> Table:
         """The regions that `gpuwhy.range`, NVTX and the callbacks marked."""
-        return _tables.ranges(self._analysis)
+        return self._table("ranges")
 
     @cached_property
     def throttling(self) -> Table:
         """The periods in which clocks were held down, a row for each reason."""
-        return _tables.throttling(self._analysis)
+        return self._table("throttling")
 
     @cached_property
     def idle(self) -> Table:
         """Every stretch of traced time in which a GPU was idle, with its cause."""
-        return _tables.idle(self._analysis)
+        return self._table("idle")
 
     @cached_property
     def nvlink(self) -> Table:
         """Readings of each NVLink's counters, which run from before the recording: take differences."""
-        return _tables.nvlink(self._analysis)
+        return self._table("nvlink")
 
     def plot(
         self, *kinds: Plot, device: int | Sequence[int] | None = None, figsize: tuple[float, float] | None = None

@@ -135,9 +135,7 @@ def test_queries_lose_their_hooks_only_while_no_other_thread_runs(python):
     python.run("""
         import hashlib, threading
         cuda.init()
-        run = gpuwhy.record()
-        until(lambda: not other_threads_run())  # Those of NumPy's BLAS spin for a while after its import.
-        with run:
+        with gpuwhy.record():
             assert not cupti().fake_cupti_hooks_queries()
         assert not cupti().fake_cupti_hooks_queries()
 
@@ -372,6 +370,13 @@ def test_the_recorder_is_no_command_for_people(machine):
 
 def test_the_command_starts_without_numpy(python):
     python.run("assert not {'numpy', 'gpuwhy._core'} & set(sys.modules)", prelude="import sys, gpuwhy._launch\n")
+
+
+def test_recording_leaves_numpy_for_the_program_to_load(python):
+    python.run("""
+        with gpuwhy.record():
+            assert "numpy" not in sys.modules
+    """)
 
 
 def test_a_long_recording_stays_in_its_file_until_a_table_is_asked_for(python):

@@ -2,9 +2,7 @@
 
 import ctypes
 import os
-import threading
 import time
-from pathlib import Path
 
 import fakecuda as cuda
 
@@ -22,11 +20,6 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
-
-
-def other_threads_run():
-    others = (task for task in Path("/proc/self/task").iterdir() if int(task.name) != threading.get_native_id())
-    return any((task / "stat").read_text().rpartition(")")[2].startswith(" R") for task in others)
 
 
 def until_sampled(run, count=3, column="utilization_pct"):
