@@ -29,10 +29,6 @@ constexpr size_t kStretchBytes = 28U << 20U;
 constexpr size_t kMostInflation = 1000;
 constexpr size_t kAlwaysInflated = 256U << 20U;
 
-/// Times beyond this would overflow when added and subtracted.
-bool is_sane(Nanos time) { return time > -kForever && time < kForever; }
-bool is_sane(Interval time) { return is_sane(time.start) && time.start <= time.end && is_sane(time.end); }
-
 void read_dictionary(StringPool& strings, const ChunkInfo& chunk, std::string_view payload) {
   ColumnReader reader(payload, chunk.rows);
   for (size_t i = 0; i < chunk.rows; ++i) strings.edit(StringPool::id_at(chunk.first_row + i)) = reader.text();
@@ -44,9 +40,9 @@ void read_dictionary(Dictionary<Id, Row>& table, const ChunkInfo& chunk, std::st
   decode(payload, std::span(rows));
   for (size_t i = 0; i < rows.size(); ++i) {
     if constexpr (std::is_same_v<Row, Traced>) {
-      if (!is_sane(when(rows[i]))) throw Error("a time is out of range");
+      if (!is_sound(when(rows[i]))) throw Error("a time is out of range");
     } else if constexpr (std::is_same_v<Row, Process>) {
-      if (!is_sane(rows[i].start) || !is_sane(rows[i].end)) throw Error("a time is out of range");
+      if (!is_sound(rows[i].start) || !is_sound(rows[i].end)) throw Error("a time is out of range");
     }
     table.edit(table.id_at(chunk.first_row + i)) = rows[i];
   }
@@ -57,9 +53,9 @@ void read_events(std::vector<Row>& table, const ChunkInfo& chunk, std::string_vi
   std::vector<Row> rows(chunk.rows);
   decode(payload, std::span(rows));
   for (const Row& row : rows) {
-    if (!is_sane(when(row))) throw Error("a time is out of range");
+    if (!is_sound(when(row))) throw Error("a time is out of range");
     if constexpr (std::is_same_v<Row, ClockAnchor>) {
-      if (!is_sane(row.wall_clock / 2)) throw Error("a date is out of range");  // Half, or the range would end in 2043.
+      if (!is_sound(row.wall_clock / 2)) throw Error("a date is out of range");  // Half, or the range would end in 2043.
     }
   }
   std::erase_if(rows, [&](const Row& row) { return !time.contains(when(row).start); });
@@ -164,7 +160,7 @@ void Reader::survey(std::string_view chunks) {
     ended |= chunk->kind == kEndKind;
     if (!holds_events(*chunk)) {
       malformed += read_chunk(recording_, *chunk, scanner, kAllTime) ? 0 : 1;
-    } else if (!is_sane(chunk->time)) {
+    } else if (!is_sound(chunk->time)) {
       ++malformed;
     } else if (row_bytes.contains(chunk->kind)) {
       block.time = {std::min(block.time.start, chunk->time.start), std::max(block.time.end, chunk->time.end)};
@@ -195,7 +191,7 @@ void Reader::add(Interval time, uint32_t only_kind) {
       if (!touches(block.time, time)) continue;
       for (ChunkScanner scanner(block.bytes); const auto chunk = scanner.next();) {
         const bool wanted = only_kind != 0 ? chunk->kind == only_kind : holds_events(*chunk);
-        if (wanted && is_sane(chunk->time) && touches(chunk->time, time)) visit(*chunk, scanner);
+        if (wanted && is_sound(chunk->time) && touches(chunk->time, time)) visit(*chunk, scanner);
       }
       if (release_) release_(block.bytes);
     }

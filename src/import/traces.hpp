@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "model/limits.hpp"
 #include "model/recording.hpp"
 
 namespace gpuwhy {
@@ -23,9 +24,6 @@ class NumberedDevices {
   Recording& recording_;
   std::map<int64_t, DeviceId> ids_;
 };
-
-/// Whether a file's times can be added and subtracted safely, and are in order.
-inline bool is_sound(Interval time) { return time.start > -kForever && time.start <= time.end && time.end < kForever; }
 
 /// For a file that traced without a break: every process with an operation or a call was traced throughout.
 /// `wall_clock` is that of the file's time 0, where known.

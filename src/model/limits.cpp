@@ -6,9 +6,8 @@ namespace gpuwhy {
 
 void check_limits(const Recording& recording, Interval extent) {
   constexpr size_t kMostDevices = 4096;
-  constexpr Nanos kLongest = Nanos{3650} * 24 * 3600 * kSecond;
   if (recording.devices.size() > kMostDevices) throw Error("it has more than 4,096 GPUs");
-  if (extent.length() > kLongest) throw Error("its times span more than 10 years");
+  if (extent.length() > kTenYears) throw Error("its times span more than 10 years");
 }
 
 }  // namespace gpuwhy

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "model/labels.hpp"
 #include "model/launcher.hpp"
+#include "model/limits.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy {
@@ -32,10 +33,9 @@ Reading known(int64_t value) { return value >= 0 ? Reading(static_cast<double>(v
 /// The monotonic clock counts from the machine's start.
 template <class Message>
 bool has_sound_times(const Message& message) {
-  constexpr Nanos kLongestUptime = Nanos{3650} * 24 * 3600 * kSecond;
-  const auto is_sound = [](Nanos time) { return time > -kLongestUptime && time < kLongestUptime; };
-  if constexpr (requires { message.start; }) return is_sound(message.start) && is_sound(message.end);
-  if constexpr (requires { message.time; }) return is_sound(message.time);
+  const auto is_uptime = [](Nanos time) { return time > -kTenYears && time < kTenYears; };
+  if constexpr (requires { message.start; }) return is_uptime(message.start) && is_uptime(message.end);
+  if constexpr (requires { message.time; }) return is_uptime(message.time);
   return true;
 }
 
