@@ -44,7 +44,7 @@ std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
 // On a launch-bound PyTorch step, over half of the cost in a window stays between windows.
 double tracer_time(const Replay& replay, const TraceSummary& trace) {
   constexpr double kShareBetweenWindows = 0.6;
-  const auto added = static_cast<double>(replay.length({}, 0) - replay.untraced_length({}));
+  const auto added = static_cast<double>(replay.added_by_tracing());
   return added * (1 + (kShareBetweenWindows * ratio(trace.untraced_ns, trace.steady_ns)));
 }
 
@@ -198,6 +198,11 @@ Diagnosis Analyst::run() {
 }
 
 }  // namespace
+
+double TraceSummary::idle_share(Cause cause) const {
+  const auto found = steady_idle_ns.find(cause);
+  return found != steady_idle_ns.end() ? ratio(found->second, steady_ns) : 0;
+}
 
 void rank(std::vector<Finding> verdicts, Diagnosis& diagnosis) {
   for (Finding& verdict : verdicts) {

@@ -121,6 +121,9 @@ struct TraceSummary {
   std::vector<CopyTotal> copy_totals;
   std::vector<RangeTotal> range_totals;
   std::vector<LineTotal> gpu_ns_by_line;  ///< From samples of the launching thread, so approximate.
+
+  /// The share of the traced steady time that the GPU idles for `cause`.
+  double idle_share(Cause cause) const;
 };
 
 struct Statistic {

@@ -28,13 +28,15 @@ class Replay {
   /// The length of the traced steady part with `fix` made, and `tracer_cost` taken off each launch.
   Nanos length(const Fix& fix, Nanos tracer_cost) const;
 
-  /// The same, with all that tracing is known to cost taken off.
-  Nanos untraced_length(Fix fix) const;
+  /// How much longer tracing is known to have made the traced steady part.
+  Nanos added_by_tracing() const { return length({}, 0) - unfixed_; }
 
   /// The share of the traced steady time that `fix` would save the program when it is not being traced.
   double saving(const Fix& fix) const;
 
  private:
+  /// The length with `fix` made, and all that tracing is known to cost taken off.
+  Nanos untraced_length(Fix fix) const;
   size_t window_of(Nanos time, size_t guess) const;
 
   const Timeline& timeline_;

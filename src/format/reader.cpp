@@ -55,7 +55,8 @@ void read_events(std::vector<Row>& table, const ChunkInfo& chunk, std::string_vi
   for (const Row& row : rows) {
     if (!is_sound(when(row))) throw Error("a time is out of range");
     if constexpr (std::is_same_v<Row, ClockAnchor>) {
-      if (!is_sound(row.wall_clock / 2)) throw Error("a date is out of range");  // Half, or the range would end in 2043.
+      if (!is_sound(row.wall_clock / 2))
+        throw Error("a date is out of range");  // Half, or the range would end in 2043.
     }
   }
   std::erase_if(rows, [&](const Row& row) { return !time.contains(when(row).start); });

@@ -99,9 +99,7 @@ std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
                ? "The GPU is busy with collectives, which look the same when they wait."
                : "Healthy: the GPU is kept busy.";
   }
-  const auto unknown = trace.steady_idle_ns.find(Cause::unknown);
-  if (const double share = unknown != trace.steady_idle_ns.end() ? ratio(unknown->second, trace.steady_ns) : 0;
-      share >= limits::kFinding) {
+  if (const double share = trace.idle_share(Cause::unknown); share >= limits::kFinding) {
     return fmt::format("No verdict: for {} of the time, the GPU idles for no known cause.", format_share(share));
   }
   return "No fix was found that would save 10% of the time.";

@@ -42,11 +42,6 @@ bool waits_unseen(const Evidence& evidence, Index call) {
 
 std::string time_text(Nanos time) { return format_time(static_cast<double>(time)); }
 
-double Evidence::idle_share(Cause cause) const {
-  const auto found = trace.steady_idle_ns.find(cause);
-  return found != trace.steady_idle_ns.end() ? ratio(found->second, trace.steady_ns) : 0;
-}
-
 bool Evidence::found(Cause cause) const {
   return std::ranges::any_of(
       earlier, [&](const Finding& other) { return other.cause == cause && other.saving >= limits::kFinding; });

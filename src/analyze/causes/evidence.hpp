@@ -58,7 +58,7 @@ struct Evidence {
   }
 
   /// The share of the steady time that is idle for this cause.
-  double idle_share(Cause cause) const;
+  double idle_share(Cause cause) const { return trace.idle_share(cause); }
 
   /// Whether an earlier cause saves enough to be a finding.
   bool found(Cause cause) const;
