@@ -77,6 +77,9 @@ constexpr CUpti_ActivityKind kTargetKinds[] = {CUPTI_ACTIVITY_KIND_SYNCHRONIZATI
 constexpr CUpti_ActivityKind kTracedKinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
                                                CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_OVERHEAD};
 
+/// That of CUDA 11.6, whose records are the first to have every field that is read.
+constexpr uint32_t kOldestVersion = 17;
+
 /// Well past the last id of either API.
 constexpr uint32_t kCallIdLimit = 2048;
 
@@ -161,6 +164,7 @@ std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackReque
   if (!std::ranges::any_of(cupti_candidates(driver_major), [&](const std::string& path) { return load(path); })) {
     return not_found(driver_major);
   }
+  if (version_ < kOldestVersion) return path_ + " (version " + std::to_string(version_) + ") is too old to be read.";
   if (has_other_client()) return "Another tool, such as the program's own profiler or Nsight, holds CUPTI.";
 
   if (const CUptiResult result = claim(options.late); result != CUPTI_SUCCESS) return failure("start", result);

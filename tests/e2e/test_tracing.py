@@ -86,7 +86,12 @@ def test_dropped_records_are_counted_and_the_peak_is_no_longer_exact(machine):
 
 @pytest.mark.parametrize(
     ("settings", "words"),
-    [({"cupti_taken": 1}, "holds CUPTI"), ({"cupti_enable": 2}, "too old"), ({"untimed_kernels": 99}, "timed none")],
+    [
+        ({"cupti_taken": 1}, "holds CUPTI"),
+        ({"cupti_enable": 2}, "too old"),
+        ({"cupti_version": 16}, "(version 16) is too old"),
+        ({"untimed_kernels": 99}, "timed none"),
+    ],
 )
 def test_a_cupti_that_does_not_work_is_named(machine, settings, words):
     machine.configure(**settings)

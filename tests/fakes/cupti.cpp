@@ -104,7 +104,7 @@ extern "C" size_t fake_cupti_enabled() { return state().kinds.size() + state().c
 extern "C" int fake_cupti_hooks_queries() { return state().query_hooks > 0 ? 1 : 0; }
 
 extern "C" CUptiResult cuptiGetVersion(uint32_t* version) {
-  *version = 130001;
+  *version = static_cast<uint32_t>(fake::setting("cupti_version", 130001));
   return CUPTI_SUCCESS;
 }
 
