@@ -1,53 +1,20 @@
 """With the real CUPTI, a program gives the same output and status under gpuwhy as alone. The cases run side by side."""
 
-import glob
-import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from subprocess import PIPE
 
 import pytest
+from harness import PATIENCE, PLAIN, build, gist, outcome, recording, report, side_by_side, start
 
 pytestmark = pytest.mark.gpu
 
-PROGRAMS = Path(__file__).resolve().parent / "programs"
-PATIENCE = 60
-WINDOWS = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.125"]
-NSYS = shutil.which("nsys") or max(glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys"), default=None)
-
-PLAIN = ("100\n200\n", 5)
-
-# Paths of other releases of libcupti, such as one that is older than the GPU and one that is newer than the driver.
-OTHER_CUPTIS = os.environ.get("GPUWHY_TEST_CUPTIS", "").split()
-
 # The kernels that must be recorded. None: some may be lost, and that must be said.
 HABITS = {"fork": 200, "exec": None, "close": None, "_exit": None, "reset": 200, "threads": 200 + 32 * 500}
-
-
-def outcome(command, **options):
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=PIPE, text=True, timeout=PATIENCE, **options)
-    return done.stdout, done.returncode
-
-
-def recording(path, *flags):
-    return ["gpuwhy", "run", "--force", "-o", path, *(flags or ["--trace", "full"]), "--"]
-
-
-def report(path):
-    return json.loads(subprocess.check_output(["gpuwhy", "report", "--json", path]))
-
-
-def gist(path):
-    found = report(path)
-    kernels = {kernel["name"][:120]: kernel["count"] for kernel in found["devices"][0]["top_kernels"] or []}
-    return {"kernels": kernels, "losses": found["losses"], "notices": found["notices"]}
 
 
 def habit(path, program, name):
@@ -61,105 +28,98 @@ def habit(path, program, name):
     return alone, found
 
 
+def daemon(path, program):
+    assert outcome([*recording(path), program, "daemon"]) == PLAIN
+    return report(path)["ending"]
+
+
 def signalled_recorder(path, program, number):
-    command = [*recording(path), "sh", "-c", '"$0" loop; echo $?', program]
-    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as run:
+    with start([*recording(path), "sh", "-c", '"$0" loop; echo $?; exit 6', program]) as run:
         lines = [run.stdout.readline()]
         run.send_signal(number)
         run.stdin.close()
         lines += [run.stdout.readline(), run.stdout.readline()]
         run.send_signal(signal.SIGCONT)
     assert lines == ["100\n", "20200\n", "5\n"]
+    assert run.returncode == (-number if number == signal.SIGKILL else 6)
     return gist(path)
 
 
-def hung_kernel(path, program):
-    with subprocess.Popen([*recording(path), program, "hang"], stdin=PIPE, stdout=PIPE, text=True) as run:
-        time.sleep(5)
-        early = gist(path)
-        deadline = time.monotonic() + 30
-        while not {"unfinished_operations", "untimed_operations"} & (during := gist(path))["losses"].keys():
-            if time.monotonic() > deadline:
-                break
-            time.sleep(1)
-        assert (run.communicate(timeout=PATIENCE)[0], run.returncode) == ("199\n299\n", 5)
-    after = gist(path)
-    assert (during["kernels"].get("count()"), after["kernels"].get("count()")) == (99, 299), (early, during, after)
-    return early, during, after
+def namespaces(*kinds):
+    command = ["unshare", *([] if os.getuid() == 0 else ["--map-root-user"]), *kinds]
+    if subprocess.run([*command, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this system allows no such namespace")
+    return command
 
 
-def daemon(path, program):
-    assert outcome([*recording(path), program, "daemon"]) == PLAIN
-    return report(path)["ending"]
+def full_disk(path, program):
+    with tempfile.TemporaryDirectory() as disk:
+        on_small_disk = 'mount -t tmpfs -o size=40k none "$0"; keep=$1; shift; "$@"; echo $?; cp "$0/out" "$keep"'
+        command = [*namespaces("--mount"), "sh", "-c", on_small_disk, disk, path, *recording(f"{disk}/out")]
+        with start([*command, program, "loop"], stderr=subprocess.PIPE) as run:
+            assert run.stdout.readline() == "100\n"
+            time.sleep(2.5)
+            output, errors = run.communicate(timeout=PATIENCE)
+    found = gist(path)
+    assert output == "20200\n5\n", errors
+    assert "No space left" in errors
+    assert 100 <= found["kernels"]["count()"] < 20200
+    assert found["losses"]
+    return found
 
 
-def other_cupti(path, program, library):
-    assert outcome([*recording(path), program, "plain"], env=os.environ | {"GPUWHY_CUPTI": library}) == PLAIN
-    found = report(path)
-    traced = found["devices"][0]["kernels"] == 200 and os.path.exists(library)
-    assert traced or any(library in notice for notice in found["notices"]), found["notices"]
-    return traced, found["notices"]
+def first_process(path, program):
+    leaving_an_orphan = ["sh", "-c", '(sleep 0.1 &); exec "$0" endless', program]
+    with start([*namespaces("--pid", "--fork", "--mount-proc"), *recording(path), *leaving_an_orphan]) as outside:
+        assert outside.stdout.readline() == "100\n"
+        time.sleep(3)
+        [first] = Path(f"/proc/{outside.pid}/task/{outside.pid}/children").read_text().split()
+        children = Path(f"/proc/{first}/task/{first}/children").read_text().split()
+        os.kill(int(first), signal.SIGTERM)
+        assert outside.wait(timeout=10) == 128 + signal.SIGTERM  # Docker's grace period.
+    found = gist(path)
+    assert len(children) == 1
+    assert "killed by signal 15" in report(path)["ending"]
+    assert found["kernels"]["count()"] > 100
+    return found
 
 
-def no_privileges(_, program):
+def no_privileges(path, program):
     nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
     with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        path = Path(folder, "out.gpuwhy")
-        command = [*recording(path), shutil.copy(program, folder), "plain"]
-        assert outcome(command, cwd=folder, env=os.environ | {"HOME": "/nonexistent"}, **nobody) == PLAIN
-        found = gist(path)
-    assert (found["kernels"], found["losses"]) == ({"count()": 200}, {})
-    return found
-
-
-def own_profiler(path, framework):
-    output, status = outcome([*recording(path, *WINDOWS), sys.executable, PROGRAMS / "own_profiler.py", framework])
-    found = gist(path)
-    assert (output, status) == ({"torch": "28\n28\n2000\nTrue\n", "jax": "2000\n"}[framework], 0), found
-    assert any("another tool" in notice for notice in found["notices"]), found
-    return found
-
-
-def with_nsight(path, program, outside):
-    if not NSYS:
-        pytest.skip("Nsight Systems is not installed")
-    theirs = path.with_suffix("")
-    nsys = [NSYS, "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none", "-f", "true", "-o", theirs]
-    output, status = outcome([*(nsys + recording(path) if outside else recording(path) + nsys), program, "plain"])
-    found = gist(path)
-    assert ("100\n200\n" in output, status) == (True, 5), (output, found)
-    assert "gpu-unused" not in [finding["cause"] for finding in report(path)["findings"]], found
-    return found, {file.name: file.stat().st_size for file in path.parent.glob(theirs.name + ".*")}
+        os.chmod(folder, 0o755)
+        home, temporary = Path(folder, "home"), Path(folder, "tmp")
+        home.mkdir(0o555)
+        temporary.mkdir()
+        temporary.chmod(0o777)
+        command = ["gpuwhy", "run", "--", shutil.copy(program, folder), "pause"]
+        env = os.environ | {"HOME": str(home), "TMPDIR": str(temporary)}
+        assert outcome(command, cwd=home, env=env, **nobody) == PLAIN
+        [written] = temporary.glob("*.gpuwhy")
+        shutil.copy(written, path)
+    found, whole = gist(path), report(path)
+    assert found == {"kernels": {"count()": 200}, "losses": {}, "notices": []}
+    assert whole["devices"][0]["power_mean_w"] > 0
+    return {key: whole["devices"][0][key] for key in ("samples", "sm_active_mean")}, whole["processes"]
 
 
 CASES = {name: (habit, name) for name in HABITS} | {
+    "daemon": (daemon,),
     "recorder-killed": (signalled_recorder, signal.SIGKILL),
     "recorder-stopped": (signalled_recorder, signal.SIGSTOP),
-    "hung-kernel": (hung_kernel,),
-    "inside-nsight": (with_nsight, True),
-    "around-nsight": (with_nsight, False),
-    "daemon": (daemon,),
+    "recorder-crashed": (signalled_recorder, signal.SIGSEGV),
+    "full-disk": (full_disk,),
+    "first-process": (first_process,),
     "no-privileges": (no_privileges,),
-    "missing-cupti": (other_cupti, "/nonexistent/libcupti.so"),
 }
-CASES |= {f"other-cupti-{number}": (other_cupti, library) for number, library in enumerate(OTHER_CUPTIS)}
-FRAMEWORKS = ["torch", "jax"]
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
+def results(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("harm")
-    folder = Path(os.environ.get("GPUWHY_TEST_KEEP", scratch))
-    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(len(CASES) + len(FRAMEWORKS)) as pool:
-        patch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        futures = {name: pool.submit(own_profiler, folder / f"harm-{name}.gpuwhy", name) for name in FRAMEWORKS}
-        subprocess.check_call(["nvcc", "-arch=native", PROGRAMS / "habits.cu", "-o", scratch / "habits"])
-        for name, (function, *arguments) in CASES.items():
-            futures[name] = pool.submit(function, folder / f"harm-{name}.gpuwhy", scratch / "habits", *arguments)
-        yield futures
+    return side_by_side(CASES, scratch, build("habits", scratch))
 
 
-@pytest.mark.parametrize("case", [*CASES, *FRAMEWORKS])
-def test_the_program_is_unharmed(running, case):
-    print(case, running[case].result())
+@pytest.mark.parametrize("case", CASES)
+def test_the_program_is_unharmed(results, case):
+    print(case, results[case].result())

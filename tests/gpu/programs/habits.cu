@@ -1,7 +1,9 @@
-// Things that programs do which could trip a tracer: habits fork|exec|close|_exit|reset|threads|loop|hang|daemon
+// Things that programs do which could trip a tracer. The argument names one; any other word only launches.
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -31,6 +33,25 @@ void say_count() {
 void wait_for_input() {
   char ignored;
   if (read(0, &ignored, 1) < 0) exit(1);
+}
+
+long resident_bytes() {
+  long pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+void say_what_graphs_take() {
+  cudaGraph_t graph;
+  cudaGraphExec_t ready;
+  CHECK(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+  count<<<1, 1, 0, cudaStreamPerThread>>>();
+  CHECK(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+  CHECK(cudaGraphInstantiate(&ready, graph));
+  const long before = resident_bytes();
+  for (int i = 0; i < 400'000; i++) CHECK(cudaGraphLaunch(ready, cudaStreamPerThread));
+  CHECK(cudaDeviceSynchronize());
+  printf("%ld\n", resident_bytes() - before);
 }
 
 int main(int, char** argv) {
@@ -71,6 +92,16 @@ int main(int, char** argv) {
   } else if (habit == "loop") {
     wait_for_input();
     work(20'000);
+  } else if (habit == "pause") {
+    sleep(2);
+  } else if (habit == "endless") {  // Until its input ends.
+    for (pollfd input{0, POLLIN}; poll(&input, 1, 20) <= 0;) work(1);
+  } else if (habit == "greed") {
+    void* block;
+    CHECK(cudaMalloc(&block, size_t{1} << 42));
+  } else if (habit == "graphs") {
+    wait_for_input();
+    say_what_graphs_take();
   }
   work(100);
   say_count();

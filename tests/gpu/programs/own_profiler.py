@@ -1,4 +1,4 @@
-"""Launches before, in and after a framework's own profiler, and prints what that saw: own_profiler.py torch|jax"""
+"""Launches around a framework's own profiler, and prints what that saw: own_profiler.py torch|torch_first|jax"""
 
 import glob
 import gzip
@@ -33,6 +33,15 @@ def with_torch():
     print(any(event.name == "cudaStreamIsCapturing" for event in profile.events()))
     paced(x.tanh_, LAUNCHES)
     torch.cuda.synchronize()
+
+
+def with_torch_first():
+    import torch
+
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        paced(torch.ones(1024, device="cuda").sin_, LAUNCHES)
+        torch.cuda.synchronize()
+    print(sum("sin" in event.name and "kernel" in event.name for event in profile.events()))
 
 
 def with_jax():

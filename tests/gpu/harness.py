@@ -1,0 +1,53 @@
+"""Builds the programs that try to trip the tracer, and runs them under the `gpuwhy` on the PATH."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+PATIENCE = 90
+WINDOWS = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.125"]
+
+# The output and status of `habits plain`.
+PLAIN = ("100\n200\n", 5)
+
+
+def build(name, folder, *flags):
+    subprocess.check_call(["nvcc", "-arch=native", PROGRAMS / f"{name}.cu", "-o", folder / name, *flags])
+    return folder / name
+
+
+def outcome(command, **options):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True, "timeout": PATIENCE} | options
+    done = subprocess.run(command, **options)
+    return done.stdout, done.returncode
+
+
+def start(command, **options):
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
+
+
+def recording(path, *flags):
+    return ["gpuwhy", "run", "--force", "-o", path, *(flags or ["--trace", "full"]), "--"]
+
+
+def report(path):
+    return json.loads(subprocess.check_output(["gpuwhy", "report", "--json", path]))
+
+
+def gist(path):
+    found = report(path)
+    kernels = {kernel["name"][:120]: kernel["count"] for kernel in found["devices"][0]["top_kernels"] or []}
+    return {"kernels": kernels, "losses": found["losses"], "notices": found["notices"]}
+
+
+def side_by_side(cases, scratch, *given):
+    """Runs each `(function, *arguments)` as `function(its recording's path, *given, *arguments)`. Gives the futures."""
+    folder = Path(os.environ.get("GPUWHY_TEST_KEEP", scratch))
+    with ThreadPoolExecutor(len(cases)) as pool:
+        return {
+            name: pool.submit(function, folder / f"harm-{name}.gpuwhy", *given, *arguments)
+            for name, (function, *arguments) in cases.items()
+        }
