@@ -254,9 +254,17 @@ void Ingest::lose_trace(Journal::Entry& entry, Nanos until) {
   allocations_lost_ = true;
 }
 
+void Ingest::end_interruption(Journal::Entry& entry, Nanos time) {
+  if (const auto since = std::exchange(interrupted_at_, std::nullopt))
+    entry.recording.add_loss("trace_lost_ns", static_cast<double>(std::max<Nanos>(time - *since, 0)), process_, *since);
+}
+
 void Ingest::on(Journal::Entry& entry, const wire::Status& message, std::string_view) {
   switch (message.state) {
-    case wire::State::ready: entry.recording.processes.edit(process_).tracer_worked = true; break;
+    case wire::State::ready:
+      entry.recording.processes.edit(process_).tracer_worked = true;
+      end_interruption(entry, message.time);
+      break;
     case wire::State::tracing:
       if (tracing_) leave_out_backlog(entry);
       tracing_ = true;
@@ -274,7 +282,10 @@ void Ingest::on(Journal::Entry& entry, const wire::Status& message, std::string_
       leave_out_backlog(entry);
       tracing_ = false;
       break;
-    case wire::State::interrupted: lose_trace(entry, message.time); break;
+    case wire::State::interrupted:
+      lose_trace(entry, message.time);
+      interrupted_at_ = message.time;
+      break;
     case wire::State::finished: finished_ = true; break;
   }
 }
@@ -311,6 +322,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Fact& message, std::string_vi
 
 void Ingest::close(Journal::Entry& entry, Nanos now) {
   if (!finished_) lose_trace(entry, now);
+  end_interruption(entry, now);
   // An empty interval marks how long the process was watched after its last window.
   if (closed_at_ != kForever) entry.recording.traced.add({now, now, process_});
   Process& process = entry.recording.processes.edit(process_);

@@ -59,6 +59,7 @@ class Ingest {
   DeviceId device(uint32_t ordinal) const;
   void extend_trace(Journal::Entry& entry, Interval seen);
   void lose_trace(Journal::Entry& entry, Nanos until);
+  void end_interruption(Journal::Entry& entry, Nanos time);
   void leave_out_backlog(Journal::Entry& entry);
 
   ProcessId process_;
@@ -84,6 +85,7 @@ class Ingest {
   };
   std::map<StreamId, StreamUse> streams_;  ///< In this window.
 
+  std::optional<Nanos> interrupted_at_;
   bool tracing_ = false;
   bool queue_was_empty_ = false;  ///< When the open interval began.
   Nanos tracing_since_ = 0;

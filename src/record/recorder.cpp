@@ -98,7 +98,9 @@ Recorder::Recorder(Fd file, const RecorderOptions& options)
   try {
     if (options.trace != TraceMode::off) parts_->listen();
   } catch (const Error& error) {
-    journal().open().recording.add_notice(std::string("No trace, only samples: ") + error.what() + ".");
+    auto entry = journal().open();
+    entry.recording.add_notice(std::string("No trace, only samples: ") + error.what() + ".");
+    entry.recording.add_loss("untraced_processes", Reading());
   }
   utsname system{};
   uname(&system);

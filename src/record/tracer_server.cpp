@@ -20,6 +20,15 @@ constexpr Nanos kLongestDeath = 2 * kSecond;
 
 constexpr size_t kReadSize = 256U << 10U;
 
+uint8_t lowest_compute_major(const Recording& recording) {
+  std::optional<double> lowest;
+  for (const Device& device : recording.devices.rows()) {
+    const double capability = device.compute_capability.value_or(0);
+    lowest = std::min(capability, lowest.value_or(capability));
+  }
+  return static_cast<uint8_t>(std::clamp(lowest.value_or(0), 0.0, 255.0));
+}
+
 }  // namespace
 
 TracerServer::TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host, wire::Configure configuration,
@@ -140,6 +149,7 @@ bool TracerServer::greet(Connection& connection, wire::Envelope envelope) {
   {
     auto entry = sinks_.journal.open();
     entry.recording.processes.edit(connection.process).opened_gpu = true;
+    configuration_.oldest_gpu = lowest_compute_major(entry.recording);
     if (!hello || hello->version != wire::kVersion) {
       entry.recording.add_notice("No trace: the tracer library is from another version of gpuwhy.", connection.process);
       return false;

@@ -19,9 +19,9 @@ uint8_t* Buffers::lend() {
 
 void Buffers::accept(uint8_t* buffer, size_t filled) {
   const std::scoped_lock lock(mutex_);
+  active_ = true;
   // A buffer that we did not lend is an earlier client's, and not ours to free.
   if (std::erase_if(lent_, [&](const auto& loan) { return loan.first == buffer; }) == 0 || buffer == nullptr) return;
-  active_ = true;
   if (!read_) return std::free(buffer);
   filled_.push_back({buffer, filled});
   changed_.notify_one();

@@ -77,8 +77,12 @@ constexpr CUpti_ActivityKind kTargetKinds[] = {CUPTI_ACTIVITY_KIND_SYNCHRONIZATI
 constexpr CUpti_ActivityKind kTracedKinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
                                                CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_OVERHEAD};
 
-/// That of CUDA 11.6, whose records are the first to have every field that is read.
-constexpr uint32_t kOldestVersion = 17;
+/// A CUPTI that is older than the GPU can crash the program, as 11.7 does on Hopper. These are the versions of
+/// CUDA 11.8, which knows every GPU before Blackwell, and of 12.8.
+constexpr uint32_t oldest_version_for(int compute_major) { return compute_major < 10 ? 18 : 26; }
+
+/// The last version that was seen to start its thread in the first call of the activity API.
+constexpr uint32_t kLastKnownVersion = 130599;
 
 /// Well past the last id of either API.
 constexpr uint32_t kCallIdLimit = 2048;
@@ -125,11 +129,14 @@ std::string not_found(int driver_major) {
 }  // namespace
 
 bool Cupti::load(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  was_loaded_ = library != nullptr;
+  if (!was_loaded_) library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return false;
   bind(library, "cuptiActivityEnableRuntimeApi", api_.enable_runtime_call);
   bind(library, "cuptiActivityEnableDriverApi", api_.enable_driver_call);
   bind(library, "cuptiActivityEnableAndDump", api_.enable_and_dump);
+  bind(library, "cuptiActivityGetEnabledKinds", api_.enabled_kinds);
   path_ = path;
   return bind(library, "cuptiGetVersion", api_.get_version) &&
          bind(library, "cuptiGetResultString", api_.result_string) &&
@@ -153,8 +160,8 @@ std::string Cupti::failure(const char* action, CUptiResult result) const {
          ". It may be too old for this GPU or too new for this driver; GPUWHY_CUPTI chooses another.";
 }
 
-std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
-                         CUpti_BuffersCallbackCompleteFunc complete) {
+std::string Cupti::open(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
+                        CUpti_BuffersCallbackCompleteFunc complete) {
   options_ = options;
   request_ = request;
   complete_ = complete;
@@ -164,14 +171,30 @@ std::string Cupti::start(const TraceOptions& options, CUpti_BuffersCallbackReque
   if (!std::ranges::any_of(cupti_candidates(driver_major), [&](const std::string& path) { return load(path); })) {
     return not_found(driver_major);
   }
-  if (version_ < kOldestVersion) return path_ + " (version " + std::to_string(version_) + ") is too old to be read.";
-  if (has_other_client()) return "Another tool, such as the program's own profiler or Nsight, holds CUPTI.";
+  if (version_ >= oldest_version_for(options.oldest_gpu)) return {};
+  return path_ + " (version " + std::to_string(version_) + ") is too old, and could crash the program.";
+}
 
-  if (const CUptiResult result = claim(options.late); result != CUPTI_SUCCESS) return failure("start", result);
+// Before 13.2 nothing tells of a client that does not subscribe: a flush succeeds with no callbacks too, whatever the
+// header says. But where that flush does not have to start CUPTI's thread, someone was here first.
+bool Cupti::has_earlier_client() const {
+  if (!was_loaded_ || options_.late) return false;
+  if (version_ > kLastKnownVersion) {
+    uint32_t kinds = 0;
+    return api_.enabled_kinds != nullptr && api_.enabled_kinds(nullptr, nullptr, nullptr, &kinds) == CUPTI_SUCCESS &&
+           kinds > 0;
+  }
+  const auto before = list_threads();
+  flush(false);
+  return !before.empty() && std::ranges::includes(before, list_threads());
+}
+
+std::string Cupti::start() {
+  if (const CUptiResult result = claim(options_.late); result != CUPTI_SUCCESS) return failure("start", result);
   // Switching this after a graph has run can crash the program, so it is set now or never.
-  if (!options.graph_nodes && !options.late) enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, true);
+  if (!options_.graph_nodes && !options_.late) enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, true);
 
-  enable_calls(!options.late);
+  enable_calls(!options_.late);
   return {};
 }
 

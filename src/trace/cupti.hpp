@@ -15,6 +15,7 @@ struct TraceOptions {
   bool graph_nodes = false;
   bool all_calls = false;
   bool late = false;
+  int oldest_gpu = 0;  ///< As in `wire::Configure`.
 };
 
 /// libcupti, loaded at run time. Call nothing here with a lock held: CUPTI calls back under a lock of its own.
@@ -22,9 +23,15 @@ struct TraceOptions {
 /// It holds no subscription, so that the program's own profiler can take one.
 class Cupti {
  public:
-  /// Loads the best copy, and starts recording allocations, streams and calls. Returns why it could not, or nothing.
-  std::string start(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
-                    CUpti_BuffersCallbackCompleteFunc complete);
+  /// Loads the best copy. Returns why there is no usable one, or nothing.
+  std::string open(const TraceOptions& options, CUpti_BuffersCallbackRequestFunc request,
+                   CUpti_BuffersCallbackCompleteFunc complete);
+
+  /// Whether the program asked CUPTI for records before CUDA started. Only the first call after `open` can tell.
+  bool has_earlier_client() const;
+
+  /// Starts recording allocations, streams and calls. Returns why it could not, or nothing.
+  std::string start();
 
   /// Takes CUPTI back from a client that has left. False where that is not safe.
   bool reclaim();
@@ -37,6 +44,9 @@ class Cupti {
 
   /// Whether another tool holds CUPTI's subscription, and so probably its buffers.
   bool has_other_client() const;
+
+  /// Whether each thread has buffers of its own, so that unfinished work does not hold back another thread's records.
+  bool has_thread_buffers() const { return version_ >= 130000; }
 
   /// Delivers the buffers whose records are all complete, or with `forced` all of them.
   void flush(bool forced) const;
@@ -83,10 +93,11 @@ class Cupti {
     decltype(&cuptiActivityFlushAll) flush_all;
     decltype(&cuptiActivityGetNextRecord) next_record;
     decltype(&cuptiActivityGetNumDroppedRecords) dropped_records;
-    // These may be missing: the first two came in 12.5.
+    // These may be missing: the first two came in 12.5, and the last is newer than the headers may be.
     decltype(&cuptiActivityEnableRuntimeApi) enable_runtime_call;
     decltype(&cuptiActivityEnableDriverApi) enable_driver_call;
     decltype(&cuptiActivityEnableAndDump) enable_and_dump;
+    CUptiResult (*enabled_kinds)(CUpti_SubscriberHandle, CUpti_ActivityKind*, uint32_t* room, uint32_t* count);
   };
 
   Api api_{};
@@ -95,6 +106,7 @@ class Cupti {
   CUpti_BuffersCallbackCompleteFunc complete_ = nullptr;
   std::string path_;
   uint32_t version_ = 0;
+  bool was_loaded_ = false;  ///< By the program.
   bool calls_filtered_ = false;
 };
 

@@ -131,21 +131,11 @@ bool Session::start(const char* socket_path, bool late) {
   accept_range_events(true);
   buffers().set_read(true);
 
-  const std::string problem = cupti_.start({configuration->graph_nodes != 0, configuration->all_calls != 0, late},
-                                           on_buffer_request, on_buffer_complete);
-  cupti_on_ = problem.empty();
   post_setting(link_);
   if (late) link_.post(wire::Fact{now()}, "attached=late");
-  if (cupti_on_) {
-    link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
-    link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
-    cupti_.observe_clock(clock_);
-    post_status(wire::State::ready);
-    wanted_ = configuration->trace != 0;
-    if (wanted_) open_window(!late);
-  } else {
-    link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
-  }
+  wanted_ = configuration->trace != 0;
+  take_cupti({configuration->graph_nodes != 0, configuration->all_calls != 0, late, configuration->oldest_gpu});
+  if (cupti_on_ && wanted_) open_window(!late);
   if (configuration->native_stacks != 0) {
     why_no_stacks_ = native_.start();
     native_.set_slow(configuration->trace == 0);
@@ -163,6 +153,30 @@ bool Session::start(const char* socket_path, bool late) {
   request_ = Request::detach;
   serve();
   return false;
+}
+
+void Session::take_cupti(const TraceOptions& options) {
+  if (const std::string problem = cupti_.open(options, on_buffer_request, on_buffer_complete); !problem.empty())
+    return refuse_trace(problem);
+  link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
+  link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
+  const bool used = cupti_.has_earlier_client();
+  if (const bool subscribed = cupti_.has_other_client(); subscribed || used) return give_way(subscribed);
+  if (const std::string problem = cupti_.start(); !problem.empty()) return refuse_trace(problem);
+  announce_cupti();
+}
+
+void Session::announce_cupti() {
+  cupti_on_ = true;
+  displaced_ = false;
+  cupti_.observe_clock(clock_);
+  post_status(wire::State::ready);
+}
+
+void Session::refuse_trace(const std::string& problem) {
+  if (std::exchange(refused_, true)) return;
+  link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
+  link_.post(wire::Loss{1}, "untraced_processes");
 }
 
 void Session::finish(bool exiting) {
@@ -217,6 +231,7 @@ void Session::serve_until_asked_to_stop() {
 }
 
 void Session::wind_down() {
+  if (request_ != Request::exit && still_own_cupti() && !hears_echo(false) && !hears_echo(true)) give_way(false);
   if (still_own_cupti()) {
     const int64_t ended = now();
     if (request_ != Request::exit) {
@@ -224,7 +239,7 @@ void Session::wind_down() {
       cupti_.stop();
     }
     flush_all(request_ != Request::exit && tracing_ ? kDrainPatience : 0);
-    if (request_ == Request::exit && buffers().any_lent() && !hears_echo(true)) give_way(false);
+    if (request_ == Request::exit && tracing_ && buffers().any_lent() && !hears_echo(true)) give_way(false);
     if (tracing_) link_.post(wire::Status{ended, wire::State::paused});
     if (closing_) finish_closing();
   }
@@ -241,17 +256,14 @@ void Session::obey() {
   if (wanted_ == tracing_ || closing_ || !still_own_cupti()) return;
   if (wanted_) {
     open_window(false);
-  } else {
+  } else if (hears_echo(false)) {  // Otherwise the switches may be another client's by now. The next flush asks again.
     close_window();
   }
 }
 
 void Session::open_window(bool queue_is_empty) {
   const int64_t opened = now();
-  if (const std::string problem = cupti_.trace(true); !problem.empty()) {
-    link_.post(wire::Notice{now()}, "No trace, only samples. " + problem);
-    return;
-  }
+  if (const std::string problem = cupti_.trace(true); !problem.empty()) return refuse_trace(problem);
   tracing_ = true;
   translator_.skip_calls_until(opened);
   post_status(wire::State::tracing, queue_is_empty);
@@ -274,7 +286,7 @@ void Session::finish_closing() {
 }
 
 void Session::flush_periodically() {
-  if (tracing_ && !std::exchange(echo_sent_, true)) driver_version();
+  if (cupti_on_ && !std::exchange(echo_sent_, true)) driver_version();
   if (cupti_on_) cupti_.flush(false);
   flush_period_ = std::min(flush_period_ * 2, kLongestFlushPeriod);
   next_flush_ = now() + flush_period_;
@@ -283,6 +295,7 @@ void Session::flush_periodically() {
   constexpr uint64_t kFlushesPerQuestion = 4;
   silent_flushes_ = buffers().take_activity() ? 0 : silent_flushes_ + 1;
   look_for_stall();
+  if (tracing_ && !wanted_) obey();
   if (silent_flushes_ % kFlushesPerQuestion != 1) return;
   if (displaced_) {
     try_to_reclaim_cupti();
@@ -317,7 +330,6 @@ void Session::look_for_stall() {
 // A client that takes the buffers without subscribing, or that came and went between two questions, shows only in that
 // a call of our own no longer reaches them. Silence proves nothing until such a call has once been heard.
 bool Session::hears_echo(bool forced) {
-  if (!tracing_) return true;
   buffers().take_activity();
   driver_version();
   cupti_.flush(forced);
@@ -337,7 +349,8 @@ bool Session::still_own_cupti() {
   if (!cupti_on_) return false;
   if (cupti_.has_other_client()) {
     give_way(true);
-  } else if (request_ != Request::exit && !buffers().any_lent() && !hears_echo(false)) {
+  } else if (request_ != Request::exit && (cupti_.has_thread_buffers() || !buffers().any_lent()) &&
+             !hears_echo(false)) {
     give_way(false);
   }
   return cupti_on_;
@@ -354,15 +367,14 @@ void Session::give_way(bool subscribed) {
   post_status(wire::State::interrupted);
   link_.post(wire::Notice{now()},
              subscribed ? "There is no trace while another tool, such as the program's own profiler, holds CUPTI."
-                        : "The trace stops where another tool, such as the program's own profiler, took CUPTI.");
+                        : "There is no trace from where another tool, such as the program's own profiler, took CUPTI.");
 }
 
 void Session::try_to_reclaim_cupti() {
   if (cupti_.has_other_client()) return;
   buffers().write_off();
   if (!cupti_.reclaim()) return;
-  displaced_ = false;
-  cupti_on_ = true;
+  announce_cupti();
   obey();
 }
 

@@ -32,6 +32,9 @@ class Session {
  private:
   enum class Request : uint8_t { none, detach, exit };
 
+  void take_cupti(const TraceOptions& options);
+  void announce_cupti();
+  void refuse_trace(const std::string& problem);
   void serve() noexcept;
   void serve_until_asked_to_stop();
   void wind_down();
@@ -62,6 +65,7 @@ class Session {
   bool displaced_ = false;  ///< Another client has taken CUPTI.
   bool wanted_ = false;     ///< The recorder's last word on tracing.
   bool tracing_ = false;
+  bool refused_ = false;
 
   /// A window that has closed, and whose records are in the first `loans` buffers.
   struct Closing {

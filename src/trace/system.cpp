@@ -3,16 +3,16 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
-#include <string>
 #include <string_view>
 
 namespace gpuwhy::trace {
 namespace {
 
-bool is_running(int tasks, const std::string& thread) {
-  const int fd = openat(tasks, (thread + "/stat").c_str(), O_RDONLY | O_CLOEXEC);
+bool is_running(const std::string& thread) {
+  const int fd = open(("/proc/self/task/" + thread + "/stat").c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) return false;
   std::array<char, 64> start{};  // "4242 (a name of up to 15 bytes) R ..."
   const ssize_t size = read(fd, start.data(), start.size());
@@ -23,15 +23,18 @@ bool is_running(int tasks, const std::string& thread) {
 
 }  // namespace
 
-bool other_threads_rest() {
+std::set<std::string> list_threads() {
+  std::set<std::string> threads;
   const std::unique_ptr<DIR, int (*)(DIR*)> tasks(opendir("/proc/self/task"), closedir);
-  if (!tasks) return false;
-  const std::string own = std::to_string(this_thread());
-  while (const dirent* task = readdir(tasks.get())) {
-    const std::string thread = task->d_name;
-    if (thread[0] != '.' && thread != own && is_running(dirfd(tasks.get()), thread)) return false;
+  while (const dirent* task = tasks ? readdir(tasks.get()) : nullptr) {
+    if (task->d_name[0] != '.') threads.emplace(task->d_name);
   }
-  return true;
+  return threads;
+}
+
+bool other_threads_rest() {
+  std::set<std::string> threads = list_threads();
+  return threads.erase(std::to_string(this_thread())) == 1 && std::ranges::none_of(threads, is_running);
 }
 
 }  // namespace gpuwhy::trace

@@ -5,11 +5,16 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <set>
+#include <string>
 
 namespace gpuwhy::trace {
 
 /// `gettid`, which glibc lacks before 2.30. Safe in a signal handler.
 inline uint32_t this_thread() { return static_cast<uint32_t>(syscall(SYS_gettid)); }
+
+/// The ids of the process's threads. Empty where /proc does not say.
+std::set<std::string> list_threads();
 
 /// Whether every other thread of the process is blocked just now. False where /proc does not say.
 bool other_threads_rest();

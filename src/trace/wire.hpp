@@ -13,7 +13,7 @@
 
 namespace gpuwhy::wire {
 
-constexpr uint32_t kVersion = 2;
+constexpr uint32_t kVersion = 3;
 constexpr uint32_t kMaxMessageSize = 4U << 20U;
 constexpr uint32_t kAbsent = UINT32_MAX;
 
@@ -65,6 +65,7 @@ struct Configure {
   uint8_t all_calls;
   uint8_t native_stacks;
   uint8_t detach;
+  uint8_t oldest_gpu;  ///< The lowest major compute capability in the machine, or 0 for unknown.
 };
 
 /// Tail: the text that later messages mean by `id`. Ids count up from 0.
@@ -159,7 +160,7 @@ struct Range {
 };
 
 enum class State : uint32_t {
-  ready,        ///< CUPTI works, and allocations are recorded from here on.
+  ready,        ///< CUPTI works, and allocations are recorded from here on. It ends an interruption.
   tracing,      ///< Operations are traced from here on.
   pausing,      ///< A window closes here. What was launched in it is still to be sent.
   paused,       ///< They no longer are, and all up to here were sent.

@@ -56,7 +56,7 @@ def test_graphs_take_no_memory_once_the_recording_has_ended(machine):
     command = machine.script("""
         import os, time, fakecuda as cuda
         cuda.init()
-        while len(os.listdir("/proc/self/task")) > 1:
+        while len(os.listdir("/proc/self/task")) > 2:  # The program's and CUPTI's.
             time.sleep(0.05)
         pages = lambda: int(open("/proc/self/statm").read().split()[1])
         before = pages()

@@ -154,31 +154,69 @@ def test_time_after_the_program_closed_the_tracers_socket_counts_as_lost(machine
 
 
 @pytest.mark.parametrize("subscribes", [True, False])
-def test_the_programs_own_profiler_gets_all_its_events_across_windows(machine, subscribes):
+@pytest.mark.parametrize("first_window", ["0.2", "2.5"], ids=["between windows", "in a window"])
+def test_the_programs_own_profiler_gets_all_its_events_across_windows(machine, subscribes, first_window):
     source = f"""
         import fakeprofiler
         cuda.init()
         work(60, "before", 0.02)
-        time.sleep({0 if subscribes else 1.2})
         fakeprofiler.start({subscribes})
         work(1200, "profiled", 0.0025)
         say(fakeprofiler.stop({subscribes}))
-        work(300, "after", 0.01)
+        work(500, "after", 0.01)
     """
-    windows = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.125"]
+    windows = ["--trace-first", first_window, "--trace-every", "1", "--overhead", "0.125"]
     done = machine.gpuwhy("run", "-o", "out.gpuwhy", *windows, "--", *program(machine, source))
     assert done.stdout == "1200\n"
     report = machine.report("out.gpuwhy")
     assert any("another tool" in notice for notice in report["notices"])
-    assert report["losses"]["trace_lost_ns"] > 0
+    assert report["losses"]["trace_lost_ns"] > 1e9
     # Nothing shows when a client that does not subscribe has left, so it is never safe to resume after one.
     assert set(kernels_of(report)) == ({"before", "after"} if subscribes else {"before"})
+
+
+@pytest.mark.parametrize(("subscribes", "version"), [(True, 130001), (False, 130001), (False, 140000)])
+def test_a_profiler_that_starts_before_cuda_keeps_its_events(machine, subscribes, version):
+    machine.configure(cupti_version=version)
+    source = f"""
+        import fakeprofiler
+        fakeprofiler.start({subscribes})
+        cuda.init()
+        work(100, "profiled", 0.01)
+        say(fakeprofiler.stop({subscribes}))
+        work(350, "after", 0.01)
+    """
+    report = run_like_alone(machine, program(machine, source), "--trace", "full")
+    assert any("another tool" in notice for notice in report["notices"])
+    assert report["losses"]["trace_lost_ns"] > 1e9
+    assert [kernel["name"] for kernel in report["devices"][0]["top_kernels"] or []] == (["after"] if subscribes else [])
+    assert report["processes"][0]["peak_allocated_bytes"] is None
+
+
+@pytest.mark.parametrize("version", [130001, 140000])
+def test_a_cupti_that_the_program_has_only_loaded_is_used(machine, version):
+    machine.configure(cupti_version=version)
+    report = machine.record(program(machine, "import fakeprofiler; cuda.init(); work(5)"))
+    assert (report["devices"][0]["kernels"], report["losses"]) == (5, {})
+
+
+def test_the_end_of_a_recording_leaves_another_clients_switches_alone(machine):
+    source = """
+        import fakeprofiler
+        cuda.init()
+        work(400, pause=0.0025)
+        fakeprofiler.start(False)
+        work(1000, pause=0.0025)
+        say(fakeprofiler.stop(False))
+    """
+    run_like_alone(machine, program(machine, source), "--trace", "full", "--duration", "2.5s")
 
 
 def test_another_tools_injection_is_left_in_place(machine):
     machine.env["CUDA_INJECTION64_PATH"] = "/opt/nsight/libToolsInjection64.so"
     report = run_like_alone(machine, program(machine, "cuda.init(); say(os.environ['CUDA_INJECTION64_PATH'])"))
     assert any("another tool has set" in notice for notice in report["notices"])
+    assert report["losses"] == {"untraced_processes": None}
 
 
 WORKS = "cuda.init(); work(100, pause=0.01)"

@@ -89,14 +89,17 @@ def test_dropped_records_are_counted_and_the_peak_is_no_longer_exact(machine):
     [
         ({"cupti_taken": 1}, "holds CUPTI"),
         ({"cupti_enable": 2}, "too old"),
-        ({"cupti_version": 16}, "(version 16) is too old"),
+        ({"cupti_version": 17}, "(version 17) is too old"),
+        ({"cupti_version": 24, "compute_major": 10}, "(version 24) is too old"),
         ({"untimed_kernels": 99}, "timed none"),
     ],
 )
 def test_a_cupti_that_does_not_work_is_named(machine, settings, words):
     machine.configure(**settings)
-    report = machine.record(machine.script("import fakecuda as c; c.init(); c.launch('k', 100); c.synchronize()"))
+    source = "import time, fakecuda as c; time.sleep(0.5); c.init(); c.launch('k', 100); c.synchronize()"
+    report = machine.record(machine.script(source))
     assert any(words in notice for notice in report["notices"])
+    assert report["losses"]
     assert report["devices"][0]["kernels"] is None
     assert "gpu-unused" not in [finding["cause"] for finding in report["findings"]]
 

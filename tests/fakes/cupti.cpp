@@ -1,14 +1,17 @@
 // A fake libcupti.so.13, fed by the fake driver. Like the real one, it withholds a buffer until its last record is
-// complete, calls back under a lock of its own, allows one subscriber, and hangs when a forked child flushes.
+// complete, calls back under a lock of its own, allows one subscriber, has a thread from its first use on, and hangs
+// when a forked child flushes.
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <set>
+#include <thread>
 #include <vector>
 
 #include "fake.hpp"
@@ -41,6 +44,18 @@ struct State {
 State& state() {
   static auto* const instance = new State;
   return *instance;
+}
+
+void start_worker() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    std::thread(pause).detach();
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  });
 }
 
 /// Every record takes this much of a buffer.
@@ -151,6 +166,7 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType) { return CUPTI_SUCC
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
+  start_worker();
   const std::scoped_lock lock(state().mutex);
   state().request = request;
   state().complete = complete;
@@ -189,6 +205,7 @@ CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CU
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   while (getpid() != state().owner) pause();
+  start_worker();
   const std::scoped_lock lock(state().mutex);
   deliver((flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0, 0);
   // While it withholds a buffer, the real one records each flush in another.
@@ -197,6 +214,13 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     state().request(&own.data, &own.size, &most_records);
     state().complete(nullptr, 0, own.data, own.size, 0);
   }
+  return CUPTI_SUCCESS;
+}
+
+extern "C" CUptiResult cuptiActivityGetEnabledKinds(CUpti_SubscriberHandle, CUpti_ActivityKind*, uint32_t*,
+                                                    uint32_t* count) {
+  const std::scoped_lock lock(state().mutex);
+  *count = static_cast<uint32_t>(state().kinds.size());
   return CUPTI_SUCCESS;
 }
 

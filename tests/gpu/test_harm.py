@@ -75,10 +75,12 @@ def first_process(path, program):
         time.sleep(3)
         [first] = Path(f"/proc/{outside.pid}/task/{outside.pid}/children").read_text().split()
         children = Path(f"/proc/{first}/task/{first}/children").read_text().split()
+        names = [Path(f"/proc/{child}/comm").read_text().strip() for child in children]
         os.kill(int(first), signal.SIGTERM)
         assert outside.wait(timeout=10) == 128 + signal.SIGTERM  # Docker's grace period.
     found = gist(path)
-    assert len(children) == 1
+    assert "habits" in names
+    assert "sleep" not in names  # A zombie keeps its name.
     assert "killed by signal 15" in report(path)["ending"]
     assert found["kernels"]["count()"] > 100
     return found

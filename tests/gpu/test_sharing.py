@@ -38,12 +38,14 @@ def own_profiler(path, _, framework):
 
 
 def own_client(path, built, when, how):
-    output, status = outcome([*recording(path, *WINDOWS), built / "own_client", when, how])
+    windows = ["--trace-first", "3" if when == "in-window" else "0.2", *WINDOWS[2:]]
+    output, status = outcome([*recording(path, *windows), built / "own_client", when, how])
     found = gist(path)
     assert (output, status) == ("2000\n", 0), found
     assert any("another tool" in notice.lower() for notice in found["notices"]), found
     assert found["losses"], found
-    assert not {"during()"} & found["kernels"].keys()
+    assert "during()" not in found["kernels"], found
+    assert ("after()" in found["kernels"]) == (how == "subscribed"), found
     return found
 
 
@@ -65,8 +67,8 @@ def graphs_after_the_end(path, built):
         assert run.stdout.readline() == "100\n"
         time.sleep(5)
         growth, last = run.communicate(timeout=PATIENCE)[0].split()
-    assert (last, run.returncode) == ("400200", 5)
-    assert int(growth) < 8e6  # Their records would take 22 MB.
+    assert (last, run.returncode) == ("800200", 5)
+    assert int(growth) < 4e6  # Their records would take 22 MB.
     return growth
 
 
@@ -80,7 +82,9 @@ CASES = {
     "graphs-after-the-end": (graphs_after_the_end,),
 }
 CASES |= {
-    f"client-{when}-{how}": (own_client, when, how) for when in ("first", "later") for how in ("subscribed", "quiet")
+    f"client-{when}-{how}": (own_client, when, how)
+    for when in ("first", "later", "in-window")
+    for how in ("subscribed", "quiet")
 }
 CASES |= {f"other-cupti-{number}": (other_cupti, library) for number, library in enumerate(OTHER_CUPTIS)}
 

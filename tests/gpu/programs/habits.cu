@@ -48,9 +48,12 @@ void say_what_graphs_take() {
   count<<<1, 1, 0, cudaStreamPerThread>>>();
   CHECK(cudaStreamEndCapture(cudaStreamPerThread, &graph));
   CHECK(cudaGraphInstantiate(&ready, graph));
-  const long before = resident_bytes();
-  for (int i = 0; i < 400'000; i++) CHECK(cudaGraphLaunch(ready, cudaStreamPerThread));
-  CHECK(cudaDeviceSynchronize());
+  long before = 0;
+  for (int round = 0; round < 2; round++) {  // The first fills the queues and buffers.
+    before = resident_bytes();
+    for (int i = 0; i < 400'000; i++) CHECK(cudaGraphLaunch(ready, cudaStreamPerThread));
+    CHECK(cudaDeviceSynchronize());
+  }
   printf("%ld\n", resident_bytes() - before);
 }
 

@@ -1,5 +1,5 @@
 // A program with its own client of CUPTI, which prints how many of its kernels that saw:
-// own_client first|later subscribed|quiet
+// own_client first|later|in-window subscribed|quiet
 #include <cupti.h>
 #include <unistd.h>
 
@@ -36,7 +36,7 @@ void paced(void (*kernel)(), int count) {
 }
 
 int main(int argc, char** argv) {
-  if (has(argc, argv, "later")) paced(before, 700);
+  if (!has(argc, argv, "first")) paced(before, 700);
   CUpti_SubscriberHandle subscription = nullptr;
   if (has(argc, argv, "subscribed")) CHECK(cuptiSubscribe(&subscription, ignore, nullptr));
   CHECK(cuptiActivityRegisterCallbacks(lend, take));
