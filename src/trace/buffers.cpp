@@ -1,17 +1,24 @@
 #include "trace/buffers.hpp"
 
 #include <cstdlib>
-#include <string>
+#include <cstring>
 #include <utility>
 
 #include "trace/system.hpp"
 
 namespace gpuwhy::trace {
+namespace {
+
+/// Follows each buffer, until another client frees it and the memory is used again.
+constexpr uint64_t kSeal = 0x7968'7775'7067'2e2eULL;
+
+}  // namespace
 
 uint8_t* Buffers::lend() {
   const std::scoped_lock lock(mutex_);
   active_ = true;
-  if (spare_.empty()) spare_.push_back(static_cast<uint8_t*>(std::malloc(kSize)));
+  if (spare_.empty()) spare_.push_back(static_cast<uint8_t*>(std::malloc(kSize + sizeof kSeal)));
+  if (spare_.back() != nullptr) std::memcpy(spare_.back() + kSize, &kSeal, sizeof kSeal);
   lent_.emplace_back(spare_.back(), loans_++);
   spare_.pop_back();
   return lent_.back().first;
@@ -69,18 +76,27 @@ bool Buffers::any_lent(uint64_t loans) {
   return !lent_.empty() && lent_.front().second < loans;
 }
 
-Buffers::Fingerprints Buffers::fingerprints() {
+// It reads through the kernel, since another client may have freed the buffer. CUPTI zeroes one before it writes.
+std::optional<Buffers::Held> Buffers::peek(Which which) {
+  constexpr size_t kBlock = 4096;
   std::unique_lock lock(mutex_);
-  const auto lent = lent_;
+  if (lent_.empty()) return std::nullopt;
+  const auto [buffer, loan] = which == Which::oldest ? lent_.front() : lent_.back();
   lock.unlock();
-  Fingerprints all;
-  std::string copy(kSize, '\0');
-  for (const auto& [buffer, number] : lent) {
-    // Through the kernel, since another client may have freed it.
-    const bool read = read_own_memory(reinterpret_cast<uint64_t>(buffer), copy.data(), kSize) > 0;
-    all[number] = read ? std::hash<std::string>()(copy) : 0;
+  const auto address = reinterpret_cast<uint64_t>(buffer);
+  Held held{loan};
+  uint64_t seal = 0;
+  if (!copy_own_memory(address + kSize, &seal, sizeof seal) || seal != kSeal) return held;
+  size_t used = 0;
+  for (std::string block(kBlock, '\0'); held.bytes.size() < kSize;) {
+    if (!copy_own_memory(address + held.bytes.size(), block.data(), kBlock)) break;
+    const size_t last = block.find_last_not_of('\0');
+    if (last == std::string::npos) break;
+    used = held.bytes.size() + last + 1;
+    held.bytes += block;
   }
-  return all;
+  held.bytes.resize(used);
+  return held;
 }
 
 void Buffers::write_off() {

@@ -3,8 +3,9 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace gpuwhy::trace {
 /// The buffers that CUPTI fills. Its callbacks only move pointers; the tracer's thread does the reading.
 class Buffers {
  public:
-  /// Small, since CUPTI holds one for each thread and withholds it until its last kernel has ended.
+  /// Small, since CUPTI withholds one until its last kernel has ended.
   static constexpr size_t kSize = 512U << 10U;
 
   struct Filled {
@@ -41,10 +42,14 @@ class Buffers {
   /// Whether CUPTI still holds one of the first `loans` buffers.
   bool any_lent(uint64_t loans = UINT64_MAX);
 
-  /// A hash of each buffer that CUPTI holds, by its loan's number. It is the only sign of life from one that is
-  /// withheld.
-  using Fingerprints = std::map<uint64_t, size_t>;
-  Fingerprints fingerprints();
+  /// What CUPTI has written so far to a buffer that it holds. It is the only sign of life from one that is withheld.
+  struct Held {
+    uint64_t loan;
+    std::string bytes;
+    bool operator==(const Held&) const = default;
+  };
+  enum class Which : uint8_t { oldest, newest };
+  std::optional<Held> peek(Which which);
 
   /// Gives up on those that it holds, which another client may have freed.
   void write_off();

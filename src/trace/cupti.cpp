@@ -104,16 +104,6 @@ bool is_one_of(std::span<const std::string_view> calls, const char* name) {
   return std::ranges::any_of(calls, [&](std::string_view call) { return rest.starts_with(call); });
 }
 
-/// A thread that is inside a call as its hook goes loses count of its nesting, and from then on gives all its work one
-/// correlation id. No query blocks, so a thread that rests is inside none.
-bool await_rest() {
-  constexpr int kTries = 20;
-  for (int tried = 0; tried < kTries; ++tried, usleep(500)) {
-    if (other_threads_rest()) return true;
-  }
-  return false;
-}
-
 void CUPTIAPI ignore_callback(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}
 
 std::string not_found(int driver_major) {
@@ -144,6 +134,8 @@ bool Cupti::load(const std::string& path) {
          bind(library, "cuptiUnsubscribe", api_.unsubscribe) &&
          bind(library, "cuptiGetCallbackName", api_.callback_name) &&
          bind(library, "cuptiSetThreadIdType", api_.set_thread_id_type) &&
+         bind(library, "cuptiActivityGetAttribute", api_.get_attribute) &&
+         bind(library, "cuptiActivitySetAttribute", api_.set_attribute) &&
          bind(library, "cuptiActivityRegisterCallbacks", api_.register_callbacks) &&
          bind(library, "cuptiActivityEnable", api_.enable) && bind(library, "cuptiActivityDisable", api_.disable) &&
          bind(library, "cuptiActivityFlushAll", api_.flush_all) &&
@@ -189,6 +181,23 @@ bool Cupti::has_earlier_client() const {
   return !before.empty() && std::ranges::includes(before, list_threads());
 }
 
+// With a buffer for each thread, which is the default from CUDA 13, a flush can crash a thread that is recording.
+bool Cupti::has_thread_buffers() const {
+  uint8_t value = 0;
+  size_t size = sizeof value;
+  return api_.get_attribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &size, &value) == CUPTI_SUCCESS &&
+         value != 0;
+}
+
+// That must not be changed while anything is recorded, so there is no way back once JAX's profiler has changed it.
+bool Cupti::share_buffers() const {
+  uint8_t off = 0;
+  size_t size = sizeof off;
+  if (!claimed_ && has_thread_buffers())
+    api_.set_attribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &size, &off);
+  return !has_thread_buffers();
+}
+
 std::string Cupti::start() {
   if (const CUptiResult result = claim(options_.late); result != CUPTI_SUCCESS) return failure("start", result);
   // Switching this after a graph has run can crash the program, so it is set now or never.
@@ -199,6 +208,8 @@ std::string Cupti::start() {
 }
 
 CUptiResult Cupti::claim(bool late) {
+  if (!share_buffers()) return CUPTI_ERROR_NOT_COMPATIBLE;
+  claimed_ = true;
   api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   if (const CUptiResult result = api_.register_callbacks(request_, complete_); result != CUPTI_SUCCESS) return result;
   for (const CUpti_ActivityKind kind : kStandingKinds) {
@@ -212,15 +223,18 @@ CUptiResult Cupti::claim(bool late) {
 }
 
 bool Cupti::reclaim() {
-  // PyTorch leaves CUPTI with a clock that counts cycles.
-  uint64_t first = 0;
-  uint64_t second = 0;
-  const int64_t before = now();
-  api_.timestamp(&first);
-  usleep(5000);
-  api_.timestamp(&second);
-  const double pace = static_cast<double>(second - first) / static_cast<double>(now() - before);
-  if (pace < 0.95 || pace > 1.01 || has_other_client() || claim(true) != CUPTI_SUCCESS) return false;
+  // PyTorch leaves CUPTI with a clock that counts cycles. Being preempted can spoil a try.
+  const auto counts_nanoseconds = [&] {
+    uint64_t first = 0;
+    uint64_t second = 0;
+    const int64_t before = now();
+    api_.timestamp(&first);
+    usleep(5000);
+    api_.timestamp(&second);
+    const double pace = static_cast<double>(second - first) / static_cast<double>(now() - before);
+    return pace > 0.95 && pace < 1.01;
+  };
+  if ((!counts_nanoseconds() && !counts_nanoseconds()) || claim(true) != CUPTI_SUCCESS) return false;
   enable_calls(false);
   return true;
 }
@@ -229,7 +243,7 @@ CUptiResult Cupti::enable(CUpti_ActivityKind kind, bool on) const {
   return on ? api_.enable(kind) : api_.disable(kind);
 }
 
-// Calls stay on between windows: see `await_rest`. Those that are enabled singly reach only the contexts that are
+// Calls stay on between windows: see `unhook_queries`. Those that are enabled singly reach only the contexts that are
 // created afterwards (CUPTI 13.0), where enabling a whole API reaches them all.
 void Cupti::enable_calls(bool singly) {
   calls_filtered_ = !options_.all_calls && api_.enable_runtime_call != nullptr && api_.enable_driver_call != nullptr;
@@ -247,6 +261,9 @@ void Cupti::enable_calls(bool singly) {
 // A hooked call costs 0.3 µs even where it is not recorded, and so queries alone slow a launch-bound PyTorch step by a
 // fifth. CUPTI counts the reasons for a hook: one for each kind that wants it, and more for each context. Disabling a
 // call takes one away, down to none.
+//
+// A thread that is inside a call as its hook goes loses count of its nesting, and from then on gives all its work one
+// correlation id. No query blocks, so a thread that rests is inside none.
 void Cupti::unhook_queries() const {
   constexpr int kMostReasons = 40;
   for (uint32_t id = 1; id < kCallIdLimit; ++id) {

@@ -42,11 +42,9 @@ class Cupti {
   /// Switches everything off.
   void stop();
 
-  /// Whether another tool holds CUPTI's subscription, and so probably its buffers.
+  /// Whether another tool holds CUPTI's subscription. Where none does, this takes it for a moment, which can crash a
+  /// thread that is inside a hooked call.
   bool has_other_client() const;
-
-  /// Whether each thread has buffers of its own, so that unfinished work does not hold back another thread's records.
-  bool has_thread_buffers() const { return version_ >= 130000; }
 
   /// Delivers the buffers whose records are all complete, or with `forced` all of them.
   void flush(bool forced) const;
@@ -70,6 +68,8 @@ class Cupti {
 
  private:
   bool load(const std::string& path);
+  bool has_thread_buffers() const;
+  bool share_buffers() const;
   CUptiResult claim(bool late);
   CUptiResult enable(CUpti_ActivityKind kind, bool on) const;
   void enable_calls(bool singly);
@@ -87,6 +87,8 @@ class Cupti {
     decltype(&cuptiUnsubscribe) unsubscribe;
     decltype(&cuptiGetCallbackName) callback_name;
     decltype(&cuptiSetThreadIdType) set_thread_id_type;
+    decltype(&cuptiActivityGetAttribute) get_attribute;
+    decltype(&cuptiActivitySetAttribute) set_attribute;
     decltype(&cuptiActivityRegisterCallbacks) register_callbacks;
     decltype(&cuptiActivityEnable) enable;
     decltype(&cuptiActivityDisable) disable;
@@ -107,6 +109,7 @@ class Cupti {
   std::string path_;
   uint32_t version_ = 0;
   bool was_loaded_ = false;  ///< By the program.
+  bool claimed_ = false;
   bool calls_filtered_ = false;
 };
 

@@ -28,6 +28,8 @@ constexpr std::chrono::seconds kFinishPatience{5};
 /// How long a pause waits for queued work to end, before it gives up on those records.
 constexpr int64_t kDrainPatience = 1500 * kMillisecond;
 
+constexpr int64_t kQuestionPeriod = 2000 * kMillisecond;
+
 /// A forced flush costs the record of a kernel that is merely long, so the patience with a stall grows each time that
 /// has happened.
 constexpr int64_t kStallCheckPeriod = 2000 * kMillisecond;
@@ -79,6 +81,12 @@ void post_setting(Link& link) {
       break;
     }
   }
+}
+
+/// Proton loads a second copy of libcupti, which fails once the first has recorded anything.
+bool brings_own_cupti() {
+  return std::ranges::any_of(loaded_libraries(),
+                             [](const std::string& path) { return path.ends_with("/libproton.so"); });
 }
 
 /// CUPTI keeps its callbacks and buffers from one session to the next, and may call them while the program exits.
@@ -161,14 +169,17 @@ void Session::take_cupti(const TraceOptions& options) {
   link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
   link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
   const bool used = cupti_.has_earlier_client();
-  if (const bool subscribed = cupti_.has_other_client(); subscribed || used) return give_way(subscribed);
+  if (options.late) await_rest();
+  if (cupti_.has_other_client()) return give_way(Rival::subscribed);
+  if (used) return give_way(Rival::quiet);
+  if (brings_own_cupti()) return refuse_trace("The program has loaded Triton's Proton, which needs CUPTI to itself.");
   if (const std::string problem = cupti_.start(); !problem.empty()) return refuse_trace(problem);
   announce_cupti();
 }
 
 void Session::announce_cupti() {
   cupti_on_ = true;
-  displaced_ = false;
+  rival_ = Rival::none;
   cupti_.observe_clock(clock_);
   post_status(wire::State::ready);
 }
@@ -231,7 +242,8 @@ void Session::serve_until_asked_to_stop() {
 }
 
 void Session::wind_down() {
-  if (request_ != Request::exit && still_own_cupti() && !hears_echo(false) && !hears_echo(true)) give_way(false);
+  // At the exit, an echo could call back into a profiler that has already been torn down.
+  if (cupti_on_ && request_ == Request::exit && await_rest() && cupti_.has_other_client()) give_way(Rival::subscribed);
   if (still_own_cupti()) {
     const int64_t ended = now();
     if (request_ != Request::exit) {
@@ -239,7 +251,6 @@ void Session::wind_down() {
       cupti_.stop();
     }
     flush_all(request_ != Request::exit && tracing_ ? kDrainPatience : 0);
-    if (request_ == Request::exit && tracing_ && buffers().any_lent() && !hears_echo(true)) give_way(false);
     if (tracing_) link_.post(wire::Status{ended, wire::State::paused});
     if (closing_) finish_closing();
   }
@@ -256,7 +267,7 @@ void Session::obey() {
   if (wanted_ == tracing_ || closing_ || !still_own_cupti()) return;
   if (wanted_) {
     open_window(false);
-  } else if (hears_echo(false)) {  // Otherwise the switches may be another client's by now. The next flush asks again.
+  } else {
     close_window();
   }
 }
@@ -286,36 +297,27 @@ void Session::finish_closing() {
 }
 
 void Session::flush_periodically() {
-  if (cupti_on_ && !std::exchange(echo_sent_, true)) driver_version();
-  if (cupti_on_) cupti_.flush(false);
+  if (still_own_cupti()) {
+    cupti_.flush(false);
+    look_for_stall();
+  } else {
+    try_to_reclaim_cupti();
+  }
   flush_period_ = std::min(flush_period_ * 2, kLongestFlushPeriod);
   next_flush_ = now() + flush_period_;
-  // Silence means an idle program, the time between windows, or a profiler that has taken our buffers. Asking takes the
-  // subscription for a moment, which that profiler may be about to want, so ask rarely.
-  constexpr uint64_t kFlushesPerQuestion = 4;
-  silent_flushes_ = buffers().take_activity() ? 0 : silent_flushes_ + 1;
-  look_for_stall();
-  if (tracing_ && !wanted_) obey();
-  if (silent_flushes_ % kFlushesPerQuestion != 1) return;
-  if (displaced_) {
-    try_to_reclaim_cupti();
-  } else {
-    still_own_cupti();
-  }
 }
 
 // CUPTI withholds a buffer until its last kernel has ended, so one that hangs would keep all that came before it.
-// Buffers come and go even then, since each flush makes a record of its own: only those that stay can tell.
+// Records are added even then, by flushes and by threads that poll. Only work that ends changes those already there.
 void Session::look_for_stall() {
   if (now() < stall_check_) return;
   stall_check_ = now() + kStallCheckPeriod;
   const bool progressed = std::exchange(operations_seen_, translator_.operations()) != translator_.operations();
-  const Buffers::Fingerprints before = std::exchange(held_, {});
-  if (!progressed && (tracing_ || closing_)) held_ = buffers().fingerprints();
-  const auto stayed = [&](const auto& buffer) { return before.contains(buffer.first); };
-  const auto changed = [&](const auto& buffer) { return stayed(buffer) && before.at(buffer.first) != buffer.second; };
-  if (std::ranges::none_of(held_, stayed) || std::ranges::any_of(held_, changed)) unchanged_since_ = now();
-  if (now() - unchanged_since_ < stall_patience_ || !still_own_cupti()) return;
+  const auto before = std::exchange(held_, std::nullopt);
+  if (!progressed && (tracing_ || closing_)) held_ = buffers().peek(Buffers::Which::oldest);
+  if (!held_ || !before || held_->loan != before->loan || !held_->bytes.starts_with(before->bytes))
+    unchanged_since_ = now();
+  if (now() - unchanged_since_ < stall_patience_) return;
 
   unchanged_since_ = now();
   cupti_.flush(true);
@@ -324,16 +326,19 @@ void Session::look_for_stall() {
     // What was queued will run untraced, as it does when a window opens.
     if (tracing_) post_status(wire::State::tracing);
   }
-  if (buffers().any_lent() && !hears_echo(true)) give_way(false);
 }
 
-// A client that takes the buffers without subscribing, or that came and went between two questions, shows only in that
-// a call of our own no longer reaches them. Silence proves nothing until such a call has once been heard.
-bool Session::hears_echo(bool forced) {
-  buffers().take_activity();
-  driver_version();
-  cupti_.flush(forced);
-  return buffers().take_activity() || !translator_.heard_own_call();
+// Another client shows in that the record of a call of our own no longer reaches our buffers.
+bool Session::hears_echo() {
+  constexpr int kTries = 3;
+  for (int tried = 0; tried < kTries; ++tried) {
+    if (tried > 0) usleep(2000);
+    buffers().take_activity();
+    const auto before = buffers().peek(Buffers::Which::newest);
+    driver_version();
+    if (buffers().peek(Buffers::Which::newest) != before || buffers().take_activity()) return true;
+  }
+  return false;
 }
 
 void Session::flush_all(int64_t patience) {
@@ -345,35 +350,51 @@ void Session::flush_all(int64_t patience) {
   forward();
 }
 
+// Calls are recorded only once there is a context, so silence proves nothing until an echo has been read. Until then
+// the subscription has to tell.
 bool Session::still_own_cupti() {
-  if (!cupti_on_) return false;
-  if (cupti_.has_other_client()) {
-    give_way(true);
-  } else if (request_ != Request::exit && (cupti_.has_thread_buffers() || !buffers().any_lent()) &&
-             !hears_echo(false)) {
-    give_way(false);
+  if (!cupti_on_ || hears_echo()) return cupti_on_;
+  const bool asked = request_ != Request::none || may_ask();
+  if (asked && cupti_.has_other_client()) {
+    give_way(Rival::subscribed);
+  } else if (translator_.heard_own_call()) {
+    give_way(asked ? Rival::quiet : Rival::unknown);
   }
   return cupti_on_;
 }
 
-// Every switch and flush acts on the whole process, so CUPTI is left to the other tool for as long as it stays. Only a
-// subscription shows how long that is.
-void Session::give_way(bool subscribed) {
+// Asking is safe only while no other thread enters a call. It also takes the subscription for a moment, which a
+// profiler may be about to want, so it is done rarely.
+bool Session::may_ask() {
+  if (now() < next_question_) return false;
+  next_question_ = now() + kQuestionPeriod;
+  return await_rest();
+}
+
+// Every switch and flush acts on the whole process, so CUPTI is left to the other tool for as long as it stays.
+void Session::give_way(Rival by) {
   forward();
   cupti_on_ = tracing_ = false;
   translator_.skip_calls_from(now());
-  displaced_ = subscribed;
+  rival_ = by;
   closing_.reset();
   post_status(wire::State::interrupted);
   link_.post(wire::Notice{now()},
-             subscribed ? "There is no trace while another tool, such as the program's own profiler, holds CUPTI."
-                        : "There is no trace from where another tool, such as the program's own profiler, took CUPTI.");
+             "There is no trace while another tool, such as the program's own profiler, holds CUPTI.");
+  if (translator_.saw_whole_graph())
+    link_.post(wire::Notice{now()}, "That tool sees no kernels inside CUDA graphs unless gpuwhy has --graph-nodes.");
 }
 
 void Session::try_to_reclaim_cupti() {
-  if (cupti_.has_other_client()) return;
+  if (rival_ == Rival::none || rival_ == Rival::quiet || !may_ask()) return;
+  if (cupti_.has_other_client()) {
+    rival_ = Rival::subscribed;
+    return;
+  }
+  const bool left = std::exchange(rival_, Rival::quiet) == Rival::subscribed;
   buffers().write_off();
-  if (!cupti_.reclaim()) return;
+  if (!left || !cupti_.reclaim()) return;
+  translator_.forget_own_call();  // CUPTI may still be filling a buffer of the other client's.
   announce_cupti();
   obey();
 }

@@ -32,6 +32,10 @@ class Session {
  private:
   enum class Request : uint8_t { none, detach, exit };
 
+  /// The client that has taken CUPTI. Only a subscription shows how long it stays, so a quiet one is waited for for
+  /// ever.
+  enum class Rival : uint8_t { none, unknown, subscribed, quiet };
+
   void take_cupti(const TraceOptions& options);
   void announce_cupti();
   void refuse_trace(const std::string& problem);
@@ -44,10 +48,11 @@ class Session {
   void finish_closing();
   void flush_periodically();
   void look_for_stall();
-  bool hears_echo(bool forced);
+  bool hears_echo();
   void flush_all(int64_t patience);
   bool still_own_cupti();
-  void give_way(bool subscribed);
+  void give_way(Rival by);
+  bool may_ask();
   void try_to_reclaim_cupti();
 
   /// Posts all that has gathered. True where CUPTI gave an operation without its times.
@@ -62,8 +67,8 @@ class Session {
   std::string why_no_stacks_;
 
   bool cupti_on_ = false;
-  bool displaced_ = false;  ///< Another client has taken CUPTI.
-  bool wanted_ = false;     ///< The recorder's last word on tracing.
+  Rival rival_ = Rival::none;
+  bool wanted_ = false;  ///< The recorder's last word on tracing.
   bool tracing_ = false;
   bool refused_ = false;
 
@@ -76,14 +81,13 @@ class Session {
 
   int64_t flush_period_ = 50 * kMillisecond;
   int64_t next_flush_ = 0;
-  uint64_t silent_flushes_ = 0;
-  bool echo_sent_ = false;
+  int64_t next_question_ = 0;
 
   int64_t stall_patience_ = 0;
   int64_t stall_check_ = 0;
   int64_t unchanged_since_ = 0;
-  uint64_t operations_seen_ = 0;  ///< At the last check,
-  Buffers::Fingerprints held_;    ///< and what CUPTI held then.
+  uint64_t operations_seen_ = 0;       ///< At the last check,
+  std::optional<Buffers::Held> held_;  ///< and what CUPTI held then.
 
   std::atomic<Request> request_{Request::none};
   std::mutex mutex_;

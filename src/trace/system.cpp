@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <memory>
 #include <string_view>
 
@@ -23,6 +24,17 @@ bool is_running(const std::string& thread) {
 
 }  // namespace
 
+bool copy_own_memory(uint64_t address, void* out, size_t size) {
+  const auto whole = static_cast<ssize_t>(size);
+  if (const ssize_t got = read_own_memory(address, out, size); got >= 0 || errno == EFAULT) return got == whole;
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
+  const auto* from = reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  const bool copied = write(ends[1], from, size) == whole && read(ends[0], out, size) == whole;
+  for (const int end : ends) close(end);
+  return copied;
+}
+
 std::set<std::string> list_threads() {
   std::set<std::string> threads;
   const std::unique_ptr<DIR, int (*)(DIR*)> tasks(opendir("/proc/self/task"), closedir);
@@ -32,9 +44,13 @@ std::set<std::string> list_threads() {
   return threads;
 }
 
-bool other_threads_rest() {
-  std::set<std::string> threads = list_threads();
-  return threads.erase(std::to_string(this_thread())) == 1 && std::ranges::none_of(threads, is_running);
+bool await_rest() {
+  constexpr int kTries = 20;
+  for (int tried = 0; tried < kTries; ++tried, usleep(500)) {
+    std::set<std::string> threads = list_threads();
+    if (threads.erase(std::to_string(this_thread())) == 1 && std::ranges::none_of(threads, is_running)) return true;
+  }
+  return false;
 }
 
 }  // namespace gpuwhy::trace

@@ -82,6 +82,7 @@ void Translator::dispatch(const CUpti_Activity& record, bool of_window) {
     }
     case CUPTI_ACTIVITY_KIND_GRAPH_TRACE: {
       const auto& graph = as<CUpti_ActivityGraphTrace>(record);
+      saw_whole_graph_ = true;
       // Programs that build a graph for each launch would otherwise fill the dictionary.
       constexpr uint32_t kMostNamedGraphs = 1U << 16U;
       const std::string name = graph.graphId < kMostNamedGraphs ? "graph " + std::to_string(graph.graphId) : "graph";

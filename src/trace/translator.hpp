@@ -32,8 +32,11 @@ class Translator {
   /// How many CUPTI has delivered.
   uint64_t operations() const { return operations_; }
 
-  /// Whether a call of the tracer's own thread has ever come back as a record.
+  /// Whether a call of the tracer's own thread has come back as a record.
   bool heard_own_call() const { return heard_own_call_; }
+  void forget_own_call() { heard_own_call_ = false; }
+
+  bool saw_whole_graph() const { return saw_whole_graph_; }
 
   /// Whether an operation came without its times since the last `post_losses`.
   bool any_cut_short() const { return untimed_ + unfinished_ > 0; }
@@ -76,6 +79,7 @@ class Translator {
   int64_t unfinished_ = 0;
   bool dropped_unknown_ = false;
   bool heard_own_call_ = false;
+  bool saw_whole_graph_ = false;
   wire::Hole skipped_{INT64_MIN, INT64_MAX};
   wire::Hole hole_{INT64_MAX, INT64_MIN};
 };

@@ -1,6 +1,7 @@
 """Ways in which CUPTI's records have misled other tools."""
 
 import json
+import shutil
 
 from torchtrace import Trace
 
@@ -66,6 +67,32 @@ def test_graphs_take_no_memory_once_the_recording_has_ended(machine):
         print((pages() - before) * os.sysconf("SC_PAGE_SIZE"))
     """)
     assert int(machine.gpuwhy("run", "--duration", "2s", "--", *command, timeout=60).stdout) < 5e6
+
+
+def test_windows_do_nothing_that_races_the_programs_calls(machine):
+    """Work is always queued, so that only full buffers come back."""
+    command = machine.script("""
+        import time, fakecuda as cuda, fakeprofiler
+        cuda.init()
+        cuda.launch("first", 300_000)
+        for _ in range(6000):
+            cuda.launch("step", 1200)
+            time.sleep(0.001)
+        cuda.synchronize()
+        print(fakeprofiler.cupti.fake_cupti_hazards())
+    """)
+    windows = ["--trace-first", "0.2", "--trace-every", "1", "--overhead", "0.02"]
+    assert machine.gpuwhy("run", "-o", "out.gpuwhy", *windows, "--", *command).stdout == "0\n"
+    report = machine.report("out.gpuwhy")
+    assert (report["losses"], report["notices"]) == ({}, [])
+    assert 0 < report["devices"][0]["kernels"] < 6000
+
+
+def test_a_program_that_has_loaded_proton_is_only_sampled(machine):
+    shutil.copy(machine.build / "tests/fakes/nvml/libnvidia-ml.so.1", machine.folder / "libproton.so")
+    report = machine.record(machine.script("import ctypes, fakecuda; ctypes.CDLL('./libproton.so'); fakecuda.init()"))
+    assert "Proton" in report["notices"][0]
+    assert report["losses"] == {"untraced_processes": 1}
 
 
 def test_queries_are_not_hooked_in_any_window(machine):

@@ -200,6 +200,20 @@ def test_a_cupti_that_the_program_has_only_loaded_is_used(machine, version):
     assert (report["devices"][0]["kernels"], report["losses"]) == (5, {})
 
 
+@pytest.mark.parametrize("flags", [[], ["--graph-nodes"]])
+def test_it_is_said_where_the_programs_profiler_cannot_see_into_graphs(machine, flags):
+    source = """
+        import fakeprofiler
+        cuda.init()
+        cuda.launch_graph(100)
+        work(40, pause=0.02)
+        fakeprofiler.start()
+    """
+    notices = machine.record(program(machine, source), *flags)["notices"]
+    assert any("another tool" in notice for notice in notices)
+    assert any("--graph-nodes" in notice for notice in notices) == (not flags)
+
+
 def test_the_end_of_a_recording_leaves_another_clients_switches_alone(machine):
     source = """
         import fakeprofiler

@@ -87,13 +87,14 @@ def test_running_out_of_memory_leaves_a_whole_file(machine):
 def test_a_hung_kernel_leaves_what_came_before_it_and_a_slow_program_loses_nothing(machine):
     """In both, CUPTI withholds its buffer all along. They run side by side, since a stall takes 20 s to show."""
     hung = """
-        import time, fakecuda as cuda
+        import select, sys, fakecuda as cuda
         cuda.init()
         cuda.launch("first", 200_000)
         for _ in range(20):
             cuda.launch("before", 100)
         cuda.launch("hung", 3600e6)
-        input()
+        while not select.select([sys.stdin], [], [], 0.1)[0]:
+            cuda.allocate(256)  # Calls go on, as those of NCCL's watchdog do.
     """
     slow = """
         import select, sys, time, fakecuda as cuda

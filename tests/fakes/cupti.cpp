@@ -33,6 +33,8 @@ struct State {
   std::set<CUpti_CallbackId> calls;
   std::optional<bool> context_has_calls;
   int query_hooks = 0;
+  uint8_t thread_buffers = 1;
+  int hazards = 0;
   std::deque<Buffer> buffers;
   bool subscribed = fake::setting("cupti_taken", 0) != 0;
   int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
@@ -91,6 +93,7 @@ void on_record(const CUpti_Activity* record, size_t size, uint64_t complete) {
     Buffer& fresh = buffers.emplace_back();
     size_t most_records = 0;
     state().request(&fresh.data, &fresh.size, &most_records);
+    std::memset(fresh.data, 0, fresh.size);
     deliver(false, 1);
   }
   Buffer& buffer = buffers.back();
@@ -115,6 +118,9 @@ CUptiResult set(Set& all, Key key, bool on) {
 /// How many kinds and calls are switched on, for tests of what a detached tracer leaves behind.
 extern "C" size_t fake_cupti_enabled() { return state().kinds.size() + state().calls.size(); }
 
+/// How often something was done that can crash the real one while other threads make calls.
+extern "C" int fake_cupti_hazards() { return state().hazards; }
+
 /// Whether cuCtxGetCurrent pays for a hook. Some kinds hook every call, and disabling them does not undo all of that.
 extern "C" int fake_cupti_hooks_queries() { return state().query_hooks > 0 ? 1 : 0; }
 
@@ -137,6 +143,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*) {
   const std::scoped_lock lock(state().mutex);
   if (state().subscribed) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   state().subscribed = true;
+  state().hazards += state().kinds.empty() ? 0 : 1;
   return CUPTI_SUCCESS;
 }
 
@@ -163,6 +170,16 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 }
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType) { return CUPTI_SUCCESS; }
+
+CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute, size_t*, void* value) {
+  *static_cast<uint8_t*>(value) = state().thread_buffers;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, size_t*, void* value) {
+  state().thread_buffers = *static_cast<uint8_t*>(value);
+  return CUPTI_SUCCESS;
+}
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
@@ -208,11 +225,14 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   start_worker();
   const std::scoped_lock lock(state().mutex);
   deliver((flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0, 0);
-  // While it withholds a buffer, the real one records each flush in another.
-  if (Buffer own; !state().buffers.empty()) {
-    size_t most_records = 0;
-    state().request(&own.data, &own.size, &most_records);
-    state().complete(nullptr, 0, own.data, own.size, 0);
+  state().hazards += state().thread_buffers != 0 && !state().kinds.empty() ? 1 : 0;
+  // In the buffers that it withholds, it notes which kernels have ended.
+  for (const Buffer& buffer : state().buffers) {
+    for (size_t at = 0; at < buffer.filled; at += kStride) {
+      auto* kernel = reinterpret_cast<CUpti_ActivityKernel10*>(buffer.data + at);
+      if (kernel->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && kernel->end <= fake::now())
+        kernel->completed = kernel->end;
+    }
   }
   return CUPTI_SUCCESS;
 }

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import PATIENCE, build, gist, outcome, recording, report, start
+from harness import PATIENCE, PLAIN, build, gist, outcome, recording, report, start
 from test_survival import ENDINGS, KILLS
 
 pytestmark = pytest.mark.gpu
@@ -61,9 +61,10 @@ def test_running_out_of_memory_leaves_a_whole_file(program, tmp_path):
     assert "Out of memory" in str(found)
 
 
-def test_a_hung_kernel_leaves_what_came_before_it(program, tmp_path):
-    path = tmp_path / "out.gpuwhy"
-    with start([*recording(path), program, "hang"]) as run:
+def test_a_hung_kernel_leaves_what_came_before_it_and_a_long_queue_loses_nothing(program, tmp_path):
+    """In both, CUPTI withholds its buffer all along."""
+    path, slow_path = tmp_path / "hung.gpuwhy", tmp_path / "slow.gpuwhy"
+    with start([*recording(slow_path), program, "queue"]) as slow, start([*recording(path), program, "hang"]) as run:
         time.sleep(5)
         deadline = time.monotonic() + 30
         while not {"unfinished_operations", "untimed_operations"} & (during := gist(path))["losses"].keys():
@@ -71,5 +72,7 @@ def test_a_hung_kernel_leaves_what_came_before_it(program, tmp_path):
                 break
             time.sleep(1)
         assert (run.communicate(timeout=PATIENCE)[0], run.returncode) == ("199\n299\n", 5)
+        assert (slow.communicate(timeout=PATIENCE)[0], slow.returncode) == PLAIN
     after = gist(path)
+    assert (sum(gist(slow_path)["kernels"].values()), gist(slow_path)["losses"]) == (300, {})
     assert (during["kernels"].get("count()"), after["kernels"].get("count()")) == (99, 299), (during, after)

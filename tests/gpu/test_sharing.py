@@ -19,21 +19,21 @@ OTHER_CUPTIS = os.environ.get("GPUWHY_TEST_CUPTIS", "").split()
 
 
 def other_cupti(path, built, library):
-    assert outcome([*recording(path), built / "habits", "plain"], env=os.environ | {"GPUWHY_CUPTI": library}) == PLAIN
+    assert outcome([*recording(path), built / "habits", "pause"], env=os.environ | {"GPUWHY_CUPTI": library}) == PLAIN
     found = report(path)
-    traced = found["devices"][0]["kernels"] == 200 and os.path.exists(library)
+    traced = found["devices"][0]["kernels"] == 200 and not found["losses"]
     assert traced or any(library in notice for notice in found["notices"]), found["notices"]
     assert "gpu-unused" not in [finding["cause"] for finding in found["findings"]]
     return traced, found["notices"]
 
 
-def own_profiler(path, _, framework):
-    command = [*recording(path, *WINDOWS), sys.executable, PROGRAMS / "own_profiler.py", framework]
+def own_profiler(path, _, framework, *flags):
+    command = [*recording(path, *WINDOWS, *flags), sys.executable, PROGRAMS / "own_profiler.py", framework]
     output, status = outcome(command, env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
     found = gist(path)
     expected = "28\n28\n2000\nTrue\n" if framework == "torch" else "2000\n"
     assert (output, status) == (expected, 0), found
-    assert any("another tool" in notice.lower() for notice in found["notices"]), found
+    assert any("another tool" in notice or "Proton" in notice for notice in found["notices"]), found
     return found
 
 
@@ -75,6 +75,9 @@ def graphs_after_the_end(path, built):
 CASES = {
     "torch": (own_profiler, "torch"),
     "torch-first": (own_profiler, "torch_first"),
+    "torch-graph": (own_profiler, "torch_graph", "--graph-nodes"),
+    "torch-busy": (own_profiler, "torch_busy"),
+    "proton": (own_profiler, "proton"),
     "jax": (own_profiler, "jax"),
     "inside-nsight": (with_nsight, True),
     "around-nsight": (with_nsight, False),

@@ -14,6 +14,14 @@ __device__ unsigned launches;
 
 __global__ void count() { atomicAdd(&launches, 1); }
 
+__global__ void linger(unsigned long long nanoseconds) {
+  unsigned long long start = 0, now = 0;
+  do {
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    if (start == 0) start = now;
+  } while (now - start < nanoseconds);
+}
+
 __global__ void wait_for(volatile int* flag) {
   while (*flag == 0) __nanosleep(1000);
 }
@@ -33,6 +41,12 @@ void say_count() {
 void wait_for_input() {
   char ignored;
   if (read(0, &ignored, 1) < 0) exit(1);
+}
+
+// It polls, as NCCL's watchdog does.
+void watch_until_input_ends(volatile int* flag) {
+  for (pollfd input{0, POLLIN}; poll(&input, 1, 100) <= 0;) cudaStreamQuery(nullptr);
+  *flag = 1;
 }
 
 long resident_bytes() {
@@ -69,7 +83,7 @@ int main(int, char** argv) {
     *flag = 0;
     work(98);
     wait_for<<<1, 1>>>(flag);
-    std::thread([flag] { wait_for_input(), *static_cast<volatile int*>(flag) = 1; }).detach();
+    std::thread(watch_until_input_ends, flag).detach();
     CHECK(cudaDeviceSynchronize());
   }
   work(100);
@@ -99,6 +113,8 @@ int main(int, char** argv) {
     sleep(2);
   } else if (habit == "endless") {  // Until its input ends.
     for (pollfd input{0, POLLIN}; poll(&input, 1, 20) <= 0;) work(1);
+  } else if (habit == "queue") {  // Half a minute of work, all at once.
+    for (int i = 0; i < 100; i++) linger<<<1, 1>>>(300'000'000);
   } else if (habit == "greed") {
     void* block;
     CHECK(cudaMalloc(&block, size_t{1} << 42));

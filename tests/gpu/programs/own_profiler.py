@@ -1,4 +1,4 @@
-"""Launches around a framework's own profiler, and prints what that saw: own_profiler.py torch|torch_first|jax"""
+"""Launches around a framework's own profiler, and prints what that saw: own_profiler.py NAME"""
 
 import glob
 import gzip
@@ -42,6 +42,60 @@ def with_torch_first():
         paced(torch.ones(1024, device="cuda").sin_, LAUNCHES)
         torch.cuda.synchronize()
     print(sum("sin" in event.name and "kernel" in event.name for event in profile.events()))
+
+
+def with_torch_busy():
+    """The profiler starts while earlier work is still queued."""
+    import torch
+
+    x = torch.ones(1024, device="cuda")
+    x.sin_(), torch.cuda._sleep(1)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):  # The first start is slow.
+        x.cos_()
+    paced(x.cos_, LAUNCHES // 4)
+    torch.cuda._sleep(2_000_000_000)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        paced(x.sin_, LAUNCHES)
+        torch.cuda.synchronize()
+    print(sum("sin" in event.name and "kernel" in event.name for event in profile.events()))
+
+
+def with_torch_graph():
+    """Profiles twice."""
+    import torch
+
+    x, graph = torch.ones(1024, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x.sin_()
+    seen = 0
+    for _ in range(2):
+        paced(graph.replay, LAUNCHES // 4)
+        torch.cuda.synchronize()
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            paced(graph.replay, LAUNCHES // 2)
+            torch.cuda.synchronize()
+        seen += sum("sin" in event.name and "kernel" in event.name for event in profile.events())
+    print(seen)
+
+
+def with_proton():
+    """Triton's profiler, which loads a libcupti of its own."""
+    import torch
+    import triton.profiler as proton
+
+    def counted(node):
+        return node["metrics"].get("count", 0) + sum(map(counted, node["children"]))
+
+    x = torch.ones(1024, device="cuda")
+    paced(x.cos_, LAUNCHES // 4)
+    torch.cuda.synchronize()
+    with tempfile.TemporaryDirectory() as folder:
+        proton.start(f"{folder}/out")
+        paced(x.sin_, LAUNCHES)
+        proton.finalize()
+        with open(f"{folder}/out.hatchet") as file:
+            print(counted(json.load(file)[0]))
+    paced(x.tanh_, LAUNCHES)
 
 
 def with_jax():

@@ -1,0 +1,198 @@
+// Repeats one delicate use of CUDA for some seconds, checks its results and prints "right": stress NAME SECONDS
+#include <cooperative_groups.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "../cases/common.cuh"
+
+__device__ unsigned counted;
+std::atomic<unsigned> expected;
+
+__global__ void count() { atomicAdd(&counted, 1); }
+__global__ void parent() { count<<<1, 1, 0, cudaStreamFireAndForget>>>(); }
+__global__ void linger() {
+  for (int i = 0; i < 200; i++) __nanosleep(500'000);
+}
+__global__ void fail() { __trap(); }
+
+__global__ void together() {
+  cooperative_groups::this_grid().sync();
+  atomicAdd(&counted, 1);
+}
+
+__global__ void count_to_ten(cudaGraphConditionalHandle again) {
+  cudaGraphSetConditional(again, (atomicAdd(&counted, 1) + 1) % 10 != 0);
+}
+
+const cudaStream_t own = cudaStreamPerThread;
+
+void launch(int kernels) {
+  for (int i = 0; i < kernels; i++) count<<<1, 1, 0, own>>>();
+  CHECK(cudaGetLastError());
+  expected += kernels;
+}
+
+void work(int kernels) {
+  launch(kernels);
+  CHECK(cudaStreamSynchronize(own));
+}
+
+void check_count() {
+  unsigned seen = 0;
+  CHECK(cudaDeviceSynchronize());
+  CHECK(cudaMemcpyFromSymbol(&seen, counted, sizeof seen));
+  CHECK(seen != expected);
+}
+
+template <class Body>
+cudaGraph_t captured(cudaStreamCaptureMode mode, Body body) {
+  cudaGraph_t graph;
+  CHECK(cudaStreamBeginCapture(own, mode));
+  body();
+  CHECK(cudaStreamEndCapture(own, &graph));
+  return graph;
+}
+
+// With `update`, it launches again after an update from a like graph.
+void run_and_destroy(cudaGraph_t graph, bool update = false) {
+  cudaGraphExec_t ready;
+  CHECK(cudaGraphInstantiate(&ready, graph));
+  CHECK(cudaGraphLaunch(ready, own));
+  if (cudaGraphExecUpdateResultInfo result; update) {
+    CHECK(cudaGraphExecUpdate(ready, graph, &result));
+    CHECK(cudaGraphLaunch(ready, own));
+  }
+  CHECK(cudaGraphExecDestroy(ready));
+  CHECK(cudaGraphDestroy(graph));
+  CHECK(cudaStreamSynchronize(own));
+}
+
+void in_threads(int count, void (*body)()) {
+  std::vector<std::thread> threads;
+  for (int i = 0; i < count; i++) threads.emplace_back(body);
+  for (std::thread& thread : threads) thread.join();
+}
+
+// In the global mode, an unsafe call of any other thread spoils the capture.
+void long_capture() {
+  work(6000);
+  run_and_destroy(captured(cudaStreamCaptureModeGlobal, [] {
+    for (int i = 0; i < 140; i++, usleep(10'000)) launch(1);
+  }));
+}
+
+void changing_graph() {
+  static thread_local void* block;
+  CHECK(cudaMallocAsync(&block, 512, own));
+  const cudaGraph_t graph = captured(cudaStreamCaptureModeThreadLocal, [] {
+    CHECK(cudaMemsetAsync(block, 0, 256, own));
+    launch(5);
+    CHECK(cudaMemcpyAsync(static_cast<char*>(block) + 256, block, 256, cudaMemcpyDeviceToDevice, own));
+  });
+  run_and_destroy(graph, true);
+  expected += 5;
+  CHECK(cudaFreeAsync(block, own));
+}
+
+void conditional_graph() {
+  cudaGraph_t graph;
+  cudaGraphNode_t node;
+  cudaGraphNodeParams loop{cudaGraphNodeTypeConditional};
+  loop.conditional.type = cudaGraphCondTypeWhile;
+  loop.conditional.size = 1;
+  CHECK(cudaGraphCreate(&graph, 0));
+  CHECK(cudaGraphConditionalHandleCreate(&loop.conditional.handle, graph, 1, cudaGraphCondAssignDefault));
+  CHECK(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &loop));
+  const cudaGraph_t body = loop.conditional.phGraph_out[0];
+  CHECK(cudaStreamBeginCaptureToGraph(own, body, nullptr, nullptr, 0, cudaStreamCaptureModeGlobal));
+  count_to_ten<<<1, 1, 0, own>>>(loop.conditional.handle);
+  CHECK(cudaStreamEndCapture(own, nullptr));
+  run_and_destroy(graph);
+  expected += 10;
+  work(100);
+}
+
+void odd_launches() {
+  for (int i = 0; i < 100; i++) {
+    parent<<<1, 1, 0, own>>>();
+    CHECK(cudaLaunchCooperativeKernel(reinterpret_cast<void*>(together), 2, 1, nullptr, 0, own));
+    CHECK(cudaLaunchHostFunc(own, [](void*) { expected += 3; }, nullptr));
+  }
+  work(1);
+}
+
+void reset() {
+  work(1000);
+  check_count();
+  CHECK(cudaDeviceReset());
+  CHECK(cudaFree(nullptr));  // See docs/safety.md.
+  expected = 0;
+}
+
+// Work is always queued, so CUPTI always has unfinished records.
+void backlog() {
+  static cudaEvent_t earlier = nullptr;
+  cudaEvent_t latest;
+  linger<<<1, 1, 0, own>>>();
+  launch(200);
+  CHECK(cudaEventCreate(&latest));
+  CHECK(cudaEventRecord(latest, own));
+  if (earlier != nullptr) CHECK(cudaEventSynchronize(earlier) || cudaEventDestroy(earlier));
+  earlier = latest;
+}
+
+void fork_child() {
+  launch(100);
+  if (fork() == 0) _exit(system("true"));
+  int status = 1;
+  wait(&status);
+  CHECK(status);
+}
+
+void with_full_memory() {
+  work(100);
+  void* block;
+  for (static size_t size = size_t{1} << 38; size >= 4096;) size /= cudaMalloc(&block, size) == cudaSuccess ? 1 : 2;
+  cudaGetLastError();
+}
+
+const std::map<std::string, void (*)()> kSteps = {
+    {"capture", long_capture},
+    {"graphs",
+     [] {
+       in_threads(4, [] {
+         for (int i = 0; i < 200; i++) changing_graph();
+       });
+     }},
+    {"conditional", conditional_graph},
+    {"odd-launches", odd_launches},
+    {"short-threads", [] { in_threads(32, [] { work(20); }); }},
+    {"backlog", backlog},
+    {"resets", reset},
+    {"forks", fork_child},
+    {"full-memory", with_full_memory},
+    {"fault", [] { work(100); }},
+    {"busy-exit", [] { work(100); }},
+};
+
+int main(int, char** argv) {
+  const std::string name = argv[1];
+  work(10);
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(atoi(argv[2]));
+  while (std::chrono::steady_clock::now() < end) kSteps.at(name)();
+  check_count();
+  if (name == "fault") {
+    fail<<<1, 1>>>();
+    CHECK(cudaDeviceSynchronize() != cudaErrorLaunchFailure);
+    sleep(2);
+  } else if (name == "busy-exit") {
+    launch(50'000);
+  }
+  puts("right");
+}
