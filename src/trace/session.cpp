@@ -83,7 +83,7 @@ void post_setting(Link& link) {
   }
 }
 
-/// Proton loads a second copy of libcupti, which fails once the first has recorded anything.
+/// Proton loads a second copy of libcupti, which fails once the first has been used.
 bool brings_own_cupti() {
   return std::ranges::any_of(loaded_libraries(),
                              [](const std::string& path) { return path.ends_with("/libproton.so"); });
@@ -164,6 +164,7 @@ bool Session::start(const char* socket_path, bool late) {
 }
 
 void Session::take_cupti(const TraceOptions& options) {
+  if (brings_own_cupti()) return refuse_trace("The program has loaded Triton's Proton, which needs CUPTI to itself.");
   if (const std::string problem = cupti_.open(options, on_buffer_request, on_buffer_complete); !problem.empty())
     return refuse_trace(problem);
   link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
@@ -172,7 +173,6 @@ void Session::take_cupti(const TraceOptions& options) {
   if (options.late) await_rest();
   if (cupti_.has_other_client()) return give_way(Rival::subscribed);
   if (used) return give_way(Rival::quiet);
-  if (brings_own_cupti()) return refuse_trace("The program has loaded Triton's Proton, which needs CUPTI to itself.");
   if (const std::string problem = cupti_.start(); !problem.empty()) return refuse_trace(problem);
   announce_cupti();
 }
