@@ -186,6 +186,13 @@ std::optional<Nanos> first_routine_stretch(const Timeline& timeline, const std::
   return is_routine() ? std::optional(stretch.start) : std::nullopt;
 }
 
+/// Whether more kernels follow `last`, and for longer, than all the work up to it. That is no shut-down, even if none
+/// of them repeats, as where each step builds a graph of its own.
+bool is_prelude(const std::vector<Work>& work, size_t last) {
+  const auto later = std::count_if(work.begin() + static_cast<ptrdiff_t>(last) + 1, work.end(), computes);
+  return static_cast<size_t>(later) > last + 1 && work.back()->end - work[last]->end > work[last]->end - work[0]->start;
+}
+
 Phases find_loop(const Timeline& timeline, bool under_way) {
   const std::vector<Work>& work = timeline.work;
   Phases phases{.steady = {work[timeline.by_start.front()]->start, 0}, .first_use = std::vector<bool>(work.size())};
@@ -240,6 +247,9 @@ Phases find_loop(const Timeline& timeline, bool under_way) {
   }
   for (const KindTotal& entry : usage) {
     if (entry.computes && entry.count >= kFewestSteps) last = std::max<size_t>(last, entry.last);
+  }
+  if (is_prelude(work, last)) {
+    return {.steady = {routine.value_or(starts[skipped]), phases.steady.end}, .first_use = std::move(phases.first_use)};
   }
   phases.steady = {std::min(starts[skipped], routine.value_or(kForever)), starts.back()};
   for (size_t i = 0; i <= last; ++i) phases.steady.end = std::max(phases.steady.end, work[i]->end);

@@ -85,6 +85,15 @@ TEST(Causes, WithNoSamplesALongGapIsUnknown) {
   EXPECT_GT(trace.steady_idle_ns.at(Cause::unknown), trace.steady_ns * 3 / 4);
 }
 
+TEST(Causes, WorkThatNeverRepeatsIsNotTheShutDownOfAShortLoopBeforeIt) {
+  Simulation program;
+  for (int i = 0; i < 10; ++i) program.launch("fill", kMicrosecond);
+  const Diagnosis diagnosis =
+      diagnose_loop(program, 200, [&](int step) { program.launch("new " + std::to_string(step), kMillisecond); });
+  EXPECT_TRUE(diagnosis.findings.empty());
+  EXPECT_FALSE(diagnosis.devices[0].trace->steps.has_value());
+}
+
 TEST(Causes, FillingNewBuffersBeforeTheFirstKernelIsStartUp) {
   Simulation program;
   for (int buffer = 0; buffer < 20; ++buffer) {
