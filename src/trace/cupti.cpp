@@ -87,6 +87,13 @@ constexpr uint32_t kLastKnownVersion = 130599;
 /// Well past the last id of either API.
 constexpr uint32_t kCallIdLimit = 2048;
 
+/// What the sessions of this process have left behind in CUPTI.
+struct {
+  bool callbacks = false;
+  bool standing_kinds = false;
+  bool graph_trace = false;
+} left;
+
 template <class Function>
 bool bind(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
@@ -181,7 +188,6 @@ bool Cupti::has_earlier_client() const {
   return !before.empty() && std::ranges::includes(before, list_threads());
 }
 
-// With a buffer for each thread, which is the default from CUDA 13, a flush can crash a thread that is recording.
 bool Cupti::has_thread_buffers() const {
   uint8_t value = 0;
   size_t size = sizeof value;
@@ -193,23 +199,30 @@ bool Cupti::has_thread_buffers() const {
 bool Cupti::share_buffers() const {
   uint8_t off = 0;
   size_t size = sizeof off;
-  if (!claimed_ && has_thread_buffers())
+  if (!left.standing_kinds && !left.graph_trace && has_thread_buffers())
     api_.set_attribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &size, &off);
   return !has_thread_buffers();
 }
 
+bool Cupti::resume_echo() const {
+  return left.callbacks && api_.enable_driver_call != nullptr &&
+         api_.enable_driver_call(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion, 1) == CUPTI_SUCCESS;
+}
+
 std::string Cupti::start() {
+  if (!share_buffers())
+    return "Another tool, such as JAX's profiler, has left CUPTI in a state that is unsafe to trace in.";
   if (const CUptiResult result = claim(options_.late); result != CUPTI_SUCCESS) return failure("start", result);
   // Switching this after a graph has run can crash the program, so it is set now or never.
-  if (!options_.graph_nodes && !options_.late) enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, true);
+  if (!options_.graph_nodes && !options_.late)
+    left.graph_trace = enable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, true) == CUPTI_SUCCESS;
 
   enable_calls(!options_.late);
   return {};
 }
 
 CUptiResult Cupti::claim(bool late) {
-  if (!share_buffers()) return CUPTI_ERROR_NOT_COMPATIBLE;
-  claimed_ = true;
+  left.callbacks = left.standing_kinds = true;
   api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   if (const CUptiResult result = api_.register_callbacks(request_, complete_); result != CUPTI_SUCCESS) return result;
   for (const CUpti_ActivityKind kind : kStandingKinds) {
@@ -224,7 +237,8 @@ CUptiResult Cupti::claim(bool late) {
 
 bool Cupti::reclaim() {
   // PyTorch leaves CUPTI with a clock that counts cycles. Being preempted can spoil a try.
-  const auto counts_nanoseconds = [&] {
+  bool counts_nanoseconds = false;
+  for (int tried = 0; tried < 3 && !counts_nanoseconds; ++tried) {
     uint64_t first = 0;
     uint64_t second = 0;
     const int64_t before = now();
@@ -232,9 +246,10 @@ bool Cupti::reclaim() {
     usleep(5000);
     api_.timestamp(&second);
     const double pace = static_cast<double>(second - first) / static_cast<double>(now() - before);
-    return pace > 0.95 && pace < 1.01;
-  };
-  if ((!counts_nanoseconds() && !counts_nanoseconds()) || claim(true) != CUPTI_SUCCESS) return false;
+    counts_nanoseconds = pace > 0.95 && pace < 1.01;
+  }
+  if (!counts_nanoseconds || !share_buffers() || claim(true) != CUPTI_SUCCESS) return false;
+  flush(false);  // It may be filling a buffer of the other client's.
   enable_calls(false);
   return true;
 }
@@ -294,6 +309,7 @@ std::string Cupti::trace(bool on) {
 }
 
 void Cupti::stop() {
+  left.standing_kinds = false;
   for (const CUpti_ActivityKind kind : kStandingKinds) enable(kind, false);
   for (const CUpti_ActivityKind kind : kTargetKinds) enable(kind, false);
   // This silences the calls that were enabled singly too, and leaves them the hooks that a thread may be inside of.

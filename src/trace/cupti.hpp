@@ -46,6 +46,12 @@ class Cupti {
   /// thread that is inside a hooked call.
   bool has_other_client() const;
 
+  /// With a buffer for each thread, which is the default from CUDA 13, a flush can crash a thread that is recording.
+  bool has_thread_buffers() const;
+
+  /// Has `driver_version` recorded. False, and does nothing, unless an earlier session has registered our callbacks.
+  bool resume_echo() const;
+
   /// Delivers the buffers whose records are all complete, or with `forced` all of them.
   void flush(bool forced) const;
 
@@ -68,7 +74,6 @@ class Cupti {
 
  private:
   bool load(const std::string& path);
-  bool has_thread_buffers() const;
   bool share_buffers() const;
   CUptiResult claim(bool late);
   CUptiResult enable(CUpti_ActivityKind kind, bool on) const;
@@ -109,7 +114,6 @@ class Cupti {
   std::string path_;
   uint32_t version_ = 0;
   bool was_loaded_ = false;  ///< By the program.
-  bool claimed_ = false;
   bool calls_filtered_ = false;
 };
 

@@ -170,9 +170,13 @@ void Session::take_cupti(const TraceOptions& options) {
   link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
   link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
   const bool used = cupti_.has_earlier_client();
-  if (options.late) await_rest();
-  if (cupti_.has_other_client()) return give_way(Rival::subscribed);
-  if (used) return give_way(Rival::quiet);
+  // Where an earlier session has left hooks, its callbacks can tell without a risky question.
+  if (!cupti_.resume_echo() || !hears_echo()) {
+    buffers().write_off();
+    if (options.late) await_rest();
+    if (cupti_.has_other_client()) return give_way(Rival::subscribed);
+    if (used) return give_way(Rival::quiet);
+  }
   if (const std::string problem = cupti_.start(); !problem.empty()) return refuse_trace(problem);
   announce_cupti();
 }
@@ -180,6 +184,9 @@ void Session::take_cupti(const TraceOptions& options) {
 void Session::announce_cupti() {
   cupti_on_ = true;
   rival_ = Rival::none;
+  echoes_ = 0;
+  translator_.forget_own_call();
+  next_question_ = now() + kQuestionPeriod;
   cupti_.observe_clock(clock_);
   post_status(wire::State::ready);
 }
@@ -242,6 +249,8 @@ void Session::serve_until_asked_to_stop() {
 }
 
 void Session::wind_down() {
+  Request none = Request::none;
+  request_.compare_exchange_strong(none, Request::detach);
   // At the exit, an echo could call back into a profiler that has already been torn down.
   if (cupti_on_ && request_ == Request::exit && await_rest() && cupti_.has_other_client()) give_way(Rival::subscribed);
   if (still_own_cupti()) {
@@ -264,10 +273,11 @@ void Session::wind_down() {
 // A window waits for the last one's work to end. Otherwise the launches between the two would leave a hole in its
 // queue.
 void Session::obey() {
-  if (wanted_ == tracing_ || closing_ || !still_own_cupti()) return;
-  if (wanted_) {
+  if (wanted_ == tracing_ || closing_) return;
+  const bool ours = still_own_cupti();
+  if (wanted_ && cupti_on_) {
     open_window(false);
-  } else {
+  } else if (ours) {
     close_window();
   }
 }
@@ -300,6 +310,7 @@ void Session::flush_periodically() {
   if (still_own_cupti()) {
     cupti_.flush(false);
     look_for_stall();
+    if (!wanted_) obey();
   } else {
     try_to_reclaim_cupti();
   }
@@ -350,17 +361,24 @@ void Session::flush_all(int64_t patience) {
   forward();
 }
 
-// Calls are recorded only once there is a context, so silence proves nothing until an echo has been read. Until then
-// the subscription has to tell.
+// Calls are recorded only once there is a context, so silence proves nothing until echoes have been heard. Until then
+// the subscription has to tell. One echo could be another thread's record.
 bool Session::still_own_cupti() {
-  if (!cupti_on_ || hears_echo()) return cupti_on_;
-  const bool asked = request_ != Request::none || may_ask();
-  if (asked && cupti_.has_other_client()) {
-    give_way(Rival::subscribed);
-  } else if (translator_.heard_own_call()) {
-    give_way(asked ? Rival::quiet : Rival::unknown);
+  if (!cupti_on_) return false;
+  const bool changed = cupti_.has_thread_buffers();
+  if (!changed && hears_echo()) {
+    ++echoes_;
+    return true;
   }
-  return cupti_on_;
+  const bool taken = changed || echoes_ > 2 || translator_.heard_own_call();
+  if (taken) next_question_ = 0;
+  const bool asks = may_ask() || (!taken && request_ != Request::none);
+  if (asks && cupti_.has_other_client()) {
+    give_way(Rival::subscribed);
+  } else if (taken) {
+    give_way(asks ? Rival::quiet : Rival::unknown);
+  }
+  return cupti_on_ && asks;
 }
 
 // Asking is safe only while no other thread enters a call. It also takes the subscription for a moment, which a
@@ -374,6 +392,7 @@ bool Session::may_ask() {
 // Every switch and flush acts on the whole process, so CUPTI is left to the other tool for as long as it stays.
 void Session::give_way(Rival by) {
   forward();
+  buffers().write_off();
   cupti_on_ = tracing_ = false;
   translator_.skip_calls_from(now());
   rival_ = by;
@@ -392,9 +411,7 @@ void Session::try_to_reclaim_cupti() {
     return;
   }
   const bool left = std::exchange(rival_, Rival::quiet) == Rival::subscribed;
-  buffers().write_off();
   if (!left || !cupti_.reclaim()) return;
-  translator_.forget_own_call();  // CUPTI may still be filling a buffer of the other client's.
   announce_cupti();
   obey();
 }

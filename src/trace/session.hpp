@@ -50,6 +50,7 @@ class Session {
   void look_for_stall();
   bool hears_echo();
   void flush_all(int64_t patience);
+  /// False also while that is in doubt; `cupti_on_` is then still true.
   bool still_own_cupti();
   void give_way(Rival by);
   bool may_ask();
@@ -82,6 +83,7 @@ class Session {
   int64_t flush_period_ = 50 * kMillisecond;
   int64_t next_flush_ = 0;
   int64_t next_question_ = 0;
+  uint64_t echoes_ = 0;
 
   int64_t stall_patience_ = 0;
   int64_t stall_check_ = 0;

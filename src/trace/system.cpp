@@ -2,10 +2,12 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <memory>
 #include <string_view>
 
@@ -25,14 +27,13 @@ bool is_running(const std::string& thread) {
 }  // namespace
 
 bool copy_own_memory(uint64_t address, void* out, size_t size) {
-  const auto whole = static_cast<ssize_t>(size);
-  if (const ssize_t got = read_own_memory(address, out, size); got >= 0 || errno == EFAULT) return got == whole;
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
-  const auto* from = reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
-  const bool copied = write(ends[1], from, size) == whole && read(ends[0], out, size) == whole;
-  for (const int end : ends) close(end);
-  return copied;
+  if (const ssize_t got = read_own_memory(address, out, size); got >= 0 || errno == EFAULT)
+    return got == static_cast<ssize_t>(size);
+  const uint64_t offset = address % static_cast<uint64_t>(getpagesize());
+  auto* page = reinterpret_cast<char*>(address - offset);       // NOLINT(performance-no-int-to-ptr)
+  if (msync(page, offset + size, MS_ASYNC) != 0) return false;  // It only asks whether that is mapped.
+  std::memcpy(out, page + offset, size);
+  return true;
 }
 
 std::set<std::string> list_threads() {

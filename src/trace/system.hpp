@@ -26,7 +26,7 @@ inline ssize_t read_own_memory(uint64_t address, void* out, size_t size) {
   return process_vm_readv(getpid(), &to, 1, &from, 1, 0);
 }
 
-/// The same for all of `size`, which is at most a page, and also where the system forbids `process_vm_readv`.
+/// The same for all of `size`, and also where the system forbids `process_vm_readv`.
 bool copy_own_memory(uint64_t address, void* out, size_t size);
 
 }  // namespace gpuwhy::trace

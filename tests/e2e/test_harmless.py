@@ -214,6 +214,20 @@ def test_it_is_said_where_the_programs_profiler_cannot_see_into_graphs(machine, 
     assert any("--graph-nodes" in notice for notice in notices) == (not flags)
 
 
+def test_cupti_is_not_flushed_once_another_client_has_given_each_thread_a_buffer(machine):
+    source = """
+        import ctypes, fakeprofiler
+        cuda.init()
+        work(20, pause=0.01)
+        fakeprofiler.cupti.cuptiActivitySetAttribute(9, None, ctypes.byref(ctypes.c_uint8(1)))
+        work(150, pause=0.01)
+        say(fakeprofiler.cupti.fake_cupti_hazards())
+    """
+    done = machine.gpuwhy("run", "--", *program(machine, source))
+    assert int(done.stdout) <= 2  # The question of who it is, and a flush that was under way.
+    assert "another tool" in done.stderr
+
+
 def test_the_end_of_a_recording_leaves_another_clients_switches_alone(machine):
     source = """
         import fakeprofiler

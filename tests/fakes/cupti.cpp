@@ -35,6 +35,7 @@ struct State {
   int query_hooks = 0;
   uint8_t thread_buffers = 1;
   int hazards = 0;
+  int subscriptions = 0;
   std::deque<Buffer> buffers;
   bool subscribed = fake::setting("cupti_taken", 0) != 0;
   int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
@@ -121,6 +122,8 @@ extern "C" size_t fake_cupti_enabled() { return state().kinds.size() + state().c
 /// How often something was done that can crash the real one while other threads make calls.
 extern "C" int fake_cupti_hazards() { return state().hazards; }
 
+extern "C" int fake_cupti_subscriptions() { return state().subscriptions; }
+
 /// Whether cuCtxGetCurrent pays for a hook. Some kinds hook every call, and disabling them does not undo all of that.
 extern "C" int fake_cupti_hooks_queries() { return state().query_hooks > 0 ? 1 : 0; }
 
@@ -143,6 +146,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*) {
   const std::scoped_lock lock(state().mutex);
   if (state().subscribed) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   state().subscribed = true;
+  ++state().subscriptions;
   state().hazards += state().kinds.empty() ? 0 : 1;
   return CUPTI_SUCCESS;
 }

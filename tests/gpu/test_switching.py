@@ -1,7 +1,9 @@
 """Windows open and close, and the recording ends, in the midst of what CUDA is most delicate about."""
 
+import sys
+
 import pytest
-from harness import WINDOWS, build, gist, outcome, recording, report, side_by_side
+from harness import PROGRAMS, WINDOWS, build, gist, outcome, recording, report, side_by_side
 
 pytestmark = pytest.mark.gpu
 
@@ -37,6 +39,10 @@ def results(program, request):
 @pytest.mark.parametrize("step", STEPS)
 def test_the_program_gets_its_results(results, step):
     print(step, results[step].result())
+
+
+def test_recordings_come_and_go_while_other_threads_launch(tmp_path):
+    assert outcome([sys.executable, PROGRAMS / "many_recordings.py"], cwd=tmp_path) == RIGHT
 
 
 def test_a_kernel_that_faults(program, tmp_path):

@@ -395,3 +395,18 @@ def test_a_long_recording_stays_in_its_file_until_a_table_is_asked_for(python):
         assert len(run.kernels) == len(gpuwhy.load("copy").select(start_s=0).kernels) == 20
     """)
     assert f"kept in {python.files()[0]}" in done.stderr
+
+
+def test_later_recordings_do_not_take_the_subscription(python):
+    done = python.run(
+        """
+        import fakeprofiler
+        cuda.init()
+        for _ in range(3):
+            with gpuwhy.record() as run:
+                steps()
+            assert len(run.kernels) > 0
+            print(fakeprofiler.cupti.fake_cupti_subscriptions())
+        """
+    )
+    assert done.stdout.split() == ["1"] * 3
