@@ -19,6 +19,15 @@ def build(name, folder, *flags):
     return folder / name
 
 
+def with_cupti():
+    """The flags that build against PyTorch's copy of CUPTI, which has its headers beside it."""
+    import nvidia
+
+    [library] = (found for folder in nvidia.__path__ for found in Path(folder).glob("*/lib/libcupti.so.*"))
+    linking = f"-Xlinker=--no-as-needed,{library},-rpath,{library.parent}"
+    return [f"-Xcompiler=-idirafter,{library.parents[1]}/include", linking]
+
+
 def outcome(command, **options):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True, "timeout": PATIENCE} | options
     done = subprocess.run(command, **options)

@@ -5,10 +5,22 @@ import os
 import shutil
 import sys
 import time
-from pathlib import Path
 
 import pytest
-from harness import PATIENCE, PLAIN, PROGRAMS, WINDOWS, build, gist, outcome, recording, report, side_by_side, start
+from harness import (
+    PATIENCE,
+    PLAIN,
+    PROGRAMS,
+    WINDOWS,
+    build,
+    gist,
+    outcome,
+    recording,
+    report,
+    side_by_side,
+    start,
+    with_cupti,
+)
 
 pytestmark = pytest.mark.gpu
 
@@ -94,13 +106,9 @@ CASES |= {f"other-cupti-{number}": (other_cupti, library) for number, library in
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    import nvidia  # PyTorch's copy of CUPTI has its headers beside it.
-
     scratch = tmp_path_factory.mktemp("sharing")
-    [library] = (found for folder in nvidia.__path__ for found in Path(folder).glob("*/lib/libcupti.so.*"))
-    cupti = [f"-Xcompiler=-idirafter,{library.parents[1]}/include", f"-Xlinker={library},-rpath,{library.parent}"]
     build("habits", scratch)
-    build("own_client", scratch, *cupti)
+    build("own_client", scratch, *with_cupti())
     return side_by_side(CASES, scratch, scratch)
 
 

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import PROGRAMS, WINDOWS, build, gist, outcome, recording, report, side_by_side
+from harness import PROGRAMS, WINDOWS, build, gist, outcome, recording, report, side_by_side, with_cupti
 
 pytestmark = pytest.mark.gpu
 
@@ -42,7 +42,10 @@ def test_the_program_gets_its_results(results, step):
 
 
 def test_recordings_come_and_go_while_other_threads_launch(tmp_path):
-    assert outcome([sys.executable, PROGRAMS / "many_recordings.py"], cwd=tmp_path) == RIGHT
+    built = build("counting_cupti", tmp_path, "-x=c++", "-shared", "-Xcompiler=-fPIC", "-cudart=none", *with_cupti())
+    counter = built.rename(tmp_path / "libcupti-counting.so")
+    result = outcome([sys.executable, PROGRAMS / "many_recordings.py", counter], cwd=tmp_path)
+    assert result == ("right\nsubscriptions: 1\n", 0)
 
 
 def test_a_kernel_that_faults(program, tmp_path):

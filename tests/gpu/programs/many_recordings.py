@@ -1,5 +1,10 @@
-"""Starts and stops `gpuwhy.record()` many times, while four threads launch. Prints "right" if all went well."""
+"""Starts and stops `gpuwhy.record()` many times, while four threads launch. Prints "right" if all went well.
 
+Its argument is counting_cupti.cu's library.
+"""
+
+import ctypes
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cupy
 import gpuwhy
 
+cupti = ctypes.CDLL(sys.argv[1])
 done = threading.Event()
 
 
@@ -30,3 +36,4 @@ with ThreadPoolExecutor() as pool:
     finally:
         done.set()
 print("right" if all(future.result() for future in counts) else "wrong")
+print("subscriptions:", cupti.subscriptions())
