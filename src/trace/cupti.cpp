@@ -204,9 +204,11 @@ bool Cupti::share_buffers() const {
   return !has_thread_buffers();
 }
 
-bool Cupti::resume_echo() const {
-  return left.callbacks && api_.enable_driver_call != nullptr &&
-         api_.enable_driver_call(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion, 1) == CUPTI_SUCCESS;
+bool Cupti::was_claimed() { return left.callbacks; }
+
+void Cupti::dump_devices() const {
+  if (api_.enable_and_dump != nullptr && api_.enable_and_dump(CUPTI_ACTIVITY_KIND_DEVICE) == CUPTI_SUCCESS)
+    enable(CUPTI_ACTIVITY_KIND_DEVICE, false);
 }
 
 std::string Cupti::start() {
@@ -293,7 +295,7 @@ void Cupti::switch_calls(bool wanted) const {
   for (uint32_t id = 1; id < kCallIdLimit; ++id) {
     const char* runtime = call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id);
     const char* driver = call_name(CUPTI_CB_DOMAIN_DRIVER_API, id);
-    const bool is_echo = id == CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion;  // See `Session::hears_echo`.
+    const bool is_echo = id == CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion;  // See `Session::still_own_cupti`.
     if (runtime != nullptr && wants_call(runtime) == wanted) api_.enable_runtime_call(id, wanted ? 1 : 0);
     if ((driver != nullptr || is_echo) && (is_echo || wants_call(driver)) == wanted)
       api_.enable_driver_call(id, wanted ? 1 : 0);

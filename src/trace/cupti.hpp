@@ -49,8 +49,11 @@ class Cupti {
   /// With a buffer for each thread, which is the default from CUDA 13, a flush can crash a thread that is recording.
   bool has_thread_buffers() const;
 
-  /// Has `driver_version` recorded. False, and does nothing, unless an earlier session has registered our callbacks.
-  bool resume_echo() const;
+  /// Whether a session of this process has ever registered our callbacks.
+  static bool was_claimed();
+
+  /// Has a record of each device written, for whichever client holds CUPTI. It needs no context and hooks no call.
+  void dump_devices() const;
 
   /// Delivers the buffers whose records are all complete, or with `forced` all of them.
   void flush(bool forced) const;

@@ -112,6 +112,20 @@ void CUPTIAPI on_buffer_complete(CUcontext, uint32_t, uint8_t* buffer, size_t, s
   }
 }
 
+/// Another client shows in that the record which `provoke` causes no longer reaches our buffers.
+template <class Function>
+bool hears_echo(const Function& provoke) {
+  constexpr int kTries = 3;
+  for (int tried = 0; tried < kTries; ++tried) {
+    if (tried > 0) usleep(2000);
+    buffers().take_activity();
+    const auto before = buffers().peek(Buffers::Which::newest);
+    provoke();
+    if (buffers().peek(Buffers::Which::newest) != before || buffers().take_activity()) return true;
+  }
+  return false;
+}
+
 /// Starts a detached thread that takes none of the program's signals.
 bool start_thread(void* (*body)(void*), void* argument) {
   sigset_t all;
@@ -170,12 +184,13 @@ void Session::take_cupti(const TraceOptions& options) {
   link_.post(wire::Fact{now()}, "cupti.path=" + cupti_.path());
   link_.post(wire::Fact{now()}, "cupti.version=" + std::to_string(cupti_.version()));
   const bool used = cupti_.has_earlier_client();
-  // Where an earlier session has left hooks, its callbacks can tell without a risky question.
-  if (!cupti_.resume_echo() || !hears_echo()) {
+  // The hooks that an earlier session has left make the question unsafe while threads run. Its callbacks can tell too.
+  if (!options.late || await_rest() || !Cupti::was_claimed()) {
     buffers().write_off();
-    if (options.late) await_rest();
     if (cupti_.has_other_client()) return give_way(Rival::subscribed);
     if (used) return give_way(Rival::quiet);
+  } else if (cupti_.has_thread_buffers() || !hears_echo([&] { cupti_.dump_devices(); })) {
+    return give_way(Rival::unknown);
   }
   if (const std::string problem = cupti_.start(); !problem.empty()) return refuse_trace(problem);
   announce_cupti();
@@ -339,19 +354,6 @@ void Session::look_for_stall() {
   }
 }
 
-// Another client shows in that the record of a call of our own no longer reaches our buffers.
-bool Session::hears_echo() {
-  constexpr int kTries = 3;
-  for (int tried = 0; tried < kTries; ++tried) {
-    if (tried > 0) usleep(2000);
-    buffers().take_activity();
-    const auto before = buffers().peek(Buffers::Which::newest);
-    driver_version();
-    if (buffers().peek(Buffers::Which::newest) != before || buffers().take_activity()) return true;
-  }
-  return false;
-}
-
 void Session::flush_all(int64_t patience) {
   for (const int64_t deadline = now() + patience; now() < deadline; usleep(2000)) {
     cupti_.flush(false);
@@ -366,7 +368,7 @@ void Session::flush_all(int64_t patience) {
 bool Session::still_own_cupti() {
   if (!cupti_on_) return false;
   const bool changed = cupti_.has_thread_buffers();
-  if (!changed && hears_echo()) {
+  if (!changed && hears_echo(driver_version)) {
     ++echoes_;
     return true;
   }

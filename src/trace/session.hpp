@@ -48,7 +48,6 @@ class Session {
   void finish_closing();
   void flush_periodically();
   void look_for_stall();
-  bool hears_echo();
   void flush_all(int64_t patience);
   /// False also while that is in doubt; `cupti_on_` is then still true.
   bool still_own_cupti();

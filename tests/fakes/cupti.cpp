@@ -205,6 +205,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
   const CUptiResult result = cuptiActivityEnable(kind);
+  if (const CUpti_Activity device{kind}; kind == CUPTI_ACTIVITY_KIND_DEVICE) on_record(&device, sizeof device, 0);
   fake_cuda_dump(kind);
   return result;
 }

@@ -49,6 +49,11 @@ def own_profiler(path, _, framework, *flags):
     return found
 
 
+def later_recordings(_, scratch):
+    command = [sys.executable, PROGRAMS / "own_profiler.py", "torch_around_recordings"]
+    assert outcome(command, cwd=scratch) == ("2000 False False True True\n", 0)
+
+
 def own_client(path, built, when, how):
     windows = ["--trace-first", "3" if when == "in-window" else "0.2", *WINDOWS[2:]]
     output, status = outcome([*recording(path, *windows), built / "own_client", when, how])
@@ -89,6 +94,7 @@ CASES = {
     "torch-first": (own_profiler, "torch_first"),
     "torch-graph": (own_profiler, "torch_graph", "--graph-nodes"),
     "torch-busy": (own_profiler, "torch_busy"),
+    "torch-around-recordings": (later_recordings,),
     "proton": (own_profiler, "proton"),
     "jax": (own_profiler, "jax"),
     "inside-nsight": (with_nsight, True),

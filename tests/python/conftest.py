@@ -5,10 +5,12 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import gpuwhy
 import pytest
 
+HERE = Path(__file__).resolve().parent
 PRELUDE = "import os, sys, time, gpuwhy, fakecuda as cuda; from workloads import *\n"
 
 
@@ -17,7 +19,7 @@ class Python:
         self.machine = machine
         self.folder = machine.folder
         self.executable = sys.executable
-        paths = [machine.build / "site-packages", os.path.dirname(__file__), machine.env["PYTHONPATH"]]
+        paths = [machine.build / "site-packages", HERE, machine.env["PYTHONPATH"], HERE.parent / "gpu" / "programs"]
         machine.env |= {"PYTHONPATH": os.pathsep.join(map(str, paths)), "MPLBACKEND": "agg"}
 
     def command(self, source, prelude=PRELUDE):

@@ -397,16 +397,32 @@ def test_a_long_recording_stays_in_its_file_until_a_table_is_asked_for(python):
     assert f"kept in {python.files()[0]}" in done.stderr
 
 
-def test_later_recordings_do_not_take_the_subscription(python):
-    done = python.run(
-        """
-        import fakeprofiler
+def test_later_recordings_do_not_take_the_subscription_while_a_thread_runs(python):
+    done = python.run("""
+        import fakeprofiler, spinner
         cuda.init()
+        spinner.start()
         for _ in range(3):
             with gpuwhy.record() as run:
                 steps()
-            assert len(run.kernels) > 0
+            assert len(run.kernels) == 20
             print(fakeprofiler.cupti.fake_cupti_subscriptions())
-        """
-    )
+    """)
     assert done.stdout.split() == ["1"] * 3
+
+
+@pytest.mark.parametrize("threads", ["pass", "spinner.start()"])
+def test_a_later_recording_leaves_cupti_to_the_programs_profiler(python, threads):
+    done = python.run(f"""
+        import fakeprofiler, spinner
+        cuda.init()
+        {threads}
+        with gpuwhy.record():
+            steps()
+        fakeprofiler.start()
+        with gpuwhy.record() as run:
+            steps()
+        assert any("another tool" in notice for notice in run.report["notices"])
+        print(fakeprofiler.stop())
+    """)
+    assert done.stdout == "20\n"

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cupy
 import gpuwhy
+import spinner
 
 cupti = ctypes.CDLL(sys.argv[1])
 done = threading.Event()
@@ -26,6 +27,7 @@ def count():
 
 
 cupy.zeros(1, int).__iadd__(1)
+spinner.start()
 with ThreadPoolExecutor() as pool:
     counts = [pool.submit(count) for _ in range(4)]
     try:

@@ -78,6 +78,27 @@ def with_torch_graph():
     print(seen)
 
 
+def with_torch_around_recordings():
+    """Records itself: before, inside and after the profiler."""
+    import gpuwhy
+    import spinner
+    import torch
+
+    def record(launch, count):
+        with gpuwhy.record() as run:
+            paced(launch, count)
+            torch.cuda.synchronize()
+        return any("another tool" in notice for notice in run.report["notices"])
+
+    x = torch.ones(1024, device="cuda")
+    spinner.start()
+    gave_way = [record(x.cos_, 100), record(x.cos_, 100)]
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        gave_way.append(record(x.sin_, LAUNCHES))
+    gave_way.append(record(x.tanh_, 100))
+    print(sum("sin" in event.name and "kernel" in event.name for event in profile.events()), *gave_way)
+
+
 def with_proton():
     """Triton's profiler, which loads a libcupti of its own."""
     import torch
