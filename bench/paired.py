@@ -27,6 +27,9 @@ WINDOW, FLOOR, PEER = "gpuwhy, in a window", "floor", "torch.profiler, CUDA"
 # The steps in a turn of about 20 ms.
 STEPS = {"launch-bound": 2, "graph replay": 40, "decoding": 12}
 
+# Of the time, for measuring between windows.
+RESTING_SHARE = {"launch-bound": 0.36, "graph replay": 0.03, "decoding": 0.16}
+
 Variant = Callable[[], contextlib.AbstractContextManager[object]]
 Step = Callable[[], object]
 Turns = dict[str, dict[str, list[float]]]
@@ -108,7 +111,7 @@ def make_variants(floor_library: str, hooks: Hooks, step: Step) -> dict[str, Var
     return {BASELINE: nothing, BETWEEN: contextlib.nullcontext, WINDOW: window, FLOOR: bare, PEER: peer}
 
 
-def take_turns(variants: dict[str, Variant], workloads: dict[str, Step], seconds: float) -> Turns:
+def take_turns(variants: dict[str, Variant], workloads: dict[str, Step], seconds: float, brief: bool = False) -> Turns:
     from overhead_worker import seconds_a_step
 
     turns: Turns = defaultdict(lambda: defaultdict(list))
@@ -117,8 +120,10 @@ def take_turns(variants: dict[str, Variant], workloads: dict[str, Step], seconds
         for name in random.sample(list(variants), len(variants)):
             with variants[name]():
                 for workload, step in workloads.items():
-                    seconds_a_step(step, 1)
-                    turns[name][workload].append(seconds_a_step(step, STEPS[workload]))
+                    if not brief:
+                        seconds_a_step(step, 1)
+                    steps = max(STEPS[workload] // 4, 1) if brief else STEPS[workload]
+                    turns[name][workload].append(seconds_a_step(step, steps))
     return turns
 
 
@@ -152,15 +157,20 @@ def measure(floor_library: str, seconds: float) -> None:
         if int(task.name) == os.getpid() or "autograd" in (task / "comm").read_text():
             os.sched_setaffinity(int(task.name), sorted(os.sched_getaffinity(0))[-2:])
 
-    resting = take_turns({name: variants[name] for name in (BASELINE, BETWEEN)}, workloads, 0.4 * seconds)
+    # The host's pace drifts, so here a turn has one workload, and lies right beside the one that it is compared with.
+    resting: Turns = defaultdict(dict)
+    for workload, step in workloads.items():
+        pair = {name: variants[name] for name in (BASELINE, BETWEEN)}
+        for name, turns in take_turns(pair, {workload: step}, RESTING_SHARE[workload] * seconds, brief=True).items():
+            resting[name] |= turns
     print_row("", *STEPS)
     print_row(*["---"] * (len(STEPS) + 1))
     print_row(BASELINE, *(f"{statistics.median(resting[BASELINE][name]) * 1e3:.2f} ms" for name in STEPS))
     print_rows(resting, (BETWEEN, BASELINE))
-    tracing = take_turns({name: variants[name] for name in (BASELINE, WINDOW, FLOOR)}, workloads, 0.45 * seconds)
+    tracing = take_turns({name: variants[name] for name in (BASELINE, WINDOW, FLOOR)}, workloads, 0.37 * seconds)
     print_rows(tracing, (WINDOW, BASELINE), (FLOOR, BASELINE), (WINDOW, FLOOR))
     print_rows(
-        take_turns({name: variants[name] for name in (BASELINE, PEER)}, workloads, 0.15 * seconds), (PEER, BASELINE)
+        take_turns({name: variants[name] for name in (BASELINE, PEER)}, workloads, 0.08 * seconds), (PEER, BASELINE)
     )
 
 

@@ -10,11 +10,14 @@
 #include "trace/client_hooks.hpp"
 #include "trace/driver_hooks.hpp"
 #include "trace/exit.hpp"
+#include "trace/finalize_guard.hpp"
+#include "trace/graph_lock.hpp"
 #include "trace/graph_timer.hpp"
 #include "trace/outbox.hpp"
 #include "trace/proton.hpp"
 #include "trace/queues.hpp"
 #include "trace/system.hpp"
+#include "trace/thread_rest.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -32,9 +35,8 @@ constexpr int64_t kStartPatience = 5000 * kMillisecond;
 /// How long the end of a recording waits for queued work, before it gives up on those records.
 constexpr int64_t kDrainPatience = 1500 * kMillisecond;
 
-/// How long threads get to come to rest, from a call that the gate does not see. One that only computes never does.
-constexpr int64_t kCallbackPatience = 5 * kMillisecond;
-constexpr int64_t kUnseenCallPatience = 100 * kMillisecond;
+/// How long threads get to come out of a call that the gate does not see. A cgroup can hold them up for 100 ms.
+constexpr int64_t kUnseenCallPatience = 120 * kMillisecond;
 
 /// A profiler that has read no record for this long has done reading.
 constexpr int64_t kReadingPause = 20 * kMillisecond;
@@ -56,6 +58,7 @@ std::string Controller::prepare() {
     return "The program has loaded Triton's Proton, which needs CUPTI to itself.";
   cupti_ = std::move(opened);
   install_client_hooks(cupti_, recording_->options.late);
+  install_finalize_guard(cupti_.some_function());
   install_driver_hooks();
   hooked_ = has_driver_hooks();
   return {};
@@ -75,7 +78,8 @@ void Controller::begin(const TraceOptions& options, bool wanted) {
 
   if (state_.owner == Owner::other) {
     follow_client();
-    if (!take_back_due_ || !standstill_.reach(kStartPatience, [&] { take_back(); })) return announce_interruption();
+    if (!take_back_due_ || !standstill_.reach(kStartPatience, [&] { return take_back(); }))
+      return announce_interruption();
   }
   if (state_.owner == Owner::tracer) {
     cupti_.describe_contexts();
@@ -83,7 +87,7 @@ void Controller::begin(const TraceOptions& options, bool wanted) {
   } else if (!options.late) {
     cupti_.has_earlier_client() ? yield_to_unseen_client() : attach(true);
   } else if (hooked_ && Queues::is_supported() && wanted) {
-    standstill_.reach(kStartPatience, [&] { attach(true); });
+    standstill_.reach(kStartPatience, [&] { return attach_at_standstill(); });
   }
   // Inside cuInit, nothing can be asked of the driver.
   if (options.late && wanted) take_steps();
@@ -168,7 +172,10 @@ Situation Controller::situation() const {
           .may_switch_off = cupti_.can_switch_while_running()};
 }
 
-void Controller::enter(Step step) { state_ = after(state_, step).value_or(state_); }
+void Controller::enter(Step step) {
+  state_ = after(state_, step).value_or(state_);
+  the<GraphLock>().require(state_.owner == Owner::tracer);
+}
 
 void Controller::take_steps() {
   while (const auto step = next_step(state_, situation())) {
@@ -183,7 +190,7 @@ bool Controller::perform(Step step) {
   switch (step) {
     case Step::attach:
       if (has_driver_hooks() && Queues::is_supported()) {
-        standstill_.approach([&] { attach(true); });
+        standstill_.approach([&] { return attach_at_standstill(); });
       } else {
         attach(false);
       }
@@ -191,7 +198,7 @@ bool Controller::perform(Step step) {
     case Step::open: open_window(false); break;
     case Step::close: close_window(); break;
     case Step::finish_closing: finish_closing(); break;
-    case Step::leave: standstill_.approach([&] { leave(); }); break;
+    case Step::leave: standstill_.approach([&] { return leave(); }); break;
     case Step::switch_off:
       kernel_records_on_ = false;
       cupti_.switch_records(false);
@@ -202,6 +209,13 @@ bool Controller::perform(Step step) {
     case Step::take_back: break;
   }
   return state_ != before;
+}
+
+bool Controller::attach_at_standstill() {
+  if (!await_nobody_in_cupti({}, kUnseenCallPatience)) return false;
+  free_finalized_memory();
+  attach(true);
+  return true;
 }
 
 void Controller::attach(bool queue_is_empty) {
@@ -254,24 +268,32 @@ void Controller::finish_closing() {
 }
 
 // At a standstill. Kernel records must be on as CUPTI is finalized, or it does not restore the graphs that it traced.
-void Controller::leave() {
-  if (graphs_ == Graphs::at_risk) return;
-  // The runtime's callbacks come before the gate, so threads get a moment to come out of those.
-  cupti_.disable_callbacks();
-  await_rest(the<Calls>().threads(), kCallbackPatience);
-  if (!state_.records_on) cupti_.enable_kernel_records();
+bool Controller::leave() {
+  if (graphs_ == Graphs::at_risk) return false;
   cupti_.flush(true);
   read_buffers();
   if (state_.window == Window::closing) finish_closing();
-  cupti_.finalize();
+  if (!await_nobody_in_cupti(the<Calls>().threads(), kUnseenCallPatience)) return false;
+  cupti_.disable_callbacks();
+  if (!state_.records_on) {
+    cupti_.enable_kernel_records();
+    cupti_.flush(true);
+  }
+  finalize();
   the<Calls>().unhook();
   the<Buffers>().write_off();
   kernel_records_on_ = false;
   graphs_ = Graphs::untouched;
   enter(Step::leave);
-  if (!recording_ || recording_->ending) return;
+  if (!recording_ || recording_->ending) return true;
   if (recording_->departures++ == 0 && !recording_->stayed) outbox().post_fact("cupti.between_windows", "absent");
   the<GraphTimer>().start();
+  return true;
+}
+
+void Controller::finalize() {
+  const std::vector<uint32_t> callers = the<Calls>().threads();
+  finalize_guarded([&] { cupti_.finalize(); }, [&] { await_nobody_in_cupti(callers, kUnseenCallPatience); });
 }
 
 void Controller::note_stay() {
@@ -346,7 +368,7 @@ void Controller::hand_over() {
   const OwnCalls own;
   if (state_.window == Window::open) close_window();
   if (state_.owner == Owner::tracer && situation().may_leave && !exited_)
-    standstill_.reach(kStartPatience, [&] { leave(); });
+    standstill_.reach(kStartPatience, [&] { return leave(); });
   if (state_.owner == Owner::tracer) {
     kernel_records_on_ = false;
     cupti_.flush(true);
@@ -385,19 +407,21 @@ void Controller::try_to_take_back(bool urgent) {
   if (state_.owner != Owner::other) return;
   follow_client();
   if (take_back_due_ && !standstill_.is_backing_off())
-    quietly([&] { standstill_.reach(kDrainPatience, [&] { take_back(); }); });
+    quietly([&] { standstill_.reach(kDrainPatience, [&] { return take_back(); }); });
 }
 
-void Controller::take_back() {
-  if (graphs_ == Graphs::at_risk) return;
+bool Controller::take_back() {
+  if (graphs_ == Graphs::at_risk) return false;
   cupti_.flush(true);
+  if (!await_nobody_in_cupti(the<Calls>().threads(), kUnseenCallPatience)) return false;
   if (graphs_ == Graphs::traced) cupti_.enable_kernel_records();
-  cupti_.finalize();
+  finalize();
   the<Buffers>().write_off();
   graphs_ = Graphs::untouched;
   take_back_due_ = false;
   enter(Step::take_back);
   outbox().post_status(wire::State::ready);
+  return true;
 }
 
 }  // namespace gpuwhy::trace

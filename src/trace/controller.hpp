@@ -63,18 +63,20 @@ class Controller {
   Situation situation() const;
   const char* obstacle_to_leaving() const;
 
+  bool attach_at_standstill();
   void attach(bool queue_is_empty);
   void open_window(bool queue_is_empty);
   void close_window();
   void finish_closing();
-  void leave();
+  bool leave();
+  void finalize();
   void note_stay();
 
   void hand_over();
   void yield_to_unseen_client();
   void announce_interruption();
   void try_to_take_back(bool urgent);
-  void take_back();
+  bool take_back();
   void follow_client();
 
   void flush_periodically();

@@ -10,6 +10,7 @@
 #include "trace/dispatch_table.hpp"
 #include "trace/driver.hpp"
 #include "trace/gate.hpp"
+#include "trace/graph_lock.hpp"
 #include "trace/graph_timer.hpp"
 #include "trace/queues.hpp"
 #include "trace/thunks.hpp"
@@ -32,7 +33,12 @@ struct Hook {
   Allocations::Rule* allocation = nullptr;
   bool per_thread = false;
   bool launches = false;
+  GraphLock::Use graphs{};
+  bool adds_node = false;  ///< During a capture.
 };
+
+/// How many captures this thread has begun and not ended.
+thread_local int own_captures = 0;
 
 std::array<Hook, kMostHooks> hooks;
 size_t hook_count = 0;
@@ -56,6 +62,7 @@ int begin_capture(const Hook& hook, const Arguments& arguments) {
   quietly([&] { added = the<Queues>().begin_capture(capture_in(hook, arguments)); });
   const int result = arguments.pass_to(hook.original);
   if (added && result != CUDA_SUCCESS) the<Queues>().end_capture(capture_in(hook, arguments));
+  if (result == CUDA_SUCCESS) ++own_captures;
   return result;
 }
 
@@ -63,6 +70,7 @@ int begin_capture(const Hook& hook, const Arguments& arguments) {
 int end_capture(const Hook& hook, const Arguments& arguments) {
   const int result = arguments.pass_to(hook.original);
   if (result != CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD) the<Queues>().end_capture(capture_in(hook, arguments));
+  if (hook.graphs == GraphLock::Use::change && own_captures > 0) --own_captures;
   return result;
 }
 
@@ -140,11 +148,19 @@ bool needs_gate(std::string_view stem) {
          !contains_any(stem, {"Get", "Query", "IsCapturing", "Graphics"});
 }
 
+GraphLock::Use use_of_graphs(std::string_view stem) {
+  if (stem == "GraphLaunch") return GraphLock::Use::launch;
+  return stem.starts_with("Graph") || contains_any(stem, {"apture"}) ? GraphLock::Use::change : GraphLock::Use::none;
+}
+
 int on_call(size_t number, const Arguments& arguments) {
   const Hook& hook = hooks[number];
   if (OwnCalls::active() || Gate::is_inside()) return arguments.pass_to(hook.original);
   if (hook.launches) the<Controller>().before_launch(hook.wrapper == launch_graph);
+  the<Gate>().watch_exit();
   const Gate::Pass pass(the<Gate>());
+  const bool captured = hook.adds_node && the<Queues>().is_capturing() && own_captures > 0;
+  const GraphLock::Turn turn(the<GraphLock>(), captured ? GraphLock::Use::change : hook.graphs);
   return hook.wrapper != nullptr ? hook.wrapper(hook, arguments) : arguments.pass_to(hook.original);
 }
 
@@ -161,7 +177,10 @@ std::vector<Hook> plan_hooks(const Library& driver) {
               .slot = dispatch_slot(driver, function.address),
               .allocation = Allocations::rule_for(function.name),
               .per_thread = is_per_thread(function.name),
-              .launches = starts_with_any(stem, {"Launch", "GraphLaunch"})};
+              .launches = starts_with_any(stem, {"Launch", "GraphLaunch"}),
+              .graphs = use_of_graphs(stem),
+              .adds_node = starts_with_any(stem, {"Launch", "GraphLaunch", "EventRecord", "StreamWait"}) ||
+                           stem.ends_with("Async")};
     if (hook.slot == nullptr || !slots.insert(hook.slot).second || planned.size() == kMostHooks) return {};
     hook.original = *hook.slot;
     hook.wrapper = hook.allocation != nullptr ? allocate : wrapper_for(stem);
@@ -176,7 +195,7 @@ void install_driver_hooks() {
   const auto driver = hook_count == 0 ? Library::holding(driver_function("cuLaunchKernel")) : std::nullopt;
   if (!driver) return;
   // Made now, so that no hook has to.
-  the<Driver>(), the<Gate>(), the<Queues>(), the<GraphTimer>(), the<Allocations>();
+  the<Driver>(), the<Gate>(), the<Queues>(), the<GraphTimer>(), the<GraphLock>(), the<Allocations>();
   for (const Hook& hook : plan_hooks(*driver)) {
     hooks[hook_count] = hook;
     std::atomic_ref(*hook.slot).store(thunk_of(hook_count++));

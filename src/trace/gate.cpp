@@ -1,5 +1,9 @@
 #include "trace/gate.hpp"
 
+#include <pthread.h>
+#include <unistd.h>
+
+#include <climits>
 #include <utility>
 
 #include "trace/clock.hpp"
@@ -23,6 +27,31 @@ void Gate::wait() {
   if (waiting_since_ == 0) waiting_since_ = now();
   for (int slice = 0; slice < kMostSlices && closed_; ++slice) opened_.wait_for(lock, kSlice, [&] { return !closed_; });
   ++inside_;
+}
+
+// The destructors of thread_local objects run before those of pthread keys, which the driver and CUPTI use.
+void Gate::watch_exit() {
+  struct Watch {
+    Gate* gate;
+    ~Watch() { gate->enter_for_exit(); }
+  };
+  static thread_local bool watched = false;
+  if (std::exchange(watched, true) || this_thread() == static_cast<uint32_t>(getpid())) return;
+  static thread_local const Watch watch{this};
+}
+
+// A key that is set again in its destructor gets another round, after all other keys have had theirs.
+void Gate::enter_for_exit() {
+  static thread_local int rounds = 0;
+  static pthread_key_t key;
+  static const bool has_key = pthread_key_create(&key, [](void* gate) {
+                                if (++rounds < PTHREAD_DESTRUCTOR_ITERATIONS && pthread_setspecific(key, gate) == 0)
+                                  return;
+                                --static_cast<Gate*>(gate)->inside_;
+                              }) == 0;
+  if (!has_key || pthread_setspecific(key, this) != 0) return;
+  ++inside_;
+  if (closed_) wait();
 }
 
 void Gate::close() {

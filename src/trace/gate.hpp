@@ -29,6 +29,10 @@ class Gate {
     Gate& gate_;
   };
 
+  /// Makes the calling thread pass the gate as it exits, too. The driver then destroys the thread's own stream, and
+  /// CUPTI its state, in no call that has a hook.
+  void watch_exit();
+
   static bool is_inside() { return inside_here_; }
   bool others_inside() const { return inside_ > (inside_here_ ? 1 : 0); }
 
@@ -39,6 +43,7 @@ class Gate {
 
  private:
   void wait();
+  void enter_for_exit();
 
   static inline thread_local bool inside_here_ = false;
   std::atomic<int> inside_{0};

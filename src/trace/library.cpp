@@ -131,4 +131,16 @@ void Library::replace_pointers(const std::map<uintptr_t, uintptr_t>& replacement
   }
 }
 
+void Library::replace_import(std::string_view name, uintptr_t replacement) const {
+  const auto entries = dynamic_entries();
+  const auto size = std::ranges::find(entries, DT_PLTRELSZ, &ElfW(Dyn)::d_tag);
+  if (size == entries.end()) return;
+  const auto* names = pointer_to<const char>(table(DT_STRTAB));
+  const auto* symbols = pointer_to<const ElfW(Sym)>(table(DT_SYMTAB));
+  for (const auto& slot :
+       std::span(pointer_to<const ElfW(Rela)>(table(DT_JMPREL)), size->d_un.d_val / sizeof(ElfW(Rela)))) {
+    if (names + symbols[ELF64_R_SYM(slot.r_info)].st_name == name) store(base_ + slot.r_offset, replacement);
+  }
+}
+
 }  // namespace gpuwhy::trace

@@ -1,4 +1,4 @@
-// The libraries that are loaded in this process, and the two ways of redirecting calls into one. Both change only
+// The libraries that are loaded in this process, and the ways of redirecting calls into one. All change only
 // pointers, never code.
 #pragma once
 
@@ -40,6 +40,9 @@ class Library {
 
   /// Changes the pointers that earlier look-ups have left in its static data: its GOT, and its own variables.
   void replace_pointers(const std::map<uintptr_t, uintptr_t>& replacements) const;
+
+  /// Makes its own calls of another library's function go to `replacement`.
+  void replace_import(std::string_view name, uintptr_t replacement) const;
 
  private:
   explicit Library(const dl_phdr_info& info)

@@ -42,9 +42,8 @@ bool Standstill::hold(int64_t patience, const Action& action, bool caller_is_hel
   const int64_t deadline = now() + patience;
   if (await(deadline, [&] { return !gate.others_inside(); }) && queues.mark() &&
       await(deadline, [&] { return queues.progress() != Queues::Progress::pending; }) &&
-      queues.progress() == Queues::Progress::drained) {
+      queues.progress() == Queues::Progress::drained && action()) {
     failures_ = 0;
-    action();
     return true;
   }
   const int64_t held = std::max(reopen.release()->open(), caller_is_held ? patience : 0);

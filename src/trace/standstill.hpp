@@ -14,7 +14,8 @@ namespace gpuwhy::trace {
 
 class Standstill {
  public:
-  using Action = std::function<void()>;
+  /// False where it has found that the program does not stand still after all, and has changed nothing.
+  using Action = std::function<bool()>;
 
   /// For a thread of the program's. Holds the program for at most `patience`, and runs
   /// `action` if it comes to a standstill. True if it did.

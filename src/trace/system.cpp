@@ -24,12 +24,13 @@ std::string read_of(uint32_t thread, const char* file, size_t most) {
   return text;
 }
 
-bool is_running(uint32_t thread) {
-  const std::string text = read_of(thread, "stat", 64);  // "4242 (a name of up to 15 bytes) R ..."
-  return text.substr(text.rfind(')') + 1).starts_with(" R");
-}
-
 }  // namespace
+
+bool is_busy(uint32_t thread) {
+  const std::string text = read_of(thread, "stat", 64);  // "4242 (a name of up to 15 bytes) R ..."
+  const std::string state = text.substr(text.rfind(')') + 1, 2);
+  return state == " R" || state == " D";
+}
 
 bool blocks_signal(uint32_t thread, int signal) {
   constexpr std::string_view kField = "\nSigBlk:";
@@ -46,15 +47,6 @@ std::vector<uint32_t> list_threads() {
   }
   std::ranges::sort(threads);
   return threads;
-}
-
-void await_rest(std::vector<uint32_t> threads, int64_t patience) {
-  const int64_t deadline = now() + patience;
-  std::erase(threads, this_thread());
-  for (;; usleep(200)) {
-    std::erase_if(threads, [](uint32_t thread) { return !is_running(thread); });
-    if (threads.empty() || now() > deadline) return;
-  }
 }
 
 }  // namespace gpuwhy::trace

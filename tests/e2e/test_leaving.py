@@ -113,6 +113,22 @@ def test_threads_that_launch_without_pause_are_held_at_the_gate(machine):
     assert report["losses"] == {}
 
 
+def test_threads_begin_and_end_while_cupti_comes_and_goes(machine):
+    cupti, report = run(
+        machine,
+        """
+        def batch():
+            threads = [threading.Thread(target=step) for _ in range(4)]
+            [thread.start() for thread in threads]
+            [thread.join() for thread in threads]
+
+        repeat(3, batch)
+        print(cupti.fake_cupti_freed_at_once())
+        """,
+    )
+    assert (cupti["starts"] >= 3, cupti["output"], report["losses"]) == (True, ["0"], {})
+
+
 def test_a_program_whose_queue_never_runs_empty_is_left_too(machine):
     cupti, report = run(
         machine,

@@ -116,6 +116,7 @@ bool records_kernels() {
 }
 
 thread_local int calls_open = 0;
+thread_local bool open_call_seen = false;
 thread_local uint32_t open_correlation = 0;
 thread_local bool inside_driver = false;
 thread_local CUcontext pushed_context = nullptr;
@@ -270,7 +271,10 @@ CUresult give(Value* out, Given value) {
 
 Call::Call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const char* name, void* first, void* second)
     : domain_(domain), id_(id), name_(name), parameters_{first, second} {
-  if (calls_open++ == 0) open_correlation = driver().next_correlation++;
+  // CUPTI numbers the calls, so one that began before it started has no number to share.
+  const bool shares = calls_open++ > 0 && open_call_seen;
+  if (!shares) open_correlation = driver().next_correlation++;
+  open_call_seen = driver().tool != nullptr;
   correlation = open_correlation;
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
     inside_driver = true;

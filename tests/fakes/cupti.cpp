@@ -51,6 +51,7 @@ struct State : Setup {
   uintptr_t subscribers = 0;
   int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
   int64_t dropped = 0;
+  int freed_at_once = 0;
   int64_t to_drop = fake::setting("dropped_records", 0);
   uint64_t clock_behind = static_cast<uint64_t>(fake::setting("gpu_clock_behind_ms", 0)) * 1'000'000;
   bool first_of_13 = fake::setting("cupti_version", 0) == 130000;
@@ -173,6 +174,7 @@ CUptiResult as_subscriber(CUpti_SubscriberHandle handle, const Change& change) {
 }  // namespace
 
 extern "C" int fake_cupti_is_running() { return state().running ? 1 : 0; }
+extern "C" int fake_cupti_freed_at_once() { return state().freed_at_once; }
 extern "C" int fake_cupti_starts() { return state().starts; }
 extern "C" int fake_cupti_records_kernels() { return records(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ? 1 : 0; }
 
@@ -198,6 +200,7 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
 }
 
 CUptiResult cuptiFinalize() {
+  constexpr size_t kStateBytes = 384;
   const std::scoped_lock running(state().running_mutex);
   if (!state().running) return CUPTI_SUCCESS;
   fake::set_tool(nullptr);
@@ -207,6 +210,15 @@ CUptiResult cuptiFinalize() {
   const std::scoped_lock lock(state().mutex);
   static_cast<Setup&>(state()) = {};
   ++state().dropped;
+  // The real one frees what callbacks in flight still use. A block that was really freed is the next to be handed out.
+  // NOLINTBEGIN(cppcoreguidelines-no-malloc)
+  void* block = std::malloc(kStateBytes);
+  const auto address = reinterpret_cast<uintptr_t>(block);
+  std::free(block);
+  block = std::malloc(kStateBytes);
+  state().freed_at_once += reinterpret_cast<uintptr_t>(block) == address ? 1 : 0;
+  std::free(block);
+  // NOLINTEND(cppcoreguidelines-no-malloc)
   return CUPTI_SUCCESS;
 }
 

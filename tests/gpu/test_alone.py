@@ -19,6 +19,8 @@ MOST_REPEATS = 5
 
 # These keep the GPU nearly idle, so that CUPTI can come and go at the full rate.
 BRISK = ["graphs", "conditional", "odd-launches", "short-threads", "forks", "busy-exit", "allocations"]
+# Races between threads inside CUPTI show once in about a hundred windows of these, on a machine whose CPUs are all busy.
+RACY = 5 * ["graphs"] + 3 * ["short-threads"]
 STRESS = [*BRISK, "capture", "fresh-graphs", "backlog", "resets", "handshake"]
 LIBRARIES = ["compile", "nccl", "loader"]
 SECONDS = {"default": "3", "windows": "15"}
@@ -33,7 +35,7 @@ large_at_once = threading.Semaphore(2)
 
 def run(command):
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr[-2000:]
+    assert done.returncode == 0, (command, done.stderr[:1000], done.stderr[-2000:])
     return done.stdout
 
 
@@ -88,10 +90,10 @@ def results(tmp_path_factory):
             futures[file.stem] = pool.submit(same_as_alone, folder, file)
     # Beside programs that fill the GPU, a window takes long to come and go. These make up the number.
     for turn in range(MOST_REPEATS):
-        if count(futures, "cupti.departures") >= FEWEST_WINDOWS:
+        if turn > 1 and count(futures, "cupti.departures") >= FEWEST_WINDOWS:
             break
-        with ThreadPoolExecutor(2 * len(BRISK)) as pool:
-            for number, name in enumerate(2 * BRISK):
+        with ThreadPoolExecutor(len(BRISK + RACY)) as pool:
+            for number, name in enumerate(BRISK + RACY):
                 repeat = f"-{turn}-{number}"
                 futures[name + repeat] = pool.submit(checks_itself, folder, name, "windows", (stress,), repeat)
     return futures
@@ -106,7 +108,8 @@ def test_it_runs_as_it_does_alone(results, name):
 
 
 def test_cupti_came_and_went_often_enough_for_that_to_mean_something(results):
-    assert [name for name, future in results.items() if future.exception()] == []
     windows, departures = count(results, "cupti.windows"), count(results, "cupti.departures")
     print(f"{len(results)} cases had {windows} windows, and CUPTI left {departures} times.")
+    for future in results.values():
+        future.result()
     assert departures >= FEWEST_WINDOWS
