@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "sample/procfs.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -25,15 +25,12 @@ constexpr int kAnswerPatienceMs = 500;
 /// Ending the file can take 5 s, and Docker kills a container 10 s after its SIGTERM.
 constexpr int64_t kAsideAfterSigterm = 3'000'000'000;
 
-sigset_t handled_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal :
-       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGURG, SIGPWR}) {
-    sigaddset(&signals, signal);
-  }
-  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&signals, signal);
-  return signals;
+/// How soon gpuwhy notices that its stopped program has been continued or killed without it.
+constexpr int kWakerTickMs = 20;
+
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 /// Hides the name "gpuwhy", or `pkill -f gpuwhy` would reach the witness and look like a signal to the whole group.
@@ -61,6 +58,17 @@ void rename_process(std::string_view name) {
   _exit(0);
 }
 
+/// Continues its parent once `program` is no longer stopped; again and again, since the parent may stop only after
+/// that.
+[[noreturn]] void be_waker(pid_t parent, pid_t program) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  while (getppid() == parent) {
+    poll(nullptr, 0, kWakerTickMs);
+    if (process_status(program).value_or(ProcessStatus{}).state != 'T') kill(parent, SIGCONT);
+  }
+  _exit(0);
+}
+
 /// What a shell would have made of the word, as a further sentence. No shell reads the command.
 std::string hint_for(const std::string& word, int code) {
   const bool is_here = access(word.c_str(), F_OK) == 0;
@@ -77,11 +85,6 @@ Child::Child(const std::vector<std::string>& command, const std::vector<std::str
   std::vector<char*> arguments(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) arguments[i] = const_cast<char*>(command[i].c_str());
 
-  const sigset_t handled = handled_signals();
-  sigset_t inherited_mask;
-  sigprocmask(SIG_BLOCK, &handled, &inherited_mask);
-  const auto inherited_sigchld = std::signal(SIGCHLD, SIG_DFL);
-  signals_ = Fd(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
   start_witness();
 
   std::array<int, 2> ends{};
@@ -92,17 +95,14 @@ Child::Child(const std::vector<std::string>& command, const std::vector<std::str
   if (pid_ < 0) throw system_error("cannot start " + command[0]);
   if (pid_ == 0) {
     for (const std::string& variable : variables) putenv(const_cast<char*>(variable.c_str()));
-    std::signal(SIGCHLD, inherited_sigchld);
-    sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
+    signals_.restore_inherited();
     execvp(arguments[0], arguments.data());
     const int code = errno;
     write_all(report.get(), {reinterpret_cast<const char*>(&code), sizeof code});
     _exit(1);
   }
 
-  // A closed terminal or a file size limit must fail our writes, and not end us while the program runs.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  SignalInbox::catch_faults();
   report = Fd();
   if (int code = 0; read(failure.get(), &code, sizeof code) == sizeof code) {
     waitpid(pid_, nullptr, 0);
@@ -115,9 +115,7 @@ Child::Child(const Handover& handover) : pid_(handover.pid), witness_(handover.w
   if (handover.status >= 0) status_ = handover.status;
   if (siginfo_t ignored{}; !status_ && waitid(P_PID, pid_, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0)
     throw system_error("cannot wait for process " + std::to_string(pid_));
-  const sigset_t handled = handled_signals();
-  sigprocmask(SIG_BLOCK, &handled, nullptr);
-  signals_ = Fd(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+  SignalInbox::catch_faults();
 }
 
 Child::Handover Child::hand_over() const {
@@ -139,7 +137,8 @@ bool Child::reached_the_group(int signal) const {
   pollfd answer{witness_.get(), POLLIN};
   char received = 0;
   return send(witness_.get(), &signal, sizeof signal, MSG_NOSIGNAL) == sizeof signal &&
-         poll(&answer, 1, kAnswerPatienceMs) > 0 && read(witness_.get(), &received, 1) == 1 && received != 0;
+         TEMP_FAILURE_RETRY(poll(&answer, 1, kAnswerPatienceMs)) > 0 && read(witness_.get(), &received, 1) == 1 &&
+         received != 0;
 }
 
 bool Child::handle_signals() {
@@ -149,24 +148,51 @@ bool Child::handle_signals() {
   sigemptyset(&crash);
   sigaddset(&crash, SIGABRT);
   sigprocmask(SIG_BLOCK, &crash, &mask);
-  for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) == sizeof info;) {
-    const auto signal = static_cast<int>(info.ssi_signo);
-    terminated_ |= signal == SIGTERM;
-    const bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
-    if (stops && aside_ > 0) kill(aside_, SIGKILL);
-    if (signal == SIGCHLD || status_) continue;
-    if (!reached_the_group(signal) || getpgid(pid_) != getpgrp()) kill(pid_, signal);
-  }
-  // As a container's first process, we are also every orphan's parent.
+  while (const auto received = signals_.take()) pass_on(*received);
+  if (const int stop_signal = reap()) stop_like_program(stop_signal);
+  sigprocmask(SIG_SETMASK, &mask, nullptr);
+  return status_.has_value();
+}
+
+void Child::pass_on(SignalInbox::Received received) {
+  const int signal = received.signal;
+  if (signal == SIGCHLD || (signal == SIGCONT && waker_ > 0 && received.sender == waker_)) return;
+  terminated_ |= signal == SIGTERM;
+  const bool ends = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+  if (ends && aside_ > 0 && !is_ignored(signal)) kill(aside_, SIGKILL);
+  if (status_) return;
+  const bool has_it = reached_the_group(signal) && getpgid(pid_) == getpgrp();
+  // SIGCONT discards a pending stop, also the witness's. A stop that was passed on may thus have come after it.
+  const bool undoes_our_stop = signal == SIGCONT && std::exchange(passed_a_stop_, false);
+  if (has_it && !undoes_our_stop) return;
+  passed_a_stop_ |= signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+  kill(pid_, signal);
+}
+
+// As a container's first process, we are also every orphan's parent.
+int Child::reap() {
+  int stop_signal = 0;
   int status = 0;
-  for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (ended == pid_ && !status_) status_ = status;
-    if (ended != aside_) continue;
+  for (pid_t changed = 0; (changed = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+    if (changed == pid_ && !status_) stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+    if (WIFSTOPPED(status)) continue;
+    if (changed == pid_ && !status_) status_ = status;
+    if (changed != aside_) continue;
     aside_ = 0;
     aside_status_ = status;
   }
-  sigprocmask(SIG_SETMASK, &mask, nullptr);
-  return status_.has_value();
+  return stop_signal;
+}
+
+// A shell takes the terminal back only when its own child has stopped. Its `fg` then continues the whole group, but a
+// SIGCONT or SIGKILL to the program alone would leave gpuwhy stopped for ever, so another process watches for that.
+void Child::stop_like_program(int signal) {
+  const pid_t self = getpid();
+  waker_ = fork();
+  if (waker_ == 0) be_waker(self, pid_);
+  if (waker_ < 0) return;
+  raise_default(signal);
+  kill(waker_, SIGKILL);
 }
 
 void Child::wait() {
@@ -204,12 +230,7 @@ int Child::exit_like_program() const {
   const rlimit no_core{};  // Ours would overwrite the program's.
   setrlimit(RLIMIT_CORE, &no_core);
   prctl(PR_SET_DUMPABLE, 0);
-  std::signal(signal, SIG_DFL);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  raise(signal);
+  raise_default(signal);
   return 128 + signal;  // A container's first process cannot signal itself.
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/os.hpp"
+#include "record/signal_inbox.hpp"
 
 namespace gpuwhy {
 
@@ -20,7 +21,8 @@ class StartError : public Error {
   int status;
 };
 
-/// The recorded program, with our terminal, descriptors and signal settings. Signals sent to us are passed on to it.
+/// The recorded program, with our terminal, descriptors and signal settings. Signals sent to us are passed on to it,
+/// and we stop when it does.
 class Child {
  public:
   /// `variables` are "NAME=value" entries to add to its environment. Call before any thread starts.
@@ -42,7 +44,7 @@ class Child {
   pid_t pid() const { return pid_; }
 
   /// Readable when `handle_signals` has something to do.
-  int fd() const { return signals_.get(); }
+  int fd() const { return signals_.fd(); }
 
   /// Passes signals on, and reaps. True once the program has ended.
   bool handle_signals();
@@ -64,14 +66,21 @@ class Child {
  private:
   void start_witness();
   bool reached_the_group(int signal) const;
+  void pass_on(SignalInbox::Received received);
+
+  /// Gives the signal that has just stopped the program, or 0.
+  int reap();
+  void stop_like_program(int signal);
 
   pid_t pid_ = 0;
-  Fd signals_;
+  SignalInbox signals_;
   Fd witness_;
   std::optional<int> status_;
   pid_t aside_ = 0;
   int aside_status_ = 0;
+  pid_t waker_ = 0;
   bool terminated_ = false;
+  bool passed_a_stop_ = false;
 };
 
 }  // namespace gpuwhy

@@ -13,8 +13,6 @@
 namespace gpuwhy {
 namespace {
 
-constexpr std::array kCrashes{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
-
 Child* guarded = nullptr;
 pid_t owner = 0;
 std::atomic<int> first_crash;
@@ -55,11 +53,6 @@ void say_crashed(int signal) {
 }
 
 void on_crash(int signal) {
-  if (getpid() != owner) {  // A process that was forked from it.
-    std::signal(signal, SIG_DFL);
-    raise(signal);
-    return;
-  }
   int none = 0;
   first_crash.compare_exchange_strong(none, signal);
   // The main thread must be the one that stays: its end would fire a PR_SET_PDEATHSIG that the program has set.
@@ -78,17 +71,9 @@ CrashGuard::CrashGuard(Child& child) {
   owner = getpid();
   const stack_t stack{.ss_sp = spare_stack.data(), .ss_size = spare_stack.size()};
   sigaltstack(&stack, nullptr);
-  struct sigaction action{};
-  action.sa_handler = on_crash;
-  action.sa_flags = SA_ONSTACK;
-  sigemptyset(&action.sa_mask);
-  sigaddset(&action.sa_mask, SIGABRT);
-  for (const int signal : kCrashes) sigaction(signal, &action, nullptr);
-  sigprocmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+  SignalInbox::on_crash(on_crash);
 }
 
-CrashGuard::~CrashGuard() {
-  for (const int signal : kCrashes) std::signal(signal, SIG_DFL);
-}
+CrashGuard::~CrashGuard() { SignalInbox::on_crash(nullptr); }
 
 }  // namespace gpuwhy

@@ -208,6 +208,7 @@ def test_the_program_outlives_a_recorder_that_is_killed_or_stopped(machine, numb
 
 
 def crash(pid, number, in_main_thread=True):
+    """A signal to one thread counts as that thread's own. One to the process would be passed on to the program."""
     threads = [int(name) for name in os.listdir(f"/proc/{pid}/task") if (int(name) == pid) == in_main_thread]
     assert ctypes.CDLL(None).tgkill(pid, threads[0], number) == 0
 
@@ -368,7 +369,7 @@ def test_as_a_containers_first_process(machine, container, crashes):
     source = f"""
         cuda.init()
         if {crashes}:
-            os.kill(1, {int(signal.SIGSEGV)})
+            import ctypes; ctypes.CDLL(None).tgkill(1, 1, {int(signal.SIGSEGV)})
         orphan = int(os.popen("sleep 0.1 >/dev/null & echo $!").read())
         while os.path.exists(f"/proc/{{orphan}}"):  # A zombie stays there.
             work(1, pause=0.01)

@@ -1,5 +1,6 @@
 """With the real CUPTI, a program gives the same output and status under gpuwhy as alone. The cases run side by side."""
 
+import ctypes
 import os
 import shutil
 import signal
@@ -36,7 +37,7 @@ def daemon(path, program):
 def signalled_recorder(path, program, number):
     with start([*recording(path), "sh", "-c", '"$0" loop; echo $?; exit 6', program]) as run:
         lines = [run.stdout.readline()]
-        run.send_signal(number)
+        ctypes.CDLL(None).tgkill(run.pid, run.pid, number)  # Sent to the process, SIGSEGV would be the program's.
         run.stdin.close()
         lines += [run.stdout.readline(), run.stdout.readline()]
         run.send_signal(signal.SIGCONT)
