@@ -105,6 +105,8 @@ constexpr Option kOptions[] = {
     {"", "--profile-api-trace", "none|runtime|driver|all", "Keep the calls of these APIs (all)", take_apis},
     {"", "--system-profiling", "on|off", "Also show clocks, temperature and power (off)",
      [](Request& r, Value v) { r.sensors = v == "on"; }},
+    {"", "--keep-arguments", "", "Keep the values in command lines, but for those that look like secrets",
+     [](Request& r, Value) { r.keep_arguments = true; }},
     {"-h", "--help", "", "Print this help", [](Request& r, Value) { r.help = true; }},
     {"-V", "--version", "", "Print the version", [](Request& r, Value) { r.version = true; }},
 };

@@ -35,6 +35,7 @@ struct NvprofRequest {
   bool driver_calls = true;
   bool sensors = false;
   bool quiet = false;
+  bool keep_arguments = false;
   bool help = false;
   bool version = false;
   std::vector<std::string> ignored;  ///< Options that were accepted, and have no effect.

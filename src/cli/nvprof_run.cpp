@@ -50,8 +50,9 @@ class Session {
   Session(const NvprofRequest& request, NvprofOutput& output)
       : request_(request), output_(output), file_(memfd_create("recording", MFD_CLOEXEC)) {
     if (!file_) throw system_error("cannot keep a recording in memory");
-    recorder_.emplace(Fd(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0)),
-                      RecorderOptions{.trace = TraceMode::full, .all_calls = true});
+    recorder_.emplace(
+        Fd(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0)),
+        RecorderOptions{.trace = TraceMode::full, .all_calls = true, .keep_arguments = request.keep_arguments});
     try {
       child_.emplace(request.command, recorder_->tracer_environment());
     } catch (const StartError& error) {

@@ -1,14 +1,14 @@
 #include "cli/output_file.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
 #include "base/text.hpp"
+#include "cli/terminal.hpp"
 #include "format/writer.hpp"
 #include "model/launcher.hpp"
 
@@ -63,31 +63,14 @@ std::string expand(const std::string& pattern, const Launch& launch) {
   return path;
 }
 
-/// False where another recorder is writing the file. Not every shared file system has locks.
-bool claim(const Fd& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
-
-/// "a.gpuwhy", or the first of "a-2.gpuwhy" and so on that is free. O_EXCL settles a race, on NFS too.
-/// Nothing leaves the reason in errno.
-std::optional<OutputFile> create_numbered(const fs::path& wanted, mode_t mode) {
-  for (int number = 1;; ++number) {
-    fs::path path = wanted;
-    if (number > 1)
-      path.replace_filename(fmt::format("{}-{}{}", wanted.stem().string(), number, wanted.extension().string()));
-    Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-    if (!fd && errno != EEXIST) return std::nullopt;
-    if (fd && claim(fd)) return OutputFile{std::move(fd), path};
-  }
-}
-
 OutputFile create_default(std::string stem, const Launch& launch) {
   if (launch.rank >= 0)
     stem += fmt::format("{}{}-rank{}", launch.job.empty() ? "" : "-", as_file_name(launch.job), launch.rank);
+  auto file = create_numbered(stem + ".gpuwhy", 0666);
   // A program that runs in a read-only folder is recorded all the same.
-  for (const std::string& folder : {std::string(), environment("TMPDIR") + "/", std::string("/tmp/")}) {
-    if (folder == "/") continue;
-    if (auto file = create_numbered(folder + stem + ".gpuwhy", folder.empty() ? 0666 : 0600)) return std::move(*file);
-  }
-  throw system_error("cannot create a recording here or in /tmp; name one with -o");
+  if (!file) file = create_temporary(stem + ".gpuwhy");
+  if (!file) throw system_error("cannot create a recording here or in /tmp; name one with -o");
+  return {std::move(file->fd), file->path};
 }
 
 }  // namespace
@@ -100,16 +83,24 @@ OutputFile create_output(const std::optional<std::string>& pattern, const std::v
   const std::string path = expand(*pattern, launch);
   const bool unattended = path != *pattern || launch.rank >= 0 || !launch.job.empty();
 
-  if (Fd old{overwrite ? open(path.c_str(), O_WRONLY | O_CLOEXEC) : -1}) {
-    if (!unattended || !fs::is_regular_file(path) || claim(old)) return {std::move(old), path, true};
+  if (Fd old = overwrite ? open_for_writing(path) : Fd()) {
+    if (!unattended) claim_or_throw(old, path);
+    if (claim(old)) return {std::move(old), path, true};
   }
   if (!unattended) return {format::create_file(path, overwrite), path};
 
   std::error_code ignored;  // Other ranks make the same folders, and a real failure shows below.
   if (fs::is_directory(path, ignored) || path.ends_with('/')) throw system_error("cannot create " + path, EISDIR);
   fs::create_directories(fs::path(path).parent_path(), ignored);
-  if (auto file = create_numbered(path, 0666)) return std::move(*file);
+  if (auto file = create_numbered(path, 0666)) return {std::move(file->fd), file->path};
   throw system_error("cannot create " + path);
+}
+
+std::string final_path(const RecordingFile& file, const std::string& asked) {
+  std::error_code ignored;
+  if (fs::equivalent(asked, file.path(), ignored) || !fs::is_regular_file(file.path(), ignored)) return asked;
+  say(asked + " was moved or removed during the run. The recording is in " + file.path());
+  return file.path();
 }
 
 }  // namespace gpuwhy::cli

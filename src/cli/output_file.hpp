@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/os.hpp"
+#include "record/recording_file.hpp"
 
 namespace gpuwhy::cli {
 
@@ -19,5 +20,8 @@ struct OutputFile {
 /// under a launcher, a name that is taken gets a number. Throws `Error`.
 OutputFile create_output(const std::optional<std::string>& pattern, const std::vector<std::string>& command,
                          bool overwrite);
+
+/// `asked` where the finished file is still there. Otherwise says where it is, and gives that.
+std::string final_path(const RecordingFile& file, const std::string& asked);
 
 }  // namespace gpuwhy::cli

@@ -25,19 +25,21 @@ namespace gpuwhy::cli {
 namespace {
 
 /// A short program can end before /proc has been read.
-void name_program(Journal& journal, const std::vector<std::string>& command) {
+void name_program(Journal& journal, const std::string& command) {
   auto entry = journal.open();
   Process& program = entry.recording.processes.edit(entry.recording.processes.ids().front());
-  if (program.command == StringId::none) program.command = entry.string(recorded_command(command));
+  if (program.command == StringId::none) program.command = entry.string(command);
 }
 
-void record(Recorder& recorder, Child& child, const std::vector<std::string>& command, const std::string& path) {
+/// Gives the finished file's path, which is `path` unless the program has moved or removed it.
+std::string record(Recorder& recorder, Child& child, const std::string& command, const std::string& path) {
   recorder.start(child.pid());
   name_program(recorder.journal(), command);
   bool ended = false;
   while (!ended && recorder.record_until_readable(child.fd())) ended = child.handle_signals();
   const std::string failure = recorder.finish(ended ? child.ending() : "went on after the recording", ended);
   if (!failure.empty()) say("writing " + path + " failed, so it stops early: " + failure);
+  return final_path(recorder.journal().file(), path);
 }
 
 void present_aside(Child& child, const std::function<void(const std::string&)>& present, const std::string& path) {
@@ -63,6 +65,7 @@ TraceMode parse_trace_mode(const std::string& name) {
 }
 
 int record_program(const ProgramRecording& request, const std::function<void(const std::string&)>& present) {
+  const std::string command = recorded_command(request.command, getpid(), request.options.keep_arguments);
   OutputFile output = create_output(request.output, request.command, request.overwrite);
   const int output_fd = output.fd.get();
   std::optional<Recorder> recorder(std::in_place, std::move(output.fd), request.options);
@@ -79,9 +82,9 @@ int record_program(const ProgramRecording& request, const std::function<void(con
   try {
     if (output.existed && ftruncate(output_fd, 0) != 0 && errno != EINVAL)
       throw system_error("cannot empty " + output.path);
-    record(*recorder, *child, request.command, output.path);
+    const std::string path = record(*recorder, *child, command, output.path);
     recorder.reset();
-    if (std::filesystem::is_regular_file(output.path)) present_aside(*child, present, output.path);
+    if (std::filesystem::is_regular_file(path)) present_aside(*child, present, path);
   } catch (const std::exception& error) {
     say(error.what());
   }

@@ -68,6 +68,8 @@ class Run : public Command {
     options.flag("--graph-nodes", request_.options.budget.every_graph_launch,
                  "Trace every launch of a CUDA graph in the opening, with no pauses to time them untraced");
     options.flag("--no-source", request_.options.no_source, "Leave the text of source lines out of the recording");
+    options.flag("--keep-arguments", request_.options.keep_arguments,
+                 "Keep the values in command lines, but for those that look like secrets");
     options.time("--delay", delay_, "Start recording this late, such as 30s or 5m");
     options.time("--duration", request_.options.duration, "Give the verdict after this long; the program goes on");
     options.time("--interval", interval_, "Time between samples of the GPU; 100ms by default");

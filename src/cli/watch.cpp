@@ -14,6 +14,7 @@
 #include "base/units.hpp"
 #include "cli/command.hpp"
 #include "cli/follower.hpp"
+#include "cli/output_file.hpp"
 #include "cli/prometheus.hpp"
 #include "cli/screen.hpp"
 #include "cli/terminal.hpp"
@@ -36,6 +37,7 @@ struct WatchRequest {
   std::optional<std::string> output;
   bool overwrite = false;
   bool quiet = false;
+  bool keep_arguments = false;
   Nanos interval = kSecond;
   std::optional<Nanos> duration;
   std::optional<std::string> address;
@@ -95,7 +97,7 @@ class Session {
   Fd signals_ = catch_signals();
   Fd sampled_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   Journal journal_{Fd()};
-  ProcessTree tree_{journal_};
+  ProcessTree tree_{journal_, request_.keep_arguments};
   std::optional<Follower> follower_;
   GpuWatcher gpus_{journal_, tree_, plan()};
   LiveMachine machine_;
@@ -254,7 +256,8 @@ void Session::finish() {
   }
   if (!journal_.failure().empty())
     throw Error("writing " + *request_.output + " failed, so it stops early: " + journal_.failure());
-  if (request_.output) say(fmt::format("recorded to {0}. More: gpuwhy report {0}", *request_.output));
+  if (request_.output)
+    say(fmt::format("recorded to {0}. More: gpuwhy report {0}", final_path(journal_.file(), *request_.output)));
 }
 
 void Session::run() {
@@ -297,6 +300,8 @@ class Watch : public Command {
                   [&](const std::string& given) { choices.order = parse_order(given); });
     options.value("--prometheus", "[HOST:]PORT", "Serve metrics, on loopback unless HOST is given",
                   [this](const std::string& given) { request_.address = parse_listen_address(given); });
+    options.flag("--keep-arguments", request_.keep_arguments,
+                 "Keep the values in command lines, but for those that look like secrets");
     options.flag("-q,--quiet", request_.quiet, "Show nothing while it runs");
   }
 

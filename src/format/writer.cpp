@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
 #include "format/chunk.hpp"
 #include "format/columns.hpp"
 
@@ -74,11 +76,13 @@ std::string Encoder::finish() {
 }
 
 Fd create_file(const std::string& path, bool overwrite) {
-  Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (overwrite ? O_TRUNC : O_EXCL), 0666));
+  Fd fd = open_for_writing(path, O_CREAT | (overwrite ? 0 : O_EXCL));
   if (struct stat status{}; !fd && errno == EEXIST && stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
     throw system_error("cannot create " + path, EISDIR);
   if (!fd && errno == EEXIST) throw Error(path + " exists: name another file, or overwrite it with --force");
   if (!fd) throw system_error("cannot create " + path);
+  claim_or_throw(fd, path);
+  if (ftruncate(fd.get(), 0) != 0 && errno != EINVAL) throw system_error("cannot empty " + path);
   return fd;
 }
 

@@ -22,7 +22,8 @@ class Encoder {
   std::string second_copy_;  ///< Of the last batch's dictionaries: written a batch later, so that it lies elsewhere.
 };
 
-/// Creates a file for writing. Throws `Error`, also where it exists and `overwrite` is false.
+/// Creates a file for writing. Throws `Error`, also where it exists and `overwrite` is false, or where it is
+/// being written.
 Fd create_file(const std::string& path, bool overwrite);
 
 /// The chunks of every dictionary, whole.

@@ -1,89 +1,50 @@
 #include "record/command_line.hpp"
 
+#include <unistd.h>
+
 #include <cctype>
+#include <cmath>
 
 #include "base/text.hpp"
+#include "record/secrets.hpp"
+#include "sample/procfs.hpp"
 
 namespace gpuwhy {
 namespace {
 
-constexpr std::string_view kMask = "***";
 constexpr size_t kLongestCommand = 4096;
 
-bool names_a_secret(std::string_view name) {
-  const std::string lower = lower_case(name);
-  return contains_any(lower, {"password", "passwd", "secret", "credential", "authorization"}) ||
-         lower.ends_with("token") || lower.ends_with("key");
+/// Whether it is made of letters, digits and `others`, and by a person.
+bool is_plain(std::string_view word, std::string_view others) {
+  const auto fits = [&](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains(others, {&c, 1});
+  };
+  return !word.empty() && std::ranges::all_of(word, fits) && !looks_random(word);
 }
 
-bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '-'; }
+/// Of a flag or a setting, such as Hydra's `+model.lr`.
+bool is_name(std::string_view word) { return is_plain(word, "-_.+~"); }
 
-bool looks_like_a_key(std::string_view word) {
-  constexpr size_t kShortestKey = 20;
-  return word.size() >= kShortestKey &&
-         starts_with_any(word, {"hf_", "sk-", "ghp_", "github_pat_", "AKIA", "xox", "eyJ"});
+bool is_lower_case(std::string_view word) {
+  return word.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == std::string_view::npos;
 }
 
-/// Where a secret lies in the text that follows a word. Empty for none.
-struct Span {
-  size_t start = 0;
-  size_t end = 0;
-};
-
-size_t end_at(std::string_view text, std::string_view stops, size_t from) {
-  return std::min(text.find_first_of(stops, from), text.size());
+/// One or several, as in "1e-4" and "0,1,2". A longer one than this is some account's or card's.
+bool is_numbers(std::string_view value) {
+  constexpr size_t kLongest = 12;
+  const auto is_number = [](std::string_view word) {
+    double number = 0;
+    const char* const end = word.data() + word.size();
+    return word.size() <= kLongest && std::from_chars(word.data(), end, number).ptr == end && std::isfinite(number);
+  };
+  return std::ranges::all_of(split(value, ","), is_number);
 }
 
-/// As in `name=value`, `"name": "value"` and `--name value`. In code, only a literal can be a secret.
-Span value_of(std::string_view name, std::string_view rest, bool is_code) {
-  const size_t sign = rest.find_first_not_of("\"' ");
-  if (sign == std::string_view::npos) return {};
-  const bool assigned = rest[sign] == '=' || rest[sign] == ':';
-  if (!assigned && !(name.starts_with('-') && rest.starts_with(' '))) return {};
-  const size_t start = rest.find_first_not_of(' ', assigned ? sign + 1 : 0);
-  if (start == std::string_view::npos || rest.substr(start).starts_with("--")) return {};
-  if (rest[start] == '"' || rest[start] == '\'') return {start + 1, end_at(rest, rest.substr(start, 1), start + 1)};
-  if (is_code) return {};
-  return {start, end_at(rest, contains(lower_case(name), "authorization") ? "\"'\n" : " \t\n\"'&;", start)};
-}
-
-/// As in `scheme://user:password@host`.
-Span login_of(std::string_view rest) {
-  constexpr std::string_view kSlashes = "://";
-  if (!rest.starts_with(kSlashes)) return {};
-  const size_t at = rest.substr(0, end_at(rest, "/ ", kSlashes.size())).rfind('@');
-  return at == std::string_view::npos ? Span() : Span{kSlashes.size(), at};
-}
-
-std::string masked_text(std::string_view rest, bool is_code) {
-  std::string text;
-  while (!rest.empty()) {
-    const auto length = static_cast<size_t>(std::ranges::find_if_not(rest, is_name_character) - rest.begin());
-    const std::string_view word = rest.substr(0, std::max<size_t>(length, 1));
-    rest.remove_prefix(word.size());
-    const bool literal = !is_code || text.ends_with('"') || text.ends_with('\'');
-    if (literal && looks_like_a_key(word) && !rest.starts_with(".py") && !text.ends_with('/')) {
-      text += kMask;
-      if (word.starts_with("eyJ"))
-        rest.remove_prefix(end_at(rest, " \t\n\"'&;", 0));  // A JSON web token has three parts.
-      continue;
-    }
-    text += word;
-    const Span secret = names_a_secret(word) ? value_of(word, rest, is_code) : login_of(rest);
-    if (secret.start >= secret.end) continue;
-    text.append(rest.substr(0, secret.start)).append(kMask);
-    rest.remove_prefix(secret.end);
-  }
-  return text;
-}
-
-/// An argument can be one setting, whose value may hold anything, or a whole script for a shell.
-std::string masked(std::string_view argument) {
-  const std::string_view name = argument.substr(0, argument.find('='));
-  if (name != argument && std::ranges::all_of(name, is_name_character) && names_a_secret(name)) {
-    return std::string(name).append("=").append(kMask);
-  }
-  return masked_text(argument, false);
+bool is_on_path(std::string_view program) {
+  const std::string folders = environment("PATH");
+  return is_plain(program, "-_.+") && std::ranges::any_of(split(folders, ":"), [&](std::string_view folder) {
+           return access(std::string(folder).append("/").append(program).c_str(), X_OK) == 0;
+         });
 }
 
 std::string quoted(const std::string& argument) {
@@ -93,19 +54,97 @@ std::string quoted(const std::string& argument) {
   return text + "'";
 }
 
-}  // namespace
+/// Takes a command's words in order, since a word's meaning depends on the one before.
+class ArgumentMasker {
+ public:
+  ArgumentMasker(pid_t pid, bool keep_values) : pid_(pid), keep_values_(keep_values) {}
 
-std::string recorded_command(const std::vector<std::string>& arguments) {
-  std::string line;
-  bool hide = false;
-  for (const std::string& argument : arguments) {
-    if (!line.empty()) line += ' ';
-    line += hide && !argument.starts_with("--") ? std::string(kMask) : quoted(masked(argument));
-    hide = argument.starts_with('-') && argument.find_first_of("= ") == std::string::npos && names_a_secret(argument);
-  }
-  return shorten(valid_utf8(line), kLongestCommand);
+  /// The first word. A process that has retitled itself has all of its title there.
+  std::string program(std::string_view word);
+  std::string argument(std::string_view word);
+
+ private:
+  bool exists(std::string_view path) const;
+  std::string value(std::string_view name, std::string_view given) const;
+  std::string flag(std::string_view word);
+  bool is_pythons_program(std::string_view flag, std::string_view word) const;
+
+  pid_t pid_;
+  bool keep_values_;
+  std::string flag_;            ///< The word before, if it is a flag that may take a value.
+  bool awaits_script_ = false;  ///< Python has been named, and what it runs has not.
+};
+
+// Another user's view of the files may be closed to us, so an absolute path is also tried in ours.
+bool ArgumentMasker::exists(std::string_view path) const {
+  const std::string own(path);
+  const std::string theirs = proc_path(pid_, path.starts_with('/') ? "root" : "cwd/") + own;
+  return access(theirs.c_str(), F_OK) == 0 || (path.starts_with('/') && access(own.c_str(), F_OK) == 0);
 }
 
-std::string recorded_source(std::string_view line) { return masked_text(line, true); }
+std::string ArgumentMasker::value(std::string_view name, std::string_view given) const {
+  if (names_a_secret(name) && !given.empty()) return std::string(kMask);
+  if (is_numbers(given) || exists(given)) return std::string(given);
+  const bool is_login = (name == "-u" || name == "--user") && contains(given, ":");
+  return keep_values_ && !is_login ? masked_text(given) : std::string(kMask);
+}
+
+std::string ArgumentMasker::flag(std::string_view word) {
+  // One dash may lead a long name, or a letter with its value attached, as in `-j8` and in mysql's `-pPASSWORD`.
+  constexpr size_t kShortName = 3;
+  const bool is_long_name = is_lower_case(word) && !word.starts_with("-p");
+  if (is_name(word) && (word.starts_with("--") || word.size() == 2 || is_long_name ||
+                        (word.size() <= kShortName && is_lower_case(word)))) {
+    flag_ = word == "--" ? "" : word;
+    return std::string(word);
+  }
+  const std::string_view letter = word.substr(0, 2);
+  if (letter == "--" || !is_name(letter)) return value({}, word);
+  return std::string(letter) + (letter == "-p" ? std::string(kMask) : value(letter, word.substr(2)));
+}
+
+// It says what the process is, also where the file cannot be looked for.
+bool ArgumentMasker::is_pythons_program(std::string_view flag, std::string_view word) const {
+  return awaits_script_ && (flag == "-m" ? is_plain(word, "_.") : word.ends_with(".py") && is_plain(word, "-_./"));
+}
+
+std::string ArgumentMasker::argument(std::string_view word) {
+  const std::string before = std::exchange(flag_, {});
+  if (names_a_secret(before) && !(word.starts_with("--") && is_lower_case(word.substr(0, word.find('=')))))
+    return std::string(kMask);
+  if (is_pythons_program(before, word)) {
+    awaits_script_ = false;
+    return std::string(word);
+  }
+  // With nothing but `=` after it, a name would be base64 before its padding.
+  const size_t sign = word.find('=');
+  if (sign != std::string_view::npos && is_name(word.substr(0, sign)) && !word.starts_with("-p") &&
+      (word.starts_with("--") || word.find_first_not_of('=', sign) != std::string_view::npos))
+    return std::string(word.substr(0, sign + 1)) + value(word.substr(0, sign), word.substr(sign + 1));
+  if (word.starts_with('-') && !is_numbers(word)) return flag(word);
+  awaits_script_ |= base_name(word).starts_with("python");
+  // As after `env` or `nice`.
+  return before.empty() && is_on_path(word) ? std::string(word) : value(before, word);
+}
+
+std::string ArgumentMasker::program(std::string_view word) {
+  const std::vector<std::string_view> words = exists(word) ? std::vector{word} : split(word, " ");
+  if (words.empty()) return {};
+  awaits_script_ = base_name(words[0]).starts_with("python");
+  std::string line = quoted(exists(words[0]) ? std::string(words[0]) : masked_text(words[0]));
+  for (size_t i = 1; i < words.size() && line.size() < kLongestCommand; ++i) line += ' ' + quoted(argument(words[i]));
+  return line;
+}
+
+}  // namespace
+
+std::string recorded_command(const std::vector<std::string>& arguments, pid_t pid, bool keep_values) {
+  if (arguments.empty()) return {};
+  ArgumentMasker masker(pid, keep_values);
+  std::string line = masker.program(arguments[0]);
+  for (size_t i = 1; i < arguments.size() && line.size() < kLongestCommand; ++i)
+    line += ' ' + quoted(masker.argument(std::string_view(arguments[i]).substr(0, 2 * kLongestCommand)));
+  return shorten(valid_utf8(line), kLongestCommand);
+}
 
 }  // namespace gpuwhy

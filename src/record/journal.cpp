@@ -1,13 +1,5 @@
 #include "record/journal.hpp"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
-
 #include "base/error.hpp"
 #include "format/chunk.hpp"
 #include "model/schema.hpp"
@@ -44,8 +36,7 @@ DeviceId Journal::Entry::device(const DeviceDescription& description) {
 }
 
 void Journal::write_to(Fd file, std::optional<uint64_t> max_bytes) {
-  file_ = std::move(file);
-  path_ = read_link(fmt::format("/proc/self/fd/{}", file_.get())).value_or("");
+  file_ = RecordingFile(std::move(file));
   max_bytes_ = max_bytes;
 }
 
@@ -67,6 +58,7 @@ void Journal::flush(const std::function<void(const Recording&)>& look) {
   const std::string bytes = encoder_.drain(recording_);
   lock.unlock();
   write(bytes);
+  file_.follow();
   // The file and its shorter copy must fit together. Where the names alone overflow, they are not copied each time.
   if (max_bytes_ && failure_.empty() && size_ > std::max(*max_bytes_ / 2, trimmed_size_ / 4 * 5))
     make_room(*max_bytes_ / 3);
@@ -74,47 +66,50 @@ void Journal::flush(const std::function<void(const Recording&)>& look) {
 
 // The copy takes the file's place in one step, so that a reader or a crash finds one or the other, whole.
 void Journal::make_room(uint64_t kept_bytes) {
-  std::string copy = path_ + ".XXXXXX";
   try {
-    struct stat status{};
-    if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) throw Error("--max-size needs a plain file");
-    const MappedFile old(path_);
-    file_ = Fd(mkostemp(copy.data(), O_CLOEXEC));
-    if (!file_ || fchmod(file_.get(), status.st_mode & ACCESSPERMS) != 0) throw system_error("cannot create " + copy);
-    size_ = 0;
-    const std::string dictionaries = format::all_dictionaries(open().recording);
-    write(format::file_header() + dictionaries);
-    const format::Trimmed trimmed =
-        format::trim(old.bytes(), kept_bytes - std::min(kept_bytes, 2 * dictionaries.size()),
-                     [&](std::string_view chunk) { write(chunk); });
-    write(dictionaries);
-
-    std::unique_lock lock(mutex_);
-    kept_from_ = std::max(kept_from_, trimmed.kept_from - origin_);
-    recording_.add_fact(format::kKeptFrom, std::to_string(kept_from_));
-    if (!trimmed.all_allocations) recording_.add_loss("discarded_allocations", {});
-    const std::string bytes = encoder_.drain(recording_);
-    lock.unlock();
-    write(bytes);
-    trimmed_size_ = size_;
-    if (failure_.empty() && std::rename(copy.c_str(), path_.c_str()) != 0)
-      throw system_error("cannot replace " + path_);
+    file_.replace([&](int copy) { trimmed_size_ = size_ = write_newest(copy, kept_bytes); });
   } catch (const Error& error) {
     failure_ = error.what();
   }
-  if (!failure_.empty()) unlink(copy.c_str());
+}
+
+uint64_t Journal::write_newest(int copy, uint64_t kept_bytes) {
+  uint64_t size = 0;
+  const auto put = [&](std::string_view bytes) {
+    size += bytes.size();
+    if (!write_all(copy, bytes)) throw Error(errno_text());
+  };
+  const MappedFile old(file_.path());
+  const std::string dictionaries = format::all_dictionaries(open().recording);
+  put(format::file_header() + dictionaries);
+  const format::Trimmed trimmed =
+      format::trim(old.bytes(), kept_bytes - std::min(kept_bytes, 2 * dictionaries.size()), put);
+  put(dictionaries);
+
+  std::unique_lock lock(mutex_);
+  kept_from_ = std::max(kept_from_, trimmed.kept_from - origin_);
+  recording_.add_fact(format::kKeptFrom, std::to_string(kept_from_));
+  if (!trimmed.all_allocations) recording_.add_loss("discarded_allocations", {});
+  const std::string bytes = encoder_.drain(recording_);
+  lock.unlock();
+  put(bytes);
+  return size;
 }
 
 void Journal::close() {
   max_bytes_.reset();  // The file is at most half full, and nothing follows that needs room.
   flush();
   write(encoder_.finish());
-  file_ = Fd();
+  try {
+    file_.close();
+  } catch (const Error& error) {
+    if (failure_.empty()) failure_ = error.what();
+  }
 }
 
 void Journal::write(std::string_view bytes) {
   size_ += bytes.size();
-  if (file_ && failure_.empty() && !write_all(file_.get(), bytes)) failure_ = errno_text();
+  if (file_ && failure_.empty() && !file_.write(bytes)) failure_ = errno_text();
 }
 
 }  // namespace gpuwhy

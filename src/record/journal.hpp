@@ -9,6 +9,7 @@
 #include "format/writer.hpp"
 #include "model/interner.hpp"
 #include "model/recording.hpp"
+#include "record/recording_file.hpp"
 #include "sample/gpu.hpp"
 
 namespace gpuwhy {
@@ -39,7 +40,7 @@ class Journal {
   explicit Journal(Fd file, std::optional<uint64_t> max_bytes = {});
 
   Nanos origin() const { return origin_; }
-  const std::string& path() const { return path_; }
+  const RecordingFile& file() const { return file_; }
 
   /// For a journal that began with no file, before its first flush.
   void write_to(Fd file, std::optional<uint64_t> max_bytes);
@@ -49,7 +50,7 @@ class Journal {
   /// Appends to the file what has gathered. `look` sees it first. For one thread.
   void flush(const std::function<void(const Recording&)>& look = {});
 
-  /// Flushes, and ends the file.
+  /// Flushes, and ends and syncs the file.
   void close();
 
   /// Why writing failed, if it did. Events are discarded from then on.
@@ -58,13 +59,13 @@ class Journal {
  private:
   void write(std::string_view bytes);
   void make_room(uint64_t kept_bytes);
+  uint64_t write_newest(int copy, uint64_t kept_bytes);
 
   std::mutex mutex_;
   Recording recording_;
   Interner interner_{recording_};
   format::Encoder encoder_;
-  Fd file_;
-  std::string path_;
+  RecordingFile file_;
   std::optional<uint64_t> max_bytes_;
   uint64_t size_ = 0;
   uint64_t trimmed_size_ = 0;

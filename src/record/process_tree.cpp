@@ -43,7 +43,7 @@ ProcessTree::Known& ProcessTree::identify_locked(pid_t pid, const ProcessStatus&
 
 // In the middle of exec, a process shows neither its command nor its environment.
 void ProcessTree::examine(pid_t pid, Known& known) {
-  const std::string command = recorded_command(process_arguments(pid));
+  const std::string command = recorded_command(process_arguments(pid), pid, keep_arguments_);
   if (command.empty()) return;
   known.examined = true;
   if (auto obstacle = needed_.empty() ? std::nullopt : environment_obstacle(pid, needed_))

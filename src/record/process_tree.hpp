@@ -18,7 +18,9 @@ class ProcessTree {
     ProcessId id;
   };
 
-  explicit ProcessTree(Journal& journal) : journal_(journal) {}
+  /// `keep_arguments` is as for `recorded_command`.
+  explicit ProcessTree(Journal& journal, bool keep_arguments = false)
+      : journal_(journal), keep_arguments_(keep_arguments) {}
 
   /// The row of what `pid` now runs, which is added if it is new or has called exec.
   ProcessId identify(pid_t pid);
@@ -53,6 +55,7 @@ class ProcessTree {
   void end(const Known& known);
 
   Journal& journal_;
+  bool keep_arguments_;
   std::mutex mutex_;
   std::map<pid_t, Known> members_;
   std::set<pid_t> strangers_;

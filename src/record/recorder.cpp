@@ -61,7 +61,7 @@ struct Recorder::Parts {
   Journal journal;
   Sources sources{!options.no_source};
   NativeStacks native{journal, sources};
-  ProcessTree tree{journal};
+  ProcessTree tree{journal, options.keep_arguments};
   HostWatcher host{tree, {journal, sources, native}};
   GpuWatcher gpus{journal, tree, {options.sample_period}};
   PlacementWatcher placement{journal};
@@ -97,9 +97,7 @@ Recorder::Recorder(Fd file, const RecorderOptions& options)
   try {
     if (options.trace != TraceMode::off) parts_->listen();
   } catch (const Error& error) {
-    auto entry = journal().open();
-    entry.recording.add_notice(std::string("No trace, only samples: ") + error.what() + ".");
-    entry.recording.add_loss("untraced_processes", Reading());
+    note_untraced(error.what());
   }
   utsname system{};
   uname(&system);
@@ -117,6 +115,12 @@ const std::vector<std::string>& Recorder::tracer_environment() const { return pa
 std::string Recorder::socket_path() const { return parts_->server ? parts_->server->socket_path() : ""; }
 Journal& Recorder::journal() { return parts_->journal; }
 Sources& Recorder::sources() { return parts_->sources; }
+
+void Recorder::note_untraced(const std::string& reason) {
+  auto entry = journal().open();
+  entry.recording.add_notice("No trace, only samples: " + reason + ".");
+  entry.recording.add_loss("untraced_processes", Reading());
+}
 
 void Recorder::start(pid_t root) {
   Parts& parts = *parts_;

@@ -27,6 +27,7 @@ struct RecorderOptions {
   TraceBudget budget;
   std::optional<uint64_t> max_bytes;  ///< Of disk. The oldest data makes room for the newest.
   bool no_source = false;             ///< Keep the places of sampled lines, and not their text.
+  bool keep_arguments = false;        ///< Mask only those values in command lines that look like secrets.
   bool attaches = false;              ///< The program already runs, so it did not begin with `tracer_environment`.
 };
 
@@ -42,6 +43,9 @@ class Recorder {
 
   /// For a tracer that attaches to a running process. Empty where there is no socket.
   std::string socket_path() const;
+
+  /// Notes that a trace was asked for and there will be none, as a notice and a loss.
+  void note_untraced(const std::string& reason);
 
   /// Begins to record `root` and its descendants.
   void start(pid_t root);

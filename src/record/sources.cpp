@@ -4,13 +4,14 @@
 
 #include "base/os.hpp"
 #include "base/text.hpp"
-#include "record/command_line.hpp"
+#include "record/secrets.hpp"
 
 namespace gpuwhy {
 namespace {
 
 constexpr off_t kLargestFile = 4 << 20;
 constexpr size_t kLongestLine = 200;
+constexpr size_t kLongestMasked = 4096;  ///< Enough to fill a line even where long secrets shrink to a mask.
 
 std::vector<std::string> lines_of(std::string_view text) {
   std::vector<std::string> lines;
@@ -34,7 +35,8 @@ std::string Sources::line(const std::string& file, uint32_t number) {
     entry->second = lines_of(read_file(file).value_or(""));
   }
   if (number == 0 || number > entry->second.size()) return {};
-  return shorten(valid_utf8(recorded_source(entry->second[number - 1])), kLongestLine);
+  const std::string_view text = std::string_view(entry->second[number - 1]).substr(0, kLongestMasked);
+  return shorten(valid_utf8(masked_source(text)), kLongestLine);
 }
 
 void Sources::provide(const std::string& file, std::string_view text) {

@@ -90,7 +90,7 @@ bool TracerServer::begin_capture(Connection& connection, const wire::Capture& re
   connection.capture_ends = now + request.duration;
   host_.begin_sampling();
   std::string bytes;
-  wire::append(bytes, wire::Capturing{now - sinks_.journal.origin()}, sinks_.journal.path());
+  wire::append(bytes, wire::Capturing{now - sinks_.journal.origin()}, sinks_.journal.file().path());
   return send(connection.fd.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
 }
 

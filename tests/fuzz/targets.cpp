@@ -22,6 +22,7 @@
 #include "present/text.hpp"
 #include "record/command_line.hpp"
 #include "record/ingest.hpp"
+#include "record/secrets.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -141,8 +142,9 @@ void messages(std::string_view bytes) {
 }
 
 void command(std::string_view bytes) {
-  recorded_command({std::string(bytes)});
-  recorded_source(bytes);
+  for (const bool keep_values : {false, true})
+    recorded_command({std::string(bytes), std::string(bytes)}, 0, keep_values);
+  masked_source(bytes);
 }
 
 }  // namespace
