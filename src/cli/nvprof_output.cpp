@@ -6,7 +6,9 @@
 
 #include <filesystem>
 
+#include "base/files.hpp"
 #include "base/text.hpp"
+#include "present/csv_cell.hpp"
 #include "present/nvprof/database.hpp"
 
 namespace gpuwhy::cli {
@@ -27,6 +29,7 @@ void check_writable(const std::string& path, bool overwrite) {
   if (access(exists ? path.c_str() : fs::absolute(path).parent_path().c_str(), W_OK) != 0) {
     throw system_error("cannot write " + path);
   }
+  if (exists && fs::is_regular_file(path)) claim_or_throw(open_for_writing(path), path);
 }
 
 /// The calls that are in the database, but that nvprof itself will not list.
@@ -75,7 +78,8 @@ void NvprofOutput::write(std::string_view text, std::optional<int32_t> pid) {
 }
 
 void NvprofOutput::say(const std::string& sentence, std::optional<int32_t> pid) {
-  if (!request_.quiet) write(prefix(pid) + printable(sentence) + "\n", pid);
+  if (!request_.quiet)
+    write(prefix(pid) + (request_.print.csv ? csv_remark(sentence) : printable(sentence)) + "\n", pid);
 }
 
 void NvprofOutput::say_error(const std::string& sentence, std::optional<int32_t> pid) {

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "model/names.hpp"
 #include "model/schema.hpp"
+#include "present/csv_cell.hpp"
 #include "present/export.hpp"
 
 namespace gpuwhy {
@@ -32,16 +33,6 @@ struct Columns<IdleRow> {
 };
 
 namespace {
-
-std::string escaped(std::string_view text) {
-  std::string plain = printable(text);
-  // A spreadsheet would run it as a formula.
-  if (starts_with_any(trim(plain), {"=", "+", "-", "@"})) plain.insert(0, "'");
-  if (plain.find_first_of(",;\"") == std::string::npos) return plain;
-  std::string cell = "\"";
-  for (const char c : plain) cell.append(c == '"' ? 2 : 1, c);
-  return cell + '"';
-}
 
 /// In these columns the model's 0 means unknown or none.
 bool counts_from_one(std::string_view column) {
@@ -91,7 +82,7 @@ class CsvWriter {
 
   const std::string& cell(StringId id) {
     const auto [entry, added] = texts_.try_emplace(id);
-    if (added) entry->second = escaped(demangle(recording_.text(id)));
+    if (added) entry->second = csv_cell(demangle(recording_.text(id)));
     return entry->second;
   }
 

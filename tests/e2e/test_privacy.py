@@ -58,16 +58,34 @@ def test_only_the_named_variables_are_kept(machine):
     assert SECRET not in every_string(machine)
 
 
-def test_secrets_are_masked_wherever_they_stand_in_a_command(machine):
+@pytest.mark.parametrize("flags", [[], ["--keep-arguments"]])
+def test_secrets_are_masked_wherever_they_stand_in_a_command(machine, flags):
     forms = ["--hf-token {}", "WANDB_API_KEY={}", "https://me:{}@host/x", "s3://b/x?a=1&token={}&b=2", "sk-{}"]
     forms += ["--set=model.api_key={}", '{{"password":"{}"}}']
     plain = [word.format(SECRET) for form in forms for word in form.split()]
     quoted = [f"-H 'Authorization: Bearer {SECRET}'", f"--password '{SECRET} {SECRET}'", f'{{"token": "{SECRET}"}}']
-    kept = ["--max-tokens", "77", "--tokenizer=gpt2", "--key", "--lr", "0.5"]
-    machine.record(["true", *plain, " ".join(plain + quoted), "-H", f"Authorization: Bearer {SECRET}", *kept])
+    kept = ["--max-tokens", "77", "--key", "--lr", "0.5"]
+    machine.record(["true", *plain, " ".join(plain + quoted), "-H", f"Authorization: Bearer {SECRET}", *kept], *flags)
     strings = every_string(machine)
     assert "hunter2" not in strings
     assert " ".join(kept) in strings
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-arguments"]])
+def test_a_commands_values_are_kept_only_if_asked_for(machine, flags):
+    (machine.folder / "data").mkdir()
+    (machine.folder / "data" / "set").touch()
+    command = [*machine.script("import os, fakecuda as c; c.init(); c.allocate(1); print(flush=True); os.read(0, 1)")]
+    command += ["--model", "gpt2", "--lr", "0.5", "--in", "set"]
+    shown = f"--model {'gpt2' if flags else '***'} --lr 0.5 --in set"
+    in_data = ["sh", "-c", 'cd data; "$@"', "sh"]
+    with machine.start("run", "-o", "out.gpuwhy", *flags, "--", *in_data, *command, stdin=subprocess.PIPE) as run:
+        run.stdout.readline()
+        assert shown in machine.gpuwhy("watch", "--duration", 0, *flags).stdout
+        run.communicate()
+    assert machine.report("out.gpuwhy")["processes"][0]["command"].endswith(shown)
+    assert ("gpt2" in every_string(machine)) == bool(flags)
+    assert ("gpt2" in machine.gpuwhy("nvprof", *flags, *command, input="").stderr) == bool(flags)
 
 
 def test_no_source_leaves_out_the_text_and_keeps_the_place(machine):
@@ -104,3 +122,14 @@ def test_a_name_cannot_be_a_spreadsheets_formula(machine):
     names = ["=SUM(1,2)", "+1", "-1", "@A1", "\t=1", " =2"]
     table = machine.gpuwhy("export", "--to", "csv", with_names(machine, *names)).stdout
     assert {row["name"] for row in csv.DictReader(io.StringIO(table))} == {"'" + name.expandtabs(1) for name in names}
+
+
+@pytest.mark.parametrize("table", ["--print-summary", "--print-gpu-trace", "--print-api-trace"])
+def test_nvprofs_csv_has_no_formula_and_no_broken_row(machine, table):
+    names = ['=HYPERLINK("x","y")', 'say "a",=1+1', "two\n=lines", "@A1"]
+    text = machine.gpuwhy("nvprof", "--csv", table, "--log-file", "%1", "-i", with_names(machine, *names)).stdout
+    rows = list(csv.reader(io.StringIO(text)))
+    assert len(rows) == len(text.splitlines())
+    cells = {cell for row in rows for cell in row if not cell.startswith("======== ")}
+    assert not [cell for cell in cells if cell.strip().startswith(("=", "+", "-", "@"))]
+    assert table == "--print-api-trace" or {"'" + names[0], names[1], "'@A1"} <= cells

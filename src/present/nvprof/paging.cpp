@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "present/csv_cell.hpp"
 #include "present/nvprof/quantity.hpp"
 #include "present/nvprof/tally.hpp"
 
@@ -85,7 +86,7 @@ void print_csv_line(Printer& out, uint32_t device, const Line& line, const Traff
                                 ? fmt::format("{},{},{},{},{}", bytes.count, size(bytes.mean()), size(bytes.least),
                                               size(bytes.most), line.timed ? size(bytes.sum) : "")
                                 : ",,,," + size(static_cast<double>(bytes.count));
-  out.line(fmt::format(R"("{}",{},{},"{}")", out.device(device), sizes,
+  out.line(fmt::format(R"({},{},{},"{}")", csv_cell(out.device(device), true), sizes,
                        time_cell(out, line.timed ? traffic.time : bytes.sum), line.name));
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "present/csv_cell.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {
@@ -34,6 +35,8 @@ void Printer::line(std::string_view text) {
   pending_.append(text).push_back('\n');
   if (pending_.size() >= kFlushBytes) flush();
 }
+
+void Printer::message(std::string_view text) { line(prefix_ + (options.csv ? csv_remark(text) : std::string(text))); }
 
 void Printer::flush() {
   sink_(pending_);

@@ -37,7 +37,7 @@ class Printer {
       : profile(shown), options(chosen), prefix_(std::move(prefix)), sink_(std::move(sink)) {}
 
   void line(std::string_view text = {});
-  void message(std::string_view text) { line(prefix_ + std::string(text)); }
+  void message(std::string_view text);
   void warning(std::string_view text) { message("Warning: " + std::string(text)); }
   void flush();
 

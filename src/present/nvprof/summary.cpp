@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "present/csv_cell.hpp"
 #include "present/nvprof/table.hpp"
 #include "present/nvprof/tally.hpp"
 
@@ -87,8 +88,8 @@ void print_sensors(Printer& out, std::optional<uint32_t> only = {}) {
     }
     for (const auto& [name, total] : totals) {
       const double mean = total.sum / static_cast<double>(total.count);
-      out.line(csv ? fmt::format(R"("{}","{}",{},{:.6f},{:.6f},{:.6f})", kNames[name], out.device(device), total.count,
-                                 mean, total.least, total.most)
+      out.line(csv ? fmt::format(R"("{}",{},{},{:.6f},{:.6f},{:.6f})", kNames[name], csv_cell(out.device(device), true),
+                                 total.count, mean, total.least, total.most)
                    : fmt::format("{:>20}{:10}{:12.2f}{:12.2f}{:12.2f}", kNames[name], total.count, mean, total.least,
                                  total.most));
     }

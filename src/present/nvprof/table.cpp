@@ -1,5 +1,7 @@
 #include "present/nvprof/table.hpp"
 
+#include "present/csv_cell.hpp"
+
 namespace gpuwhy::nvprof {
 
 Table::Table(Printer& out, std::vector<Column> columns)
@@ -30,7 +32,7 @@ Table& Table::add(std::string_view cell) {
   return *this;
 }
 
-Table& Table::text(std::string_view cell) { return csv_ ? add('"' + std::string(cell) + '"') : add(cell); }
+Table& Table::text(std::string_view cell) { return csv_ ? add(csv_cell(cell, true)) : add(cell); }
 Table& Table::integer(int64_t cell) { return add(std::to_string(cell)); }
 
 Table& Table::quantity(Reading cell) {
