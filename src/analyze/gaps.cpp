@@ -63,15 +63,22 @@ Gap describe_gap(const Timeline& timeline, const Host& host, Pieces pieces) {
   return gap;
 }
 
-Steps describe_steps(const Timeline& timeline, const Phases& phases, const Host& host,
-                     const std::vector<IdlePiece>& idle) {
+/// Nothing where no step was traced whole, and so none has a known length.
+std::optional<Steps> describe_steps(const Timeline& timeline, const Phases& phases, const Host& host,
+                                    const std::vector<IdlePiece>& idle) {
   Steps steps{.starts = phases.step_starts, .operations = phases.step_operations};
   const auto step = [&](size_t i) { return Interval{steps.starts[i], steps.starts[i + 1]}; };
-  const auto whole = [&](size_t i) { return timeline.traced.overlap(step(i)) == step(i).length(); };
+  // Time that the user has left out, as between the ranges of `--range`, is no part of a step and no hole in it.
+  const IntervalSet selected(timeline.recording.selection);
+  const auto length = [&](size_t i) { return timeline.traced.overlap(step(i)); };
+  const auto whole = [&](size_t i) {
+    return length(i) >= (selected.intervals().size() > 1 ? selected.overlap(step(i)) : step(i).length());
+  };
   std::vector<Nanos> lengths;
   for (size_t i = 0; i < steps.count(); ++i) {
-    if (whole(i)) lengths.push_back(step(i).length());
+    if (whole(i)) lengths.push_back(length(i));
   }
+  if (lengths.empty()) return std::nullopt;
   steps.median_ns = median(lengths);
 
   const Nanos limit = std::max(static_cast<Nanos>(limits::kSlowStepFactor * static_cast<double>(steps.median_ns)),
@@ -79,21 +86,21 @@ Steps describe_steps(const Timeline& timeline, const Phases& phases, const Host&
   std::vector<size_t> slow;
   Tally<size_t> distances;
   for (size_t i = 0; i < steps.count(); ++i) {
-    if (step(i).length() < limit || !whole(i)) continue;
+    if (length(i) < limit || !whole(i)) continue;
     if (!slow.empty()) distances.add(i - slow.back());
     slow.push_back(i);
-    steps.slow_excess_ns += step(i).length() - steps.median_ns;
+    steps.slow_excess_ns += length(i) - steps.median_ns;
   }
   steps.slow = slow.size();
   if (distances.total() >= 2 && distances.share(distances.top()) > 0.6 && distances.top() > 1)
     steps.slow_every = distances.top();
 
-  std::ranges::stable_sort(slow, std::greater<>(), [&](size_t i) { return step(i).length(); });
+  std::ranges::stable_sort(slow, std::greater<>(), length);
   slow.resize(std::min(slow.size(), kListed));
   for (const size_t i : slow) {
     // A step can also be slow with the GPU busy throughout, and then no gap explains it.
     const auto gaps = longest_in(idle, step(i), 1);
-    const bool explained = !gaps.empty() && time_of(gaps[0]).length() * 4 >= step(i).length() - steps.median_ns;
+    const bool explained = !gaps.empty() && time_of(gaps[0]).length() * 4 >= length(i) - steps.median_ns;
     steps.slowest.push_back(explained ? describe_gap(timeline, host, gaps[0]) : Gap{});
     steps.slowest.back().time = step(i);
   }
