@@ -18,8 +18,16 @@ target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_core PRIVATE gpuwhy_import gpuwhy_present gpuwhy_sample)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
+# Such as python3.13, or python3.13t without the GIL.
+get_filename_component(python_folder ${Python_STDLIB} NAME)
+add_executable(launcher launcher.cpp)
+target_compile_definitions(launcher PRIVATE GPUWHY_PYTHON="${python_folder}")
+target_link_options(launcher PRIVATE LINKER:--as-needed -s)
+set_target_properties(launcher PROPERTIES OUTPUT_NAME gpuwhy)
+
 if(SKBUILD)
   install(TARGETS _core DESTINATION .)
+  install(TARGETS launcher DESTINATION ${SKBUILD_SCRIPTS_DIR})
   return()
 endif()
 

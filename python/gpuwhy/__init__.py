@@ -8,7 +8,7 @@
 `gpuwhy.load` opens a file in the same way, and `%load_ext gpuwhy` gives a notebook the `%%gpuwhy` magic.
 """
 
-# The `gpuwhy` command comes through here, so nothing is imported until it is asked for.
+# Nothing is imported until it is asked for, so that a program that only marks ranges pays for no more.
 from __future__ import annotations
 
 TYPE_CHECKING = False

@@ -1,18 +1,20 @@
-"""The recorder: a child process that writes the file, and outlives this one."""
+"""The recorder: a process that writes the file, and outlives this one."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
 import os
+import signal
 import socket
 import subprocess
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuwhy._core import Error
-from gpuwhy._launch import EXECUTABLE
+from gpuwhy._executable import EXECUTABLE
 
 _PATIENCE_S = 30
 _PR_SET_PTRACER = 0x59616D61
@@ -32,37 +34,49 @@ class Latest(NamedTuple):
 class Recorder:
     """This end of src/cli/python_recorder.cpp. A recorder that has died makes every request do nothing."""
 
-    def __init__(self, file: int, trace: str, interval_s: float, source: bool) -> None:
+    def __init__(self, file: int, path: Path, flags: list[str]) -> None:
+        self.path = path
+        """Where the file was at the last `flush` or `stop`. The program may move or remove it."""
         self._lock = threading.Lock()
-        self._socket, theirs = socket.socketpair()
+        self._pid = 0
+        self._is_child = False
+        self._socket, requests = socket.socketpair()
+        self._stderr, messages = socket.socketpair()
         self._socket.settimeout(_PATIENCE_S)
-        command = [EXECUTABLE, "python-recorder", "--trace", trace, "--interval", f"{interval_s:.6f}", str(file)]
-        command += [] if source else ["--no-source"]
+        self._stderr.settimeout(_PATIENCE_S)
         try:
-            # In a session of its own it gets neither an interrupt nor the kill of a kernel's process group.
-            with theirs:
-                self._process = subprocess.Popen(
-                    command,
-                    stdin=theirs.fileno(),
+            # In a session of its own it gets neither an interrupt nor the kill of a kernel's process group. This call
+            # returns at once, since the recorder forks and its parent exits.
+            with requests, messages:
+                subprocess.call(
+                    [EXECUTABLE, "python-recorder", *flags, str(file)],
+                    stdin=requests.fileno(),
                     stdout=subprocess.DEVNULL,
-                    stderr=subprocess.PIPE,
+                    stderr=messages.fileno(),
                     pass_fds=[file],
                     start_new_session=True,
                 )
         except OSError as error:
-            self._socket.close()
+            self.close()
             raise Error(f"cannot start the recorder {EXECUTABLE}: {error.strerror}") from error
+        self._pid = int(self._ask_to_start("pid")[0])
+        # An orphan comes back to a program that is its container's first process, or a subreaper.
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            self._is_child = True
 
     def begin(self) -> dict[str, str]:
         """Lets it begin. Gives the variables that make a process load the tracer; none where nothing is traced."""
-        entries = self._ask("begin")
-        if entries is None:
+        return {name: value for name, _, value in (entry.partition("=") for entry in self._ask_to_start("begin"))}
+
+    def _ask_to_start(self, verb: str) -> list[str]:
+        if (reply := self._ask(verb)) is None:
             raise Error(f"the recorder did not start: {self.stop('') or 'it gave no reason'}")
-        return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+        return reply
 
     def allow_reading(self) -> None:
         """Yama lets only a process's ancestors read its stacks, unless the process names one other."""
-        _prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self._process.pid, 0, 0, 0)))
+        _prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self._pid, 0, 0, 0)))
 
     def name_cell(self, file: str, name: str, text: str) -> None:
         self._tell("cell", file, name, text)
@@ -70,34 +84,51 @@ class Recorder:
     def add_fact(self, key: str, value: str) -> None:
         self._tell("fact", key, value)
 
-    def add_notice(self, sentence: str) -> None:
-        self._tell("notice", sentence)
+    def note_untraced(self, reason: str) -> None:
+        self._tell("untraced", reason)
 
     def flush(self) -> None:
         """Returns when the file holds all that has been sampled."""
-        self._ask("flush")
+        if reply := self._ask("flush"):
+            self._note_path(reply[0])
+
+    def _note_path(self, path: str) -> None:
+        if os.path.isfile(path) and os.path.realpath(self.path) != path:
+            self.path = Path(path)
 
     def latest(self) -> list[Latest]:
         return [Latest(int(gpu), *map(float, rest)) for gpu, *rest in map(str.split, self._ask("latest") or [])]
 
     def stop(self, ending: str) -> str:
         """Waits until the file is ended. `ending` follows "The program". Gives what went wrong, if anything did."""
+        if self._stderr.fileno() < 0:
+            return ""
         self._tell("stop", ending)
+        said = b""
         try:
-            complaint = self._process.communicate(timeout=_PATIENCE_S)[1]
-        except subprocess.TimeoutExpired:
-            self._process.kill()
+            while piece := self._stderr.recv(1 << 16):
+                said += piece
+        except TimeoutError:
+            self.close()
+            if self._pid:
+                os.kill(self._pid, signal.SIGKILL)
             return f"the recorder did not finish within {_PATIENCE_S} s"
-        finally:
-            self._socket.close()
-        if self._process.returncode < 0:
-            return f"the recorder was killed by signal {-self._process.returncode}"
-        return complaint.decode(errors="replace").strip().removeprefix("gpuwhy: ") if self._process.returncode else ""
+        except OSError as error:
+            return f"the recorder cannot be reached: {error.strerror}"
+        self.close()
+        if self._is_child:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self._pid, 0)
+        complaint, *result = map(os.fsdecode, said.split(b"\0"))
+        if len(result) < 2:
+            return complaint.strip().removeprefix("gpuwhy: ") or "the recorder was killed, or crashed"
+        self._note_path(result[0])
+        return result[1]
 
-    def disown(self) -> None:
-        """For the child of a fork, which has a copy of the socket and is not the recorder's parent."""
+    def close(self) -> None:
+        """Also for the child of a fork, which has copies of the sockets."""
         self._socket.close()
-        self._process.returncode = 0
+        self._stderr.close()
 
     @contextlib.contextmanager
     def _exchange(self, *fields: str) -> Iterator[None]:

@@ -7,7 +7,6 @@ import html
 import json
 import os
 import shutil
-import uuid
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
@@ -20,6 +19,7 @@ from gpuwhy._core import Error
 from gpuwhy._extras import need
 from gpuwhy._files import Unread, open_file
 from gpuwhy._findings import Finding
+from gpuwhy._output import replacing
 from gpuwhy._session import Session, Settings
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ class Run:
         self._loaded = None if isinstance(source, Settings) else source
         self._whole: Run | None = None
         self._session: Session | None = None
+        self._loss: str | None = None
 
     @property
     def is_recording(self) -> bool:
@@ -67,18 +68,18 @@ class Run:
         return self._begin()
 
     def _begin(self) -> Run:
-        if self._settings is None or self._loaded is not None:
+        if self._settings is None or self._loaded is not None or self._loss:
             raise Error("this recording is over; gpuwhy.record() makes a new one")
         if self._session is None:
             self._session = Session(self._settings)
             self.path = self._session.path
             if self._session.displaced:
-                warnings.warn(_session.ALREADY_TRACED, stacklevel=3)
+                warnings.warn(f"No trace, only samples: {_session.ALREADY_TRACED}.", stacklevel=3)
         return self
 
     def stop(self) -> Run:
         """Stops recording and switches tracing off, as leaving the `with` block does. Returns this run."""
-        if self._session is None and self._loaded is None:
+        if self._session is None and self._loaded is None and not self._loss:
             raise Error("this recording has not started")
         self._end(_session.WENT_ON)
         return self
@@ -103,13 +104,21 @@ class Run:
                 return
             problem = session.stop(ending)
             self._session = None
-            self._loaded = open_file(session.path, [], None)
+            moved, self.path = session.path != self.path, session.path
+            try:
+                self._loaded = open_file(session.path, [], None)
+            except (Error, OSError) as error:
+                # The program's work is worth more than its recording, so only asking for the results raises.
+                self._loss = "; ".join(filter(None, [f"gpuwhy could not read its recording: {error}", problem]))
+                warnings.warn(self._loss, stacklevel=3)
+                return
         unnamed = self._settings is not None and self._settings.path is None
         is_long = isinstance(self._loaded, Unread)
-        if problem or ending != _session.WENT_ON or (unnamed and is_long):
+        if problem or ending != _session.WENT_ON or (is_long if unnamed else moved):
             _session.say_where(session.path)
         elif unnamed:
-            session.path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                session.path.unlink()
             self.path = None
         if problem:
             warnings.warn(problem, stacklevel=3)
@@ -126,6 +135,8 @@ class Run:
 
     @property
     def _source(self) -> _core.Analysis | Unread:
+        if self._loss:
+            raise Error(self._loss)
         if self._loaded is None:
             raise Error("it is still recording: call stop() first" if self._session else "nothing has been recorded")
         return self._loaded
@@ -262,19 +273,20 @@ class Run:
         target = Path(path).expanduser().resolve()
         if target.exists() and not target.is_file():
             raise Error(f"cannot save to {path}: it is not a regular file")
-        partial = target.with_name(f".gpuwhy-{uuid.uuid4().hex}")
         try:
-            if isinstance(source, Unread):
-                shutil.copyfile(source.path, partial)
-            else:
-                partial.write_bytes(source.serialize())
-            partial.replace(target)
+            with replacing(target) as partial:
+                if isinstance(source, Unread):
+                    shutil.copyfile(source.path, partial)
+                else:
+                    partial.write_bytes(source.serialize())
+                with partial.open("rb") as file:
+                    os.fsync(file)
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            partial.unlink(missing_ok=True)
 
     def __repr__(self) -> str:
+        if self._loss:
+            return f"<gpuwhy.Run: {self._loss}>"
         if self._loaded is None:
             return f"<gpuwhy.Run recording to {self.path}>" if self._session else "<gpuwhy.Run not started>"
         return str(self.summary())
@@ -300,6 +312,7 @@ def record(
     interval_s: float = 0.1,
     overwrite: bool = False,
     source: bool = True,
+    keep_arguments: bool = False,
 ) -> Run:
     """A recording of this process and its children, for a `with` block or for `start()` and `stop()`.
 
@@ -309,11 +322,11 @@ def record(
 
     `trace="auto"` traces the first seconds of GPU work, and then in windows if the program launches much. "full" traces
     every operation, and "off" only samples the GPUs, which is done every `interval_s` seconds.
-    `source=False` leaves the text of source lines out.
+    `source=False` leaves the text of source lines out. `keep_arguments=True` keeps the values in command lines, but for
+    those that look like secrets.
     """
-    return Run(
-        Settings(None if path is None else Path(path).expanduser().absolute(), overwrite, trace, interval_s, source)
-    )
+    file = None if path is None else Path(path).expanduser().absolute()
+    return Run(Settings(file, overwrite, trace, interval_s, source, keep_arguments))
 
 
 def start(
@@ -323,9 +336,12 @@ def start(
     interval_s: float = 0.1,
     overwrite: bool = False,
     source: bool = True,
+    keep_arguments: bool = False,
 ) -> Run:
     """Starts a recording, with the arguments of `record`, which goes on until `stop`."""
-    run = record(path, trace=trace, interval_s=interval_s, overwrite=overwrite, source=source).start()
+    run = record(
+        path, trace=trace, interval_s=interval_s, overwrite=overwrite, source=source, keep_arguments=keep_arguments
+    ).start()
     _started[:] = [*(other for other in _started if other.is_recording), run]
     return run
 

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
-import itertools
 import os
 import sys
-import tempfile
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuwhy import _cells, _frameworks, _tracer
-from gpuwhy._core import Error
+from gpuwhy._files import create_named, create_unnamed
 from gpuwhy._recorder import Recorder
 
 WENT_ON = "went on after the recording"
-ALREADY_TRACED = "No trace, only samples: `gpuwhy run` or another recording is already tracing this process."
+ALREADY_TRACED = "`gpuwhy run` or another recording is already tracing this process"
 
 _SHORTEST_INTERVAL_S = 0.005
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 lock = threading.RLock()
 _running: list[Session] = []
@@ -35,6 +30,7 @@ class Settings:
     trace: str
     interval_s: float
     source: bool = True
+    keep_arguments: bool = False
 
     def __post_init__(self) -> None:
         if self.trace not in ("auto", "full", "off"):
@@ -42,24 +38,11 @@ class Settings:
         if not _SHORTEST_INTERVAL_S <= self.interval_s <= 86_400:
             raise ValueError(f"interval_s must be from {_SHORTEST_INTERVAL_S} s to a day, and is {self.interval_s}")
 
-
-def _create_named(path: Path, overwrite: bool) -> tuple[Path, int]:
-    try:
-        return path, os.open(path, _NEW_FILE ^ os.O_EXCL | os.O_TRUNC if overwrite else _NEW_FILE, 0o666)
-    except FileExistsError:
-        raise FileExistsError(f"{path} exists: choose another name, or pass overwrite=True") from None
-
-
-def _create_unnamed() -> tuple[Path, int]:
-    """In the current folder where it can be, since that is where the owner of a dead kernel will look."""
-    stem = time.strftime("python-%Y%m%d-%H%M%S")
-    for folder, mode in ((Path.cwd, 0o666), (tempfile.gettempdir, 0o600)):
-        with contextlib.suppress(OSError):
-            for number in itertools.count(1):
-                path = Path(folder(), f"{stem}-{number}.gpuwhy" if number > 1 else f"{stem}.gpuwhy")
-                with contextlib.suppress(FileExistsError):
-                    return path, os.open(path, _NEW_FILE, mode)
-    raise Error("cannot create a recording in the current folder or a temporary one: give record() a path")
+    def flags(self, traces: bool) -> list[str]:
+        """For the recorder."""
+        switches = {"--no-source": not self.source, "--keep-arguments": self.keep_arguments}
+        chosen = [flag for flag, on in switches.items() if on]
+        return ["--trace", self.trace if traces else "off", "--interval", f"{self.interval_s:.6f}", *chosen]
 
 
 class Session:
@@ -74,18 +57,20 @@ class Session:
         with lock:
             self.displaced = settings.trace != "off" and is_traced()
             self.traces = settings.trace != "off" and not self.displaced
-            self.path, file = _create_named(settings.path, settings.overwrite) if settings.path else _create_unnamed()
+            path, file = create_named(settings.path, settings.overwrite) if settings.path else create_unnamed()
             try:
-                self.recorder = Recorder(
-                    file, settings.trace if self.traces else "off", settings.interval_s, settings.source
-                )
+                self.recorder = Recorder(file, path, settings.flags(self.traces))
                 self._begin()
             except BaseException:
-                if os.fstat(file).st_size == 0 and self.path.is_file():
-                    self.path.unlink()
+                if os.fstat(file).st_size == 0 and path.is_file():
+                    path.unlink()
                 raise
             finally:
                 os.close(file)
+
+    @property
+    def path(self) -> Path:
+        return self.recorder.path
 
     @property
     def is_ours(self) -> bool:
@@ -99,7 +84,7 @@ class Session:
                 self.recorder.allow_reading()
             environment = self.recorder.begin()
             if self.displaced:
-                self.recorder.add_notice(ALREADY_TRACED)
+                self.recorder.note_untraced(ALREADY_TRACED)
             self._cell_watcher = _cells.Watcher(self._send_cells)
             self._send_cells()
             if environment:
@@ -112,10 +97,10 @@ class Session:
         try:
             self._attachment = _tracer.Attachment(environment)
         except OSError as error:
-            self.recorder.add_notice(f"No trace, only samples: the tracer did not load: {error}.")
+            self.recorder.note_untraced(f"the tracer did not load: {error}")
             return
         if not self._attachment.attach():
-            self.recorder.add_notice("No trace, only samples: the tracer could not attach to the recorder.")
+            self.recorder.note_untraced("the tracer could not attach to the recorder")
 
     def _send_cells(self) -> None:
         for file, name, text in _cells.all_cells():
@@ -181,7 +166,7 @@ def _in_forked_child() -> None:
     if reader := _reader():
         reader.recorder.allow_reading()
     while _running:
-        _running.pop().recorder.disown()
+        _running.pop().recorder.close()
 
 
 os.register_at_fork(after_in_child=_in_forked_child)

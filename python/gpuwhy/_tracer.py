@@ -12,14 +12,16 @@ _SOCKET = "GPUWHY_SOCKET"
 
 
 class Marker(NamedTuple):
-    push: Callable[[bytes, bytes], object]
-    pop: Callable[[bytes], object]
+    start: Callable[[bytes, bytes, int], object]
+    end: Callable[[int], object]
 
 
 def _marker(library: str) -> Marker:
     # PyDLL keeps the GIL: these calls are short, and letting go of it could cost the thread its turn.
     functions = ctypes.PyDLL(library)
-    return Marker(functions.gpuwhy_push_range, functions.gpuwhy_pop_range)
+    functions.gpuwhy_start_range.argtypes = [ctypes.c_char_p, ctypes.c_char_p, ctypes.c_uint64]
+    functions.gpuwhy_end_range.argtypes = [ctypes.c_uint64]
+    return Marker(functions.gpuwhy_start_range, functions.gpuwhy_end_range)
 
 
 def is_traced() -> bool:

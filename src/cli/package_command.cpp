@@ -12,7 +12,7 @@ namespace gpuwhy::cli {
 
 void become_package_command(const std::string& name, std::vector<std::string> arguments) {
   const std::string command = "gpuwhy-" + name;
-  // A wheel's `gpuwhy` is a script among its other commands, and passes its own path on as this program's name.
+  // A wheel's `gpuwhy` is a launcher among its other commands, and passes its own path on as this program's name.
   std::vector<std::string> paths{installed_path("bin/" + command), command};
   if (contains(program_invocation_name, "/")) {
     std::error_code ignored;

@@ -1,7 +1,8 @@
-// The recorder of `gpuwhy.record()`: it records its parent, and outlives it.
+// The recorder of `gpuwhy.record()`: it records the process that started it, and outlives it.
 //
-// Standard input is a socket to the parent. Every field on it ends with a NUL. A request is a verb and three arguments;
-// a reply is any number of fields and then an empty one.
+// Standard input is a socket to that process. Every field on it ends with a NUL. A request is a verb and three
+// arguments; a reply is any number of fields and then an empty one. Standard error ends with a NUL and two such
+// fields: where the finished file is, and what went wrong.
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -20,6 +21,7 @@
 #include "cli/record_program.hpp"
 #include "record/journal.hpp"
 #include "record/sources.hpp"
+#include "sample/procfs.hpp"
 
 namespace gpuwhy::cli {
 namespace {
@@ -98,6 +100,18 @@ void reply(const std::vector<std::string>& fields) {
   write_all(STDIN_FILENO, bytes + '\0');
 }
 
+bool has_ended(pid_t pid) {
+  const auto status = process_status(pid);
+  return status ? status->state == 'Z' : kill(pid, 0) != 0 && errno == ESRCH;
+}
+
+/// Goes on as an orphan. As the program's child, it would make `os.wait()` hang, and be killed with its workers.
+void leave_parent() {
+  const pid_t pid = fork();
+  if (pid < 0) throw system_error("cannot start a process");
+  if (pid > 0) _exit(0);
+}
+
 Ending Service::serve(const Events& events) {
   for (;;) {
     if (pollfd waiting{events.fd(), POLLIN}; !begun_) poll(&waiting, 1, -1);
@@ -106,7 +120,7 @@ Ending Service::serve(const Events& events) {
     if (events.take_signal()) return {"went on after its recorder was told to stop"};
     if (!events.take_tick()) continue;
     // The socket stays open for as long as a process that the program forked holds it.
-    if (getppid() != program_) return {"ended in the middle of the recording", true};
+    if (has_ended(program_)) return {"ended in the middle of the recording", true};
     note_latest_samples();
     name_cells();
   }
@@ -141,7 +155,9 @@ std::optional<Service::Request> Service::next_request() {
 void Service::handle(const Request& request) {
   const auto& [verb, first, second, third] = request;
   Journal& journal = recorder_.journal();
-  if (verb == "begin") {
+  if (verb == "pid") {
+    reply({std::to_string(getpid())});
+  } else if (verb == "begin") {
     // Only now has the program allowed us to read its memory, which takes our PID.
     recorder_.start(program_);
     begun_ = true;
@@ -152,11 +168,11 @@ void Service::handle(const Request& request) {
   } else if (verb == "fact" && begun_) {
     auto entry = journal.open();
     entry.recording.add_fact(first, second, entry.recording.processes.ids().front(), monotonic_ns());
-  } else if (verb == "notice") {
-    journal.open().recording.add_notice(first);
+  } else if (verb == "untraced") {
+    recorder_.note_untraced(first);
   } else if (verb == "flush") {
     journal.flush();
-    reply({});
+    reply({journal.file().path()});
   } else if (verb == "latest") {
     reply(latest_samples());
   }
@@ -199,7 +215,7 @@ class PythonRecorder : public Command {
  public:
   Description describe() const override {
     return {.name = "python-recorder",
-            .summary = "Record the parent process; the Python package starts this",
+            .summary = "Record the calling process; the Python package starts this",
             .example = "python -c 'import gpuwhy; gpuwhy.start()'",
             .hidden = true};
   }
@@ -209,6 +225,7 @@ class PythonRecorder : public Command {
     options.value("--trace", "MODE", "As for `gpuwhy run`",
                   [this](const std::string& name) { options_.trace = parse_trace_mode(name); });
     options.flag("--no-source", options_.no_source, "As for `gpuwhy run`");
+    options.flag("--keep-arguments", options_.keep_arguments, "As for `gpuwhy run`");
     options.time("--interval", interval_, "As for `gpuwhy run`");
   }
 
@@ -218,6 +235,7 @@ class PythonRecorder : public Command {
     const auto file = parse_integer<int>(file_);
     if (!file || getsockopt(STDIN_FILENO, SOL_SOCKET, SO_PEERCRED, &parent, &size) != 0)
       throw Error("this command is for the Python package: use gpuwhy.record() there, or `gpuwhy run`");
+    leave_parent();
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
     const Events events;
@@ -230,7 +248,8 @@ class PythonRecorder : public Command {
     const Ending ending = service.serve(events);
     service.name_cells();
     const std::string failure = recorder.finish(ending.words, ending.program_has_ended);
-    if (!failure.empty()) throw Error("writing the recording failed, so it stops early: " + failure);
+    const std::string problem = failure.empty() ? "" : "writing the recording failed, so it stops early: " + failure;
+    write_all(STDERR_FILENO, '\0' + recorder.journal().file().path() + '\0' + problem + '\0');
     return 0;
   }
 

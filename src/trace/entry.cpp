@@ -108,3 +108,10 @@ EXPORT void gpuwhy_push_range(const char* domain, const char* name) {
 }
 
 EXPORT void gpuwhy_pop_range(const char* domain) { trace::add_range_event(wire::RangeEvent::pop, domain, {}); }
+
+/// As nvtxDomainRangeStartEx and End. The caller chooses `id`, with its top bit set, so that it is none of NVTX's.
+EXPORT void gpuwhy_start_range(const char* domain, const char* name, uint64_t id) {
+  trace::add_range_event(wire::RangeEvent::start, domain, name, id);
+}
+
+EXPORT void gpuwhy_end_range(uint64_t id) { trace::add_range_event(wire::RangeEvent::end, {}, {}, id); }

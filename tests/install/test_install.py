@@ -52,6 +52,7 @@ def check_pip(run, machine, venv, python, *what):
     run(python, "-m", "venv", venv)
     run(venv / "bin/pip", "install", "-q", *what)
     check(run, machine, venv / "bin/gpuwhy")
+    assert "gpuwhy" in run(venv / "bin/gpuwhy", "--version", PYTHONHOME="/nowhere")
     code = "import gpuwhy, sys; print(len(gpuwhy.load(sys.argv[1]).kernels))"
     assert run(venv / "bin/python", "-c", code, machine.folder / "out.gpuwhy") == "1\n"
     assert "nvidia" not in run(venv / "bin/pip", "list")

@@ -213,14 +213,14 @@ def test_a_killed_recorder_costs_the_program_nothing(python):
         with gpuwhy.record() as run:
             steps(5)
             until(lambda: len(run._so_far().kernels) == 5)
-            run._session.recorder._process.kill()
+            os.kill(run._session.recorder._pid, signal.SIGKILL)
             until(lambda: not cupti_is_running())
         assert len(run.kernels) == 5
         with gpuwhy.record() as run:
             steps(2)
         assert len(run.kernels) == 2
     """)
-    assert "the recorder was killed by signal 9" in done.stderr
+    assert "the recorder was killed" in done.stderr
 
 
 def test_a_full_disk_is_reported_and_what_fitted_is_kept(python):
@@ -248,6 +248,68 @@ def test_a_forked_child_does_not_stop_its_parents_recording(python):
     """)
 
 
+def test_the_recorder_is_no_child_of_the_program(python):
+    python.run("""
+        import pytest
+        with gpuwhy.record():
+            if (child := os.fork()) == 0:
+                os._exit(0)
+            assert os.wait() == (child, 0)
+            with pytest.raises(ChildProcessError):
+                os.waitpid(-1, os.WNOHANG)
+    """)
+
+
+def test_a_subreaper_is_left_with_no_zombie(python):
+    python.run("""
+        import ctypes, pytest
+        assert ctypes.CDLL(None).prctl(36, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+        with gpuwhy.record():
+            pass
+        with pytest.raises(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)
+    """)
+
+
+@pytest.mark.parametrize(("habit", "kept"), [("rm -r out", "r.gpuwhy"), ("mv out old", "old/r.gpuwhy")])
+def test_a_recording_outlives_its_folder(python, habit, kept):
+    done = python.run(f"""
+        cuda.init()
+        os.mkdir("out")
+        with gpuwhy.record("out/r.gpuwhy") as run:
+            steps(2)
+            os.system({habit!r})
+            until(lambda: len(run._so_far().kernels) == 2)
+            steps(3)
+        assert len(run.kernels) == 5 and run.path.samefile({kept!r})
+    """)
+    assert f"kept in {python.folder / kept}" in done.stderr
+
+
+def test_a_recording_that_is_lost_does_not_end_the_program(python):
+    done = python.run("""
+        import pytest, signal
+        with gpuwhy.record("r.gpuwhy") as run:
+            os.kill(run._session.recorder._pid, signal.SIGKILL)
+            os.remove("r.gpuwhy")
+        with pytest.raises(gpuwhy.Error, match="could not read"):
+            run.stop().summary()
+    """)
+    assert "gpuwhy could not read its recording" in done.stderr
+
+
+def test_a_file_that_is_being_written_is_not_overwritten(python):
+    python.run("""
+        import pytest
+        cuda.init()
+        with gpuwhy.record("r.gpuwhy") as run:
+            steps(2)
+            with pytest.raises(gpuwhy.Error, match="still being written"):
+                gpuwhy.start("r.gpuwhy", overwrite=True)
+        assert (len(run.kernels), run.report["losses"]) == (2, {})
+    """)
+
+
 def test_a_child_that_uses_cuda_is_traced(python):
     run = python.record(
         """subprocess.run([sys.executable, "-c", "import workloads as w; w.cuda.init(); w.steps(4)"], check=True)""",
@@ -267,6 +329,7 @@ def test_a_nested_recording_only_samples_and_says_so(python):
         assert (len(outer.kernels), len(inner.kernels)) == (5, 0)
         assert any("already tracing" in notice for notice in inner.report["notices"])
         assert "gpu-unused" not in [finding.cause for finding in inner.findings]
+        assert "untraced_processes" in inner.report["losses"]
     """)
     assert "already tracing this process" in done.stderr
 
@@ -355,6 +418,39 @@ def test_ranges_mark_blocks_and_functions_and_select_their_work(python):
         run.select(range="typo")
 
 
+@pytest.mark.parametrize("ranges", ['gpuwhy.range("a"), gpuwhy.range("b")', '[gpuwhy.range("a")] * 2'])
+def test_ranges_of_coroutines_may_overlap(python, ranges):
+    run = python.record(
+        f"""
+        async def task(marked, turns):
+            with marked:
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+        async def both(first, second):
+            await asyncio.gather(task(first, 1), task(second, 5))
+        asyncio.run(both(*({ranges})))
+        """,
+        before="import asyncio; cuda.init()",
+    )
+    first, second = zip(run.ranges["start_ns"], run.ranges["end_ns"], strict=True)
+    assert first[0] < second[0] < first[1] < second[1]
+
+
+def test_selected_steps_have_their_length(python):
+    run = python.record(
+        """
+        for _ in range(12):
+            training._begin_step()
+            steps(2)
+            training._end_step()
+            time.sleep(0.02)
+        """,
+        before="from gpuwhy.callbacks._training import Training; training = Training(); cuda.init()",
+    )
+    selected = run.select(range="step").report["devices"][0]["steps"]
+    assert 4_000_000 <= selected["median_ns"] <= run.report["devices"][0]["steps"]["median_ns"] - 19_000_000
+
+
 def test_a_range_refuses_what_it_would_time_wrongly():
     with pytest.raises(TypeError, match="needs a name"):
         gpuwhy.range(print)
@@ -365,10 +461,6 @@ def test_a_range_refuses_what_it_would_time_wrongly():
 def test_the_recorder_is_no_command_for_people(machine):
     assert "python-recorder" not in machine.gpuwhy("--help").stdout
     assert "gpuwhy.record()" in machine.gpuwhy("python-recorder", 1, status=1, stdin=subprocess.DEVNULL).stderr
-
-
-def test_the_command_starts_without_numpy(python):
-    python.run("assert not {'numpy', 'gpuwhy._core'} & set(sys.modules)", prelude="import sys, gpuwhy._launch\n")
 
 
 def test_recording_leaves_numpy_for_the_program_to_load(python):

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from gpuwhy._launch import EXECUTABLE
+from gpuwhy._executable import EXECUTABLE
 
 Report = dict[str, Any]
 

@@ -63,7 +63,7 @@ class Training:
         self._trace = trace
         self._overwrite = overwrite
         self._verbose = verbose
-        self._open: list[bytes] = []
+        self._open: dict[bytes, int] = {}
         record(path, trace=trace)  # A bad argument fails here, and not when training starts.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class Training:
         return {**self.__dict__, "run": None}
 
     def _begin(self, rank: int | None = None) -> None:
-        self._open = []
+        self._open = {}
         self.run = None
         if _session.is_traced():
             return
@@ -88,12 +88,11 @@ class Training:
     def _close(self, domain: bytes) -> None:
         """Ends the range of that domain, and what is inside it."""
         while domain in self._open:
-            _ranges.pop(self._open.pop())
+            _ranges.end(self._open.popitem()[1])
 
     def _mark(self, domain: bytes, name: bytes) -> None:
         self._close(domain)
-        self._open.append(domain)
-        _ranges.push(domain, name)
+        self._open[domain] = _ranges.start(domain, name)
 
     def _begin_epoch(self, number: int) -> None:
         self._mark(_EPOCH, b"epoch %d" % number)
@@ -112,10 +111,8 @@ class Training:
         self._end_epoch()
         if self.run is None or not self.run.is_recording:
             return
-        try:
-            self.run._end(f"raised {type(raised).__name__}" if raised else _session.WENT_ON)
-        except (Error, OSError) as error:
-            warnings.warn(f"gpuwhy could not read its recording: {error}", stacklevel=2)
+        self.run._end(f"raised {type(raised).__name__}" if raised else _session.WENT_ON)
+        if self.run._loaded is None:
             return
         if speaks and self._verbose and hasattr(_cells.shell(), "kernel"):
             need("IPython.display", "A notebook").display(self.run)
