@@ -18,6 +18,9 @@ constexpr Nanos kCoarseGrain = 100;
 constexpr size_t kMostSpans = 6'000'000;
 constexpr size_t kFewestSpans = 2'000;
 
+/// The tags that say what made a page lie within this many bytes.
+constexpr size_t kHead = 512;
+
 std::string escaped(std::string_view text) {
   std::string html;
   for (const char c : valid_utf8(text)) {
@@ -65,6 +68,7 @@ std::string html_report(const Recording& recording, const Diagnosis& diagnosis, 
   const std::string& command = recording.text(recording.processes[recording.processes.id_at(0)].command);
   std::map<std::string_view, std::string> values{
       {"title", escaped(command.empty() ? "gpuwhy" : shorten(printable(command), kLongestTitle) + " · gpuwhy")},
+      {"source", options.source},
       {"version", GPUWHY_VERSION},
       {"text", escaped(text_report(recording, diagnosis, {}, Detail::all))}};
   const size_t rest = fill(html::page_template(), values).size();
@@ -73,8 +77,11 @@ std::string html_report(const Recording& recording, const Diagnosis& diagnosis, 
 }
 
 bool is_html_report(std::string_view bytes) {
-  constexpr size_t kHead = 512;
   return contains(bytes.substr(0, kHead), R"(<meta name="generator" content="gpuwhy )");
+}
+
+bool is_html_report_of(std::string_view bytes, const std::string& source) {
+  return is_html_report(bytes) && contains(bytes.substr(0, kHead), R"(<meta name="source" content=")" + source + '"');
 }
 
 }  // namespace gpuwhy

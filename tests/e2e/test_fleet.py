@@ -190,3 +190,16 @@ def test_a_recording_is_exported_as_parquet(machine):
     assert "name a folder" in machine.gpuwhy("export", file, "--to", "parquet", status=1).stderr
     machine.gpuwhy("export", file, "--to", "parquet", "-o", "out", "--force", "--from", "1.5", "--until", "1.6")
     assert {row["start_ns"] // 100_000_000 for row in rows(output, "kernels")} == {15}
+
+
+def test_only_fleets_own_tables_are_replaced(machine):
+    recording = next(machine.simulate("runs", ranks=1).iterdir())
+    machine.gpuwhy("export", recording, "--to", "parquet", "-o", "exported")
+    (machine.folder / "mine").mkdir()
+    (machine.folder / "mine" / "jobs.parquet").write_text("mine")
+    for name in ("exported/findings.parquet", "mine/jobs.parquet"):
+        folder = (machine.folder / name).parent
+        before = {file: file.read_bytes() for file in folder.iterdir()}
+        assert f"{name} exists" in machine.gpuwhy("fleet", "runs", "-o", folder, status=1).stderr
+        assert {file: file.read_bytes() for file in folder.iterdir()} == before
+    assert [fleet(machine)["files_read"] for _ in range(2)] == [1, 0]

@@ -430,3 +430,18 @@ def test_a_page_replaces_only_an_earlier_page(machine):
     assert "is not one of gpuwhy's pages" in refusal.stderr
     assert (machine.folder / "loop.gpuwhy").read_bytes() == recording
     assert "no/page.html" in machine.gpuwhy("report", "loop.gpuwhy", "--html", "no/page.html", status=1).stderr
+
+
+def test_a_page_that_was_made_from_another_file_is_kept(machine):
+    synthesize(machine)
+    shutil.copy(machine.folder / "loop.gpuwhy", machine.folder / "loop.copy")
+    for name, page in [("loop.gpuwhy", "loop.html"), ("loop.copy", "loop-2.html")] * 2:
+        assert f"Wrote {page} " in machine.gpuwhy("report", name, "--html").stderr
+    machine.folder = machine.folder.rename(machine.folder.with_name("moved"))
+    assert "/loop-2.html " in machine.gpuwhy("report", machine.folder / "loop.copy", "--html").stderr
+
+    (machine.folder / "report.html").write_text("mine")
+    recording = (machine.folder / "loop.gpuwhy").read_bytes()
+    for page in (b"report-2.html", b"report-3.html"):
+        assert page in machine.gpuwhy("report", "/dev/stdin", "--html", input=recording, text=False).stderr
+    assert (machine.folder / "report.html").read_text() == "mine"

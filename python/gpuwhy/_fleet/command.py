@@ -12,7 +12,7 @@ from pathlib import Path
 from gpuwhy._fleet import cluster, native, text
 from gpuwhy._fleet.native import AnalysisError
 from gpuwhy._fleet.store import Store
-from gpuwhy._fleet.tables import SCHEMAS, Tables
+from gpuwhy._fleet.tables import SCHEMAS, Tables, check_replaceable
 from gpuwhy._output import check_folder, printable, run_command, say
 
 # The names that `gpuwhy report` takes from a folder.
@@ -118,6 +118,7 @@ def _run(arguments: argparse.Namespace) -> int:
     if not arguments.folder.is_dir():
         raise NotADirectoryError(f"{arguments.folder} is not a folder")
     check_folder(arguments.output)
+    check_replaceable(arguments.output)
     fleet = Fleet(arguments.folder.resolve(), arguments.output)
     fleet.summarize(arguments.scheduler, arguments.workers)
     fleet.combine()

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
+from gpuwhy._extras import need
 from gpuwhy._fleet.native import Report
 from gpuwhy._output import FINDING, Row, Schema, arrow_table, finding_rows, write_parquet
 
@@ -54,6 +55,22 @@ def _known_sum(rows: list[Row], column: str) -> float | None:
 
 def _costliest_first(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: -(row["lost_gpu_hours"] or 0))
+
+
+def _is_fleet_table(file: Path, name: str) -> bool:
+    try:
+        with file.open("rb") as stream:
+            return bool(need("pyarrow.parquet", "fleet").read_schema(stream).names == list(SCHEMAS[name]))
+    except (OSError, ValueError):
+        return False
+
+
+def check_replaceable(folder: Path) -> None:
+    """Only the tables of an earlier `gpuwhy fleet` may be replaced. They are known by their columns."""
+    for name in SCHEMAS:
+        file = folder / f"{name}.parquet"
+        if os.path.lexists(file) and not (file.is_file() and _is_fleet_table(file, name)):
+            raise FileExistsError(f"{file} exists, and is not one of fleet's tables: name another folder for -o")
 
 
 class Tables:
@@ -122,6 +139,7 @@ class Tables:
         return [row for row in self.rows["files"] if row["problem"] is not None]
 
     def write(self, folder: Path) -> None:
+        check_replaceable(folder)
         for name, schema in SCHEMAS.items():
             rows = self.jobs() if name == "jobs" else self.rows[name]
             write_parquet(arrow_table(rows, schema), folder / f"{name}.parquet")
