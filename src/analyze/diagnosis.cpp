@@ -187,6 +187,7 @@ std::vector<Finding> Analyst::judge_untraced(const UntracedGraphs& untraced, Dev
 }
 
 void Analyst::examine_processes() {
+  if (recording_.fact("watch") == "machine") diagnosis_.unmatched = unmatched_processes(recording_);
   for (const ProcessId id : recording_.processes.ids()) {
     if (recording_.processes[id].opened_gpu || steady_.contains(id)) diagnosis_.processes.push_back({id});
   }

@@ -225,6 +225,12 @@ struct ProcessReport {
   std::vector<std::string> host_remarks;
 };
 
+/// A process that the driver lists and `watch` could not find here, as one of another PID namespace.
+struct UnmatchedProcess {
+  uint32_t driver_pid = 0;
+  std::optional<uint64_t> peak_sampled_bytes;
+};
+
 struct Diagnosis {
   std::vector<DeviceReport> devices;
   std::vector<ProcessReport> processes;  ///< Those that used a GPU; where none did, the program itself.
@@ -232,6 +238,7 @@ struct Diagnosis {
   std::vector<Finding> notes;            ///< Causes that are real, but save less.
   std::map<std::string, Reading> losses;
   std::vector<std::string> notices;  ///< What the recording lacks, and why.
+  std::vector<UnmatchedProcess> unmatched;
 };
 
 /// `recording` must be sorted.

@@ -51,6 +51,7 @@ void LiveMachine::add_gpus(const Recording& recording) {
         {id, device, label.substr(label.rfind(' ') + 1), recording.text(device.name), recording.text(device.uuid)});
   }
   driver = recording.fact("driver.version").value_or("");
+  hears_xids = recording.fact("driver.xids").has_value();
 }
 
 void LiveMachine::add_sample(const Sample& sample) {

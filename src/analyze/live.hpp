@@ -57,6 +57,7 @@ class LiveMachine {
 
   std::string host;
   std::string driver;
+  bool hears_xids = false;  ///< So that none heard means none.
   std::vector<LiveGpu> gpus;
   std::vector<LiveProcess> processes;
   std::vector<std::string> notices;

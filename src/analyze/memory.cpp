@@ -187,4 +187,18 @@ void add_memory(const Recording& recording, const CallIndex& calls, const Host& 
   analysis.find_failure();
 }
 
+std::vector<UnmatchedProcess> unmatched_processes(const Recording& recording) {
+  std::map<uint32_t, Reading> peaks;
+  for (const ProcessSample& sample : recording.process_samples) {
+    Reading& peak = peaks[sample.driver_pid];
+    peak = std::fmax(*peak, std::fmax(*sample.memory_bytes, *sample.peak_memory_bytes));
+  }
+  for (const Process& process : recording.processes.rows()) peaks.erase(static_cast<uint32_t>(process.pid));
+  std::vector<UnmatchedProcess> unmatched;
+  unmatched.reserve(peaks.size());
+  for (const auto& [pid, peak] : peaks)
+    unmatched.push_back({pid, *peak >= 0 ? std::optional(static_cast<uint64_t>(*peak)) : std::nullopt});
+  return unmatched;
+}
+
 }  // namespace gpuwhy

@@ -11,4 +11,7 @@ namespace gpuwhy {
 void add_memory(const Recording& recording, const CallIndex& calls, const Host& host,
                 const std::map<DeviceId, Tenants>& tenants, Interval steady, ProcessReport& report);
 
+/// The driver's PIDs that were never matched to a process, in their order.
+std::vector<UnmatchedProcess> unmatched_processes(const Recording& recording);
+
 }  // namespace gpuwhy

@@ -216,6 +216,10 @@ void merge(Diagnosis& whole, Diagnosis later) {
   for (const ProcessReport& report : later.processes) {
     merge(report_of(whole.processes, &ProcessReport::process, report.process), samples(whole), report, samples(later));
   }
+  for (const UnmatchedProcess& process : later.unmatched) {
+    auto& peak = report_of(whole.unmatched, &UnmatchedProcess::driver_pid, process.driver_pid).peak_sampled_bytes;
+    peak = std::max(peak, process.peak_sampled_bytes);
+  }
   for (const DeviceReport& report : later.devices)
     merge(report_of(whole.devices, &DeviceReport::device, report.device), report);
   whole.losses = std::move(later.losses);  // Every stretch has all the remarks.

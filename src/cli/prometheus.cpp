@@ -7,10 +7,12 @@
 
 #include <array>
 #include <mutex>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/os.hpp"
 #include "base/text.hpp"
+#include "model/names.hpp"
 
 namespace gpuwhy::cli {
 namespace {
@@ -74,9 +76,10 @@ void put_links(Families& all, const LiveGpu& gpu) {
   }
 }
 
-void put_gpu(Families& all, const LiveGpu& gpu, const std::string& driver) {
+void put_gpu(Families& all, const LiveGpu& gpu, const LiveMachine& machine) {
   const Labels labels = labels_of(gpu);
-  put(all, "gpu_info", "The GPU's model and driver.", with(labels, {{"name", gpu.name}, {"driver", driver}}), 1);
+  put(all, "gpu_info", "The GPU's model and driver.", with(labels, {{"name", gpu.name}, {"driver", machine.driver}}),
+      1);
   put(all, "gpu_up", "Whether the driver can reach the GPU.", labels, gpu.lost ? 0 : 1);
   put(all, "gpu_memory_size_bytes", "All of the GPU's memory.", labels, gpu.device.memory_bytes);
   for (const SampleMetric& metric : kSampleMetrics)
@@ -90,7 +93,11 @@ void put_gpu(Families& all, const LiveGpu& gpu, const std::string& driver) {
     put(all, "gpu_throttled_seconds_total", "Sampled time for which the reason held the clocks down.",
         with(labels, {{"reason", reason}}), static_cast<double>(time) / kSecond);
   }
-  for (const auto& [code, count] : gpu.xids)
+  auto xids = gpu.xids;
+  for (const auto& [code, meaning] : common_xids()) {
+    if (machine.hears_xids) xids.try_emplace(std::to_string(code), 0);
+  }
+  for (const auto& [code, count] : xids)
     put(all, "gpu_xid_errors_total", "Xid errors since gpuwhy started.", with(labels, {{"xid", code}}),
         static_cast<double>(count));
   if (!gpu.lost) put_links(all, gpu);
@@ -100,7 +107,7 @@ Families families_of(const LiveMachine& machine) {
   Families all;
   put(all, "last_sample_timestamp_seconds", "When the driver last answered.", {},
       static_cast<double>(wall_clock_ns() - (monotonic_ns() - machine.time)) / kSecond);
-  for (const LiveGpu& gpu : machine.gpus) put_gpu(all, gpu, machine.driver);
+  for (const LiveGpu& gpu : machine.gpus) put_gpu(all, gpu, machine);
   for (const LiveProcess& process : machine.processes) {
     if (process.ended) continue;
     // Arguments stay out: whoever can reach the port would see them.
@@ -144,11 +151,23 @@ class MetricsServer::Latest : public prometheus::Collectable {
 
   Families Collect() const override {
     const std::scoped_lock lock(mutex_);
-    return families_;
+    Families families = families_;
+    const auto xids = std::ranges::find(families, "gpuwhy_gpu_xid_errors_total", &prometheus::MetricFamily::name);
+    if (xids != families.end()) begin_at_zero(*xids);
+    return families;
   }
 
  private:
+  /// A rare Xid has no series until it comes. So that `increase` sees it, the first scrape after that gets 0.
+  void begin_at_zero(prometheus::MetricFamily& family) const {
+    const bool scraped_before = !scraped_.empty();
+    for (prometheus::ClientMetric& series : family.metric) {
+      if (scraped_.insert(series.label).second && scraped_before) series.counter.value = 0;
+    }
+  }
+
   mutable std::mutex mutex_;
+  mutable std::set<Labels> scraped_;
   Families families_;
 };
 
@@ -156,9 +175,9 @@ MetricsServer::MetricsServer(const std::string& address, const LiveMachine& mach
     : latest_(std::make_shared<Latest>()) {
   publish(machine);
   try {
-    // A client that sends nothing holds one of the threads until the timeout.
+    // A client that sends nothing holds a thread until the timeout, so there are many. Idle ones cost next to nothing.
     exposer_ = std::make_unique<prometheus::Exposer>(
-        std::vector<std::string>{"listening_ports", address, "num_threads", "4", "request_timeout_ms", "5000"});
+        std::vector<std::string>{"listening_ports", address, "num_threads", "128", "request_timeout_ms", "5000"});
   } catch (const std::exception&) {
     throw Error("cannot listen on " + address +
                 ": the port is in use or reserved for root, or the address is not this machine's");

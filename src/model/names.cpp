@@ -87,23 +87,27 @@ std::string device_label(const Device& device) {
                                  : fmt::format("GPU {}:{}", device.index, device.mig_instance);
 }
 
+std::span<const std::pair<int, std::string_view>> common_xids() {
+  static constexpr std::pair<int, std::string_view> kMeanings[] = {{13, "a kernel raised an exception"},
+                                                                   {31, "a kernel used a bad address"},
+                                                                   {43, "a program's work was stopped after a fault"},
+                                                                   {45, "a program's work was cleaned up early"},
+                                                                   {48, "an uncorrectable memory error"},
+                                                                   {63, "a faulty part of memory is being retired"},
+                                                                   {64, "a faulty part of memory could not be retired"},
+                                                                   {74, "an NVLink error"},
+                                                                   {79, "the GPU has fallen off the bus"},
+                                                                   {92, "many correctable memory errors"},
+                                                                   {94, "a contained memory error"},
+                                                                   {95, "an uncontained memory error"},
+                                                                   {119, "the GPU's firmware did not answer"},
+                                                                   {120, "an error in the GPU's firmware"}};
+  return kMeanings;
+}
+
 std::string event_label(const DeviceEvent& event) {
-  constexpr std::pair<int, std::string_view> kMeanings[] = {{13, "a kernel raised an exception"},
-                                                            {31, "a kernel used a bad address"},
-                                                            {43, "a program's work was stopped after a fault"},
-                                                            {45, "a program's work was cleaned up early"},
-                                                            {48, "an uncorrectable memory error"},
-                                                            {63, "a faulty part of memory is being retired"},
-                                                            {64, "a faulty part of memory could not be retired"},
-                                                            {74, "an NVLink error"},
-                                                            {79, "the GPU has fallen off the bus"},
-                                                            {92, "many correctable memory errors"},
-                                                            {94, "a contained memory error"},
-                                                            {95, "an uncontained memory error"},
-                                                            {119, "the GPU's firmware did not answer"},
-                                                            {120, "an error in the GPU's firmware"}};
   if (event.kind == DeviceEventKind::lost) return "lost to the driver";
-  for (const auto& [code, meaning] : kMeanings) {
+  for (const auto& [code, meaning] : common_xids()) {
     if (*event.code == code) return fmt::format("Xid {} ({})", code, meaning);
   }
   return event.code ? fmt::format("Xid {:.0f}", *event.code) : "an Xid of unknown number";

@@ -1,6 +1,7 @@
 // What things are called, and what a name tells of a thing.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,9 @@ std::string_view name_of(DeviceEventKind kind);
 
 /// "GPU 3"; for a MIG instance, "GPU 3:1".
 std::string device_label(const Device& device);
+
+/// The Xids that programs and machines usually meet, with their meanings.
+std::span<const std::pair<int, std::string_view>> common_xids();
 
 /// "Xid 79 (the GPU has fallen off the bus)", or "lost to the driver".
 std::string event_label(const DeviceEvent& event);

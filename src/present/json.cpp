@@ -297,6 +297,10 @@ Json Writer::report(const Diagnosis& diagnosis) const {
   Json object{{"schema", 1}, {"devices", Json::array()}, {"processes", Json::array()}};
   for (const DeviceReport& report : diagnosis.devices) object["devices"].push_back(device(report));
   for (const ProcessReport& report : diagnosis.processes) object["processes"].push_back(process(report));
+  for (const UnmatchedProcess& unmatched : diagnosis.unmatched) {
+    object["processes"].emplace_back(process({.peak_sampled_bytes = unmatched.peak_sampled_bytes}))["pid"] =
+        unmatched.driver_pid;
+  }
   object.update({{"findings", findings(diagnosis.findings)},
                  {"notes", findings(diagnosis.notes)},
                  {"losses", Json::object()},

@@ -167,8 +167,11 @@ void TextReport::put_figures() {
     if (detail_ == Detail::all || shown_.size() <= kMostListed) put_device_figures(page_, recording_, *report);
   }
   for (size_t i = 0; i < std::min(diagnosis_.processes.size(), most_listed()); ++i) {
-    put_process_figures(page_, recording_, diagnosis_.processes[i], diagnosis_.processes.size() > 1);
+    put_process_figures(page_, recording_, diagnosis_.processes[i],
+                        diagnosis_.processes.size() + diagnosis_.unmatched.size() > 1);
   }
+  for (size_t i = 0; i < std::min(diagnosis_.unmatched.size(), most_listed()); ++i)
+    put_process_figures(page_, recording_, diagnosis_.unmatched[i]);
 }
 
 void TextReport::put_tables() {

@@ -113,4 +113,10 @@ void put_process_figures(Page& page, const Recording& recording, const ProcessRe
   if (const std::string host = cpu_sentences(recording, report); !host.empty()) page.paragraph(label("CPU"), host);
 }
 
+void put_process_figures(Page& page, const Recording& recording, const UnmatchedProcess& process) {
+  page.put(label("process"), Tone::faint).put(fmt::format("{}  {}", process.driver_pid, kUnmatchedProcess)).end_line();
+  if (process.peak_sampled_bytes)
+    page.paragraph(label("memory"), memory_sentences(recording, {.peak_sampled_bytes = process.peak_sampled_bytes}));
+}
+
 }  // namespace gpuwhy

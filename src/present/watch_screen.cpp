@@ -6,6 +6,7 @@
 #include "base/units.hpp"
 #include "model/names.hpp"
 #include "present/watch_text.hpp"
+#include "present/wording.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -285,7 +286,7 @@ void View::put_processes(size_t lines) {
                          pad_right(shorten(named ? process.user : "n/a", kUserWidth), kUserWidth),
                          process.ended ? "" : figure(process.utilization_pct, "%"),
                          process.ended ? "ended" : bytes_figure(process.memory_bytes), bytes_figure(process.peak_bytes),
-                         named ? process.command.substr(slash + 1) : "(a PID of another namespace)"),
+                         named ? process.command.substr(slash + 1) : kUnmatchedProcess),
              process.ended ? Tone::faint : Tone::plain)
         .end_line();
   }

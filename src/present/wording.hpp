@@ -8,6 +8,9 @@
 
 namespace gpuwhy {
 
+/// In place of the command of a process that only the driver knows.
+constexpr const char* kUnmatchedProcess = "(a PID of another namespace)";
+
 /// Of a machine's GPUs, those that the program worked on or that a finding is about; failing that, all.
 std::vector<const DeviceReport*> devices_in_use(const Diagnosis& diagnosis);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "model/names.hpp"
+#include "model/plausible.hpp"
 #include "sample/gpu_processes.hpp"
 
 namespace gpuwhy {
@@ -34,6 +35,7 @@ GpuSampler::GpuSampler(Nvml& nvml, Journal& journal, ProcessTree& tree, const Sa
       entry.recording.device_events.push_back({monotonic_ns(), id, DeviceEventKind::lost});
     }
     entry.recording.add_fact("driver.version", nvml.driver_version());
+    if (xids_.listening()) entry.recording.add_fact("driver.xids", "heard");
     for (const std::string& problem : open_.problems) entry.recording.add_notice(problem);
   });
 }
@@ -63,6 +65,7 @@ void GpuSampler::sample(Watched& watched, bool last) {
   const std::vector<NvLinkDescription> links = watched.gpu.new_nvlinks(now);
   std::vector<ProcessSample> processes =
       watched.gpu.processes().sample(now, last, plan_.frugal ? kFrugalUtilizationPeriod : kSlowPeriod);
+  check(watched, processes);
   has_grown(watched, processes);
   guard_([&] {
     put_processes(watched, processes);
@@ -110,6 +113,10 @@ void GpuSampler::put_processes(const Watched& watched, std::vector<ProcessSample
   }
 }
 
+void GpuSampler::check(const Watched& watched, std::vector<ProcessSample>& processes) {
+  for (ProcessSample& process : processes) forget_impossible(process, watched.gpu.description().device);
+}
+
 bool GpuSampler::has_grown(Watched& watched, const std::vector<ProcessSample>& processes) {
   std::map<uint32_t, double> before = std::exchange(watched.held, {});
   for (const ProcessSample& process : processes) watched.held[process.driver_pid] = process.memory_bytes.value_or(0);
@@ -124,6 +131,7 @@ void GpuSampler::look_for_peaks() {
   for (Watched& watched : watched_) {
     if (watched.held.empty()) continue;
     std::vector<ProcessSample> processes = watched.gpu.processes().poll(monotonic_ns());
+    check(watched, processes);
     if (has_grown(watched, processes)) guard_([&] { put_processes(watched, processes); });
   }
 }

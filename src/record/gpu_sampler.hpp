@@ -40,6 +40,7 @@ class GpuSampler {
   void put_readings(Watched& watched, Gpu::Readings& readings, const std::vector<NvLinkDescription>& links);
   void put_processes(const Watched& watched, std::vector<ProcessSample>& processes);
   void measure_pcie();
+  static void check(const Watched& watched, std::vector<ProcessSample>& processes);
   static bool has_grown(Watched& watched, const std::vector<ProcessSample>& processes);
 
   Journal& journal_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "model/plausible.hpp"
 #include "sample/gpm.hpp"
 #include "sample/gpu_processes.hpp"
 #include "sample/nvlink.hpp"
@@ -16,8 +17,7 @@ namespace {
 
 constexpr double kMilli = 1e-3;
 
-/// A GPU overshoots its limit, but not twofold. Only laptops and integrated GPUs have no limit to read.
-constexpr double kMostOvershoot = 2;
+/// Only laptops and integrated GPUs have no limit to read.
 constexpr double kMostWattsWithNoLimit = 400;
 
 #define READ(Value, scale, function, ...) \
@@ -50,6 +50,7 @@ Gpu::Gpu(Nvml& nvml, const GpuHandle& handle)
       nvlinks_(handle.mig_instance < 0 ? std::make_unique<NvLinks>(nvml, handle.board) : nullptr),
       processes_(std::make_unique<GpuProcesses>(nvml, handle.own)) {
   describe();
+  forget_impossible(description_.device);
   find_node();
 }
 
@@ -129,7 +130,7 @@ Gpu::Readings Gpu::sample(Nanos now, bool last) {
     sample.temperature_c =
         reading(NVML_CALL(nvml_, nvmlDeviceGetTemperatureV, handle_.board, &newer), newer.temperature);
   }
-  sample.power_w = READ(unsigned, kMilli, nvmlDeviceGetPowerUsage);
+  sample.power_w = read_power();
   sample.clock_reasons = READ(unsigned long long, 1, nvmlDeviceGetCurrentClocksEventReasons);
   if (!sample.clock_reasons)
     sample.clock_reasons = READ(unsigned long long, 1, nvmlDeviceGetCurrentClocksThrottleReasons);
@@ -141,10 +142,29 @@ Gpu::Readings Gpu::sample(Nanos now, bool last) {
     if (nvlinks_) readings.nvlinks = nvlinks_->read(sample, last);
   }
 
-  const double limit = std::fmax(*power_limit_w_, *description_.device.default_power_limit_w);
-  if (*sample.power_w > (limit > 0 ? limit * kMostOvershoot : kMostWattsWithNoLimit))
-    readings.implausible_watts = std::exchange(sample.power_w, {});
+  check(readings);
   return readings;
+}
+
+/// The usual call gives a mean over one second on Ampere and later, which hides peaks and lags behind the work.
+Reading Gpu::read_power() {
+  const Reading milliwatts = nvml_.field(handle_.board, NVML_FI_DEV_POWER_INSTANT);
+  if (*milliwatts > 0 && *milliwatts < UINT32_MAX) return *milliwatts * kMilli;
+  return READ(unsigned, kMilli, nvmlDeviceGetPowerUsage);
+}
+
+// The power limit is read only once a second, and bounds the power in the samples between, too.
+void Gpu::check(Readings& readings) {
+  Sample& sample = readings.sample;
+  const Reading watts = sample.power_w;
+  const bool has_limit = sample.power_limit_w.known();
+  if (!has_limit) sample.power_limit_w = power_limit_w_;
+  forget_impossible(sample, description_.device);
+  if (sample.power_limit_w) power_limit_w_ = sample.power_limit_w;
+  if (!has_limit) sample.power_limit_w = {};
+  if (!power_limit_w_ && !description_.device.default_power_limit_w && *watts > kMostWattsWithNoLimit)
+    sample.power_w = {};
+  if (!sample.power_w) readings.implausible_watts = watts;
 }
 
 std::vector<NvLinkDescription> Gpu::new_nvlinks(Nanos now) {
@@ -166,7 +186,7 @@ void Gpu::read_memory(Sample& sample) {
 
 void Gpu::read_slow(Sample& sample) {
   slow_due_ = sample.time + kSlowPeriod;
-  sample.power_limit_w = power_limit_w_ = READ(unsigned, kMilli, nvmlDeviceGetEnforcedPowerLimit);
+  sample.power_limit_w = READ(unsigned, kMilli, nvmlDeviceGetEnforcedPowerLimit);
   if (counters_) {
     sample.energy_j = READ(unsigned long long, kMilli, nvmlDeviceGetTotalEnergyConsumption);
     read_throttle_counters(sample);

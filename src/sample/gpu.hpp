@@ -77,6 +77,8 @@ class Gpu {
  private:
   void describe();
   void find_node();
+  Reading read_power();
+  void check(Readings& readings);
   void read_memory(Sample& sample);
   void read_slow(Sample& sample);
   void read_throttle_counters(Sample& sample);

@@ -13,7 +13,7 @@ constexpr Nanos kUnconnectedPeriod = 60 * kSecond;
 constexpr unsigned kMostLinks = 256;
 
 Reading generation_of(Reading enumerator) {
-  constexpr double kGenerations[] = {1, 2, 2.2, 3, 3.1, 4, 5};
+  constexpr double kGenerations[] = {1, 2, 2.2, 3, 3.1, 4, 5, 6};
   if (!(*enumerator >= 1 && *enumerator <= std::size(kGenerations))) return {};
   return kGenerations[static_cast<size_t>(*enumerator) - 1];
 }

@@ -98,7 +98,7 @@ def test_a_pid_of_another_namespace_gets_no_name(machine, collides):  # Syllo/nv
         text, report = watch(machine, pid_offset=0 if collides else 5_000_000)
     assert "user n/a" in text
     assert "memory 1.00 GiB  peak 1.00 GiB  command n/a" in text
-    assert report["processes"] == []
+    assert [(process["command"], process["user"]) for process in report["processes"]] == [(None, None)]
 
 
 def test_calls_that_number_processes_differently_make_no_phantom(machine):  # Project-HAMi/HAMi-core#112
@@ -116,8 +116,9 @@ def test_a_mig_uuid_in_cuda_visible_devices(machine):  # vllm-project/vllm#41848
     assert "on GPU 0:2 (CUDA_VISIBLE_DEVICES=MIG-8282" in words(machine.gpuwhy("doctor").stdout)
 
 
-def test_the_nvlink_version_is_an_enumerator(machine):  # open-mpi/hwloc#658
-    assert watch(machine, nvlinks=1, nvlink_version=5)[1]["devices"][0]["nvlinks"][0]["generation"] == 3.1
+@pytest.mark.parametrize(("version", "generation"), [(5, 3.1), (8, 6), (99, None)])
+def test_the_nvlink_version_is_an_enumerator(machine, version, generation):  # open-mpi/hwloc#658
+    assert watch(machine, nvlinks=1, nvlink_version=version)[1]["devices"][0]["nvlinks"][0]["generation"] == generation
 
 
 @pytest.mark.parametrize(("utilization", "causes"), [(0, []), (90, ["slow-link"])])
@@ -146,3 +147,29 @@ def test_an_empty_affinity_mask_gives_no_numa_advice(machine):  # nvidia-cosmos/
     report = machine.report("a.gpuwhy")
     assert report["devices"][0]["numa_node"] is None
     assert "numa" not in [verdict["cause"] for verdict in report["findings"] + report["notes"]]
+
+
+def test_readings_outside_their_physical_range_are_unknown(machine):
+    with tenant(machine, "a.py", 1 << 50):
+        text, report = watch(machine, utilization=700_000, temperature=90_000, sm_clock=50_000, power_limit=10**9)
+    keys = ("utilization_mean", "temperature_max_c", "sm_clock_mean_mhz", "power_limit_w", "memory_used_max_bytes")
+    assert [report["devices"][0][key] for key in keys] == [None] * len(keys)
+    assert report["devices"][0]["power_max_w"] == 300
+    assert report["processes"][0]["peak_sampled_bytes"] is None
+    assert "util n/a" in text
+
+
+@pytest.mark.parametrize(("instant", "watts"), [(650_000, 650), (-3, 300), (2**32 - 1, 300)])
+def test_power_is_the_instantaneous_reading_where_there_is_one(machine, instant, watts):
+    assert watch(machine, instant_power=instant)[1]["devices"][0]["power_max_w"] == watts
+
+
+def test_a_pid_that_is_not_matched_keeps_its_peak_in_the_report(machine):
+    with tenant(machine, "a.py", 3 * GIB) as job:
+        text, report = watch(machine, pid_offset=5_000_000)
+    pid = job.pid + 5_000_000
+    assert f"pid {pid}  user n/a" in text
+    assert [(p["pid"], p["command"], p["peak_sampled_bytes"]) for p in report["processes"]] == [(pid, None, 3 * GIB)]
+    assert f"{pid} (a PID of another namespace) memory peak 3.00 GiB" in words(
+        machine.gpuwhy("report", "a.gpuwhy").stdout
+    )

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import shlex
 import shutil
 import signal
@@ -314,6 +315,29 @@ def test_metrics_follow_the_conventions_and_leave_out_the_unknown(machine, expor
     change(machine, utilization=-15)
     lost = eventually(lambda: fetch(exporter), lambda text: len(re.findall(r"gpuwhy_gpu_up{.*} 0", text)) == 2)
     assert "gpuwhy_gpu_power_watts" not in lost
+
+
+@pytest.mark.parametrize("xid", [79, 154], ids=["common", "rare"])
+def test_an_xids_counter_is_seen_at_0_before_it_rises(machine, exporter, xid):
+    seen = []
+
+    def scrape():
+        seen.extend(re.findall(rf'xid_errors_total{{gpu="1".*xid="{xid}"}} (\d+)', fetch(exporter)))
+        return seen
+
+    assert scrape() == (["0"] if xid == 79 else [])
+    change(machine, xid=xid)
+    eventually(scrape, lambda seen: "1" in seen)
+    assert seen[0] == "0"
+
+
+def test_idle_connections_do_not_hold_up_a_scrape(exporter):
+    """The scrape is answered while the server still has them all open."""
+    host, port = exporter.split("/")[2].split(":")
+    with contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection((host, int(port)))) for _ in range(50)]
+        assert "gpuwhy_gpu_up" in fetch(exporter)
+        assert select.select(idle, [], [], 0)[0] == []
 
 
 def test_a_programs_name_cannot_break_out_of_its_label(machine, exporter):

@@ -27,7 +27,8 @@ struct nvmlGpmSample_st {
 };
 
 struct nvmlEventSet_st {
-  nvmlDevice_t raises_xid = nullptr;
+  std::vector<nvmlDevice_t> devices;
+  int64_t last_xid = 0;
 };
 
 namespace {
@@ -153,6 +154,7 @@ int64_t nvlink_field(nvmlDevice_t device, unsigned id, unsigned link) {
 
 /// The throttled time has moved from field to field. The numbers that it does not have hold other metrics.
 int64_t field(nvmlDevice_t device, unsigned id, unsigned scope) {
+  if (id == NVML_FI_DEV_POWER_INSTANT) return setting(device, "instant_power", kUnsupported);
   if (id < 251 || id > 273) return nvlink_field(device, id, scope);
   const unsigned first = driver_major() < 575                                               ? 0
                          : std::pair(driver_major(), driver_minor()) < std::pair(580L, 82L) ? 251
@@ -408,16 +410,19 @@ nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
 
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set) {
   if (types != nvmlEventTypeXidCriticalError) return NVML_ERROR_NOT_SUPPORTED;
-  if (setting(device, "xid", 0) != 0) set->raises_xid = device;
+  set->devices.insert(set->devices.begin(), device);
   return NVML_SUCCESS;
 }
 
-/// The setting `xid` is raised once.
+/// Each value of the setting `xid` is raised once, by the last GPU that has it.
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* event, unsigned) {
-  nvmlDevice_t device = std::exchange(set->raises_xid, nullptr);
-  if (device == nullptr) return NVML_ERROR_TIMEOUT;
-  *event = {device, nvmlEventTypeXidCriticalError, 0, UINT32_MAX, UINT32_MAX};
-  return give(device, &event->eventData, "xid", 0);
+  for (nvmlDevice_t device : set->devices) {
+    const int64_t xid = setting(device, "xid", 0);
+    if (xid == 0 || std::exchange(set->last_xid, xid) == xid) continue;
+    *event = {device, nvmlEventTypeXidCriticalError, 0, UINT32_MAX, UINT32_MAX};
+    return give(device, &event->eventData, "xid", 0);
+  }
+  return NVML_ERROR_TIMEOUT;
 }
 
 nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned, nvmlGpmSample_t sample) {

@@ -1,5 +1,6 @@
 #include "present/html/encode.hpp"
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <deque>
@@ -244,6 +245,11 @@ Json Encoder::about() const {
                 {"memory", memory_sentences(recording_, report)},
                 {"cpu", cpu_sentences(recording_, report)}};
   };
+  Json processes = array_of(source_.diagnosis.processes, process);
+  for (const UnmatchedProcess& unmatched : source_.diagnosis.unmatched) {
+    processes.emplace_back(process({.peak_sampled_bytes = unmatched.peak_sampled_bytes}))["title"] =
+        fmt::format("Process {} {}", unmatched.driver_pid, kUnmatchedProcess);
+  }
   const auto dated = std::ranges::find_if(recording_.anchors, [](const ClockAnchor& at) { return at.wall_clock > 0; });
   const Process& first = recording_.processes[recording_.processes.id_at(0)];
   return {{"command", recording_.text(first.command)},
@@ -252,7 +258,7 @@ Json Encoder::about() const {
           {"driver", recording_.fact("driver.version").value_or("")},
           {"began", dated != recording_.anchors.end() ? Json((dated->wall_clock - dated->time + origin_) / kMillisecond)
                                                       : Json()},
-          {"processes", array_of(source_.diagnosis.processes, process)}};
+          {"processes", std::move(processes)}};
 }
 
 Json Encoder::remarks() const {
