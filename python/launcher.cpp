@@ -23,6 +23,7 @@ constexpr const char* kPackageFolders[] = {
     "../lib/python3/dist-packages",              // A Debian package
     "../site-packages",                          // Bazel
     "..",                                        // --target
+    "../..",                                     // The unpacked wheel, into which uv may link
 };
 
 constexpr int kOwnFailure = 125;

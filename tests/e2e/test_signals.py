@@ -157,7 +157,7 @@ def test_the_wheels_command_leaves_pythons_variables_to_the_program(machine):
     assert dict(entry.split("=", 1) for entry in shown.split("\0")[:-1]) == machine.env
 
 
-@pytest.mark.parametrize("packages", [f"lib64/{PYTHON}/site-packages", f"lib/{PYTHON}/dist-packages", "."])
+@pytest.mark.parametrize("packages", [f"lib64/{PYTHON}/site-packages", f"lib/{PYTHON}/dist-packages", ".", ".."])
 def test_the_wheels_command_finds_its_package_also_through_a_link(machine, packages):
     install(machine, packages)
     (machine.folder / "nvprof").symlink_to(machine.executable)
