@@ -15,11 +15,13 @@ constexpr size_t kMostEdges = 8;
 
 bool launches_block(const Timeline& timeline, ProcessId process) {
   if (const auto value = timeline.recording.fact("env.CUDA_LAUNCH_BLOCKING", process)) return *value == "1";
-  // Other tools' files do not hold the variable, but it shows: no launch returns before its kernel ends.
+  // Other tools' files do not hold the variable, but it shows: each kernel runs inside its launch.
   Tally<bool> blocked;
   for (const Work& item : timeline.work) {
     if (item->process != process || item.call == kNoIndex || item->kind != OperationKind::kernel) continue;
-    if (item->duration() >= limits::kLongKernel) blocked.add(timeline.calls[item.call]->end >= item->end);
+    if (item->duration() < limits::kLongKernel) continue;
+    const HostCall& call = timeline.calls[item.call];
+    blocked.add(call->start <= item->start + limits::kClockSkew && call->end >= item->end);
   }
   return blocked.total() >= 20 && blocked.share(true) > 0.98;
 }
@@ -286,6 +288,13 @@ void Builder::settle_work(ProcessState& state, Index index) {
       std::min(std::abs(item->start - operation(ahead).start), std::abs(item->start - operation(ahead).end)) <=
           limits::kLongestDispatch) {
     binding = &wanted_.emplace_back(Edge{0, ahead, Reason::queue});
+  }
+
+  // No fix takes away the time of lost work.
+  if (!timeline_.holes.empty()) {
+    const Index last = pauses_.last_to_end(item->process, {-kForever, item->start}, item.after);
+    const Nanos lost = last != kNoIndex ? timeline_.holes.overlap({operation(last).end, item->start}) : 0;
+    if (lost > 0 && last < index) wanted_.push_back({lost, last, Reason::stream});
   }
 
   // Work that sat on an idle GPU waited for something unseen. An earlier launch would not hide that behind other work.

@@ -29,6 +29,9 @@ std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
     const Index call = next != timeline.by_start.end() ? timeline.work[*next].call : kNoIndex;
     launched.add(call != kNoIndex && timeline.calls[call]->end <= piece.start, trace.steady.overlap(when(piece)));
   }
+  if (launched.share(true) <= 0.5 &&
+      ratio(trace.steady_holes_ns, trace.steady_ns) * 2 > trace.idle_share(Cause::unknown))
+    return "The trace has lost some of the GPU's work, which may have run in much of the time that looks idle.";
   if (launched.share(true) > 0.5) {
     return "In much of the idle time, work had been launched and did not start. The host is not to blame: another "
            "process had the GPU, or the work waited for something that this trace lacks.";
@@ -37,9 +40,12 @@ std::string why_unknown(const Timeline& timeline, const TraceSummary& trace) {
     return "Much of the idle time has no known cause, since this recording has no samples of the host. `gpuwhy run` "
            "takes them.";
   }
+  const auto source = timeline.recording.fact("source");
   return fmt::format(
       "Much of the idle time has no known cause. `gpuwhy report --all` lists the longest gaps; {} would name them.",
-      timeline.recording.fact("source") == "torch.profiler" ? "record_function" : "NVTX ranges");
+      source == "torch.profiler" ? "record_function"
+      : source == "jax.profiler" ? "jax.profiler.TraceAnnotation"
+                                 : "NVTX ranges");
 }
 
 // Where CUPTI stays attached, over half of its cost to a launch-bound PyTorch step stays between windows.
@@ -126,6 +132,7 @@ void Analyst::examine_trace(DeviceReport& report) {
   trace.steady = phases.steady;
   trace.steady_ns = timeline.traced.overlap(phases.steady);
   trace.steady_busy_ns = timeline.busy.overlap(phases.steady);
+  trace.steady_holes_ns = timeline.holes.overlap(phases.steady);
   trace.idle = std::move(idle.pieces);
   for (const IdlePiece& piece : trace.idle) {
     trace.idle_ns[piece.cause] += piece.end - piece.start;

@@ -103,6 +103,7 @@ struct TraceSummary {
 
   IntervalSet traced;  ///< Outside this, nothing is known of the GPU's work.
   IntervalSet busy;
+  Nanos steady_holes_ns = 0;      ///< Of the steady idle time, that in which work that the trace lacks may have run.
   std::vector<IdlePiece> idle;    ///< In order of time.
   std::vector<Gap> longest_gaps;  ///< Of the steady part.
 
@@ -205,6 +206,7 @@ struct DeviceReport {
   std::vector<std::string> remarks;  ///< Sentences on what the trace cannot show.
   LinkReport links;
   std::vector<LineTotal> idle_ns_by_line;  ///< With no trace: the lines that ran while samples show the GPU idle.
+  bool busy_in_doubt = false;              ///< Much of the busy time may be waste that no cause can judge.
 };
 
 struct ProcessReport {

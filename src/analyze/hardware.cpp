@@ -1,7 +1,5 @@
 #include "analyze/hardware.hpp"
 
-#include <cctype>
-
 #include "analyze/statistics.hpp"
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
@@ -9,16 +7,9 @@
 namespace gpuwhy {
 namespace {
 
-/// In a framework's generic kernel, the template argument that names the operation.
-std::string functor_in(std::string_view name) {
-  constexpr std::string_view kGeneric[] = {
-      "BinaryFunctor",  "AUnaryFunctor",   "BUnaryFunctor",          "ReduceOp",
-      "func_wrapper_t", "gpu_kernel_impl", "gpu_kernel_impl_nocast", "TensorListMetadata"};
-  for (const std::string_view word : split(name.substr(std::min(name.find('<'), name.size())), "<>():,& *")) {
-    const bool telling = contains_any(word, {"unctor", "_kernel", "Ops", "cutlass_", "launch_"});
-    if (telling && std::ranges::find(kGeneric, word) == std::end(kGeneric)) return std::string(word);
-  }
-  return {};
+/// Whether one of the words of a GPU's name is among `models`: "T400" in "NVIDIA T400 4GB", but not "H20" in "H200".
+bool is_model(std::string_view name, std::initializer_list<std::string_view> models) {
+  return std::ranges::find_first_of(models, split(name, " -")) != models.end();
 }
 
 }  // namespace
@@ -48,42 +39,24 @@ double pinned_copy_rate(const Recording& recording, DeviceId device, Direction d
   return pcie_capacity(gpu.max_pcie_generation, gpu.max_pcie_width).value_or(*usual) * limits::kLinkEfficiency;
 }
 
+// Each speed-up is four fifths or less of the ratio of the data sheet's peaks: dense products that add in FP32, over
+// plain FP32. On an H100, whose peaks give 7.4, TF32 measures 7. GPUs of one compute capability differ, since NVIDIA
+// sells the same chip with its tensor cores slowed or switched off.
 std::optional<TensorCores> tensor_cores(const Recording& recording, DeviceId device) {
-  // Four fifths or less of the ratio of the data sheets' peaks. On an H100, whose peaks give 7.4, TF32 measures 7.
   const double capability = recording.devices[device].compute_capability.value_or(0);
-  const bool data_centre = capability == 8.0 || (capability >= 9 && capability < 11);
-  if (capability < 7 || contains_any(recording.text(recording.devices[device].name), {"GTX 16", "MX4", "MX5"}))
-    return std::nullopt;
-  if (capability < 8) return TensorCores{.speedup = 5};
-  return data_centre ? TensorCores{7, true, true} : TensorCores{.speedup = 3, .bf16 = true};
-}
-
-MatrixUse matrix_use(std::string_view kernel) {
-  const std::string name = lower_case(kernel);
-  if (contains_any(name, {"gemv", "depthwise", "dgemm", "zgemm", "f64", "convert", "splitkreduce"}))
-    return MatrixUse::none;
-  if (contains_any(name, {"tensorop", "wmma", "hmma", "imma", "gmma", "nvjet", "884", "1688", "16816", "tf32", "flash",
-                          "fmha"}) &&
-      contains_any(name, {"gemm", "nvjet", "cudnn", "cutlass", "xmma", "flash", "fmha"})) {
-    return MatrixUse::tensor_cores;
+  const std::string& name = recording.text(recording.devices[device].name);
+  if (capability < 7) return std::nullopt;
+  if (capability < 8) {
+    const bool lacks = contains_any(name, {"GTX 16", "MX4", "MX5"}) ||
+                       is_model(name, {"T400", "T500", "T550", "T600", "T1000", "T1200", "T2000", "30HX"});
+    if (lacks) return std::nullopt;
+    return TensorCores{.speedup = contains(name, "GeForce") ? 3.0 : 5.0};  // Half precision: 4 and 8.
   }
-  if (contains_any(name, {"_ffma", "simt", "sgemm", "scudnn", "gemm_cf32", "winograd_nonfused", "grad_alg0_engine",
-                          "dgrad_engine"})) {
-    return MatrixUse::plain_fp32;
-  }
-  if (contains(name, "xmma")) return contains(name, "f32f32_f32f32") ? MatrixUse::plain_fp32 : MatrixUse::tensor_cores;
-  return contains_any(name, {"gemm", "matmul", "matrixmul", "conv2d", "convolve"}) ? MatrixUse::unclear
-                                                                                   : MatrixUse::none;
-}
-
-bool is_collective(std::string_view kernel) { return contains(kernel, "nccl") && demangle(kernel).starts_with("nccl"); }
-
-std::string short_kernel_name(std::string_view symbol) {
-  const std::string name = demangle(symbol);
-  std::string bare = bare_function_name(name);
-  if (const size_t scope = bare.rfind("::"); scope != std::string::npos) bare.erase(0, scope + 2);
-  const std::string functor = functor_in(name);
-  return functor.empty() ? bare : bare + "<" + functor + ">";
+  if (is_model(name, {"H20"})) return TensorCores{1.3, true, true};  // TF32: 1.7.
+  if (capability == 8.0 || (capability >= 9 && capability < 11))
+    return TensorCores{7, true, true};  // TF32: 7.4 or more.
+  const bool halved = contains(name, "GeForce") || is_model(name, {"A10G", "L20", "L40", "GB10"});
+  return TensorCores{.speedup = halved ? 1.6 : 3.0, .bf16 = true};  // Half precision: 2 and 4.
 }
 
 }  // namespace gpuwhy

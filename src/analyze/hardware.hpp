@@ -1,9 +1,7 @@
-// What a GPU can do, and what a kernel's name says that it uses.
+// What a GPU can do.
 #pragma once
 
 #include <optional>
-#include <string>
-#include <string_view>
 
 #include "model/recording.hpp"
 
@@ -24,20 +22,5 @@ struct TensorCores {
 
 /// Nothing for a GPU without them, or of an unknown kind.
 std::optional<TensorCores> tensor_cores(const Recording& recording, DeviceId device);
-
-enum class MatrixUse : uint8_t {
-  none,
-  tensor_cores,
-  plain_fp32,  ///< A library's matrix product or convolution that is known not to use them.
-  unclear,     ///< One by its name, which does not say how it computes.
-};
-
-MatrixUse matrix_use(std::string_view kernel);
-
-/// A collective's kernel spends its time waiting for other GPUs, on few multiprocessors by design.
-bool is_collective(std::string_view kernel);
-
-/// A kernel's name, cut to what tells it from others.
-std::string short_kernel_name(std::string_view symbol);
 
 }  // namespace gpuwhy

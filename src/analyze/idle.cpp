@@ -47,6 +47,7 @@ class Attributor {
   void spacing(Nanos until);
   void blame(Index call, Cause cause, Nanos until);
   Nanos emit(Cause cause, Nanos until, StackId stack = {});
+  void add_piece(Cause cause, Nanos until, StackId stack);
   void demote_rare_compiling();
 
   const Timeline& timeline_;
@@ -64,9 +65,8 @@ class Attributor {
   Index next_ = 0;
 };
 
-Nanos Attributor::emit(Cause cause, Nanos until, StackId stack) {
-  until = std::min(until, rest_.end);
-  if (until <= rest_.start) return 0;
+void Attributor::add_piece(Cause cause, Nanos until, StackId stack) {
+  if (until <= rest_.start) return;
   const IdlePiece piece{rest_.start, until, timeline_.work[next_]->process, stack, cause};
   std::vector<IdlePiece>& pieces = idle_.pieces;
   if (!pieces.empty() && pieces.back().end == piece.start && pieces.back().cause == cause &&
@@ -76,7 +76,21 @@ Nanos Attributor::emit(Cause cause, Nanos until, StackId stack) {
     pieces.push_back(piece);
   }
   rest_.start = until;
-  return piece.end - piece.start;
+}
+
+/// Gives the gap up to `until` to `cause`, but for its holes. Returns how much the cause got.
+Nanos Attributor::emit(Cause cause, Nanos until, StackId stack) {
+  const Interval time{rest_.start, std::min(until, rest_.end)};
+  if (time.length() <= 0) return 0;
+  const bool judges = cause != Cause::startup && cause != Cause::shutdown;
+  const std::vector<Interval>& holes = timeline_.holes.intervals();
+  for (auto hole = std::ranges::upper_bound(holes, time.start, {}, &Interval::end);
+       judges && hole != holes.end() && hole->start < time.end; ++hole) {
+    add_piece(cause, hole->start, stack);
+    add_piece(Cause::unknown, std::min(hole->end, time.end), {});
+  }
+  add_piece(cause, time.end, stack);
+  return time.length() - timeline_.holes.overlap(time);
 }
 
 void Attributor::blame(Index call, Cause cause, Nanos until) {

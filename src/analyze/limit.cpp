@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "analyze/statistics.hpp"
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
@@ -37,8 +37,8 @@ std::string mostly_in(const Recording& recording, const TraceSummary& trace, Inc
 
 std::string limiting_unit(const Recording& recording, const TraceSummary& trace, const SampleSummary& samples) {
   const auto any = [](MatrixUse) { return true; };
-  const auto on_tensor_cores = [](MatrixUse use) { return use == MatrixUse::tensor_cores; };
-  const auto elsewhere = [](MatrixUse use) { return use != MatrixUse::tensor_cores; };
+  const auto on_tensor_cores = [](MatrixUse use) { return use == MatrixUse::tensor_cores || use == MatrixUse::triton; };
+  const auto elsewhere = [&](MatrixUse use) { return !on_tensor_cores(use); };
   const double tensor = samples.tensor_active_pct.mean.value_or(0);
   const double memory = samples.dram_active_pct.mean.value_or(0);
   const double fp32 = samples.fp32_active_pct.mean.value_or(0);
@@ -73,6 +73,21 @@ std::string power_cap(const SampleSummary& samples) {
                      format_share(share), *samples.sm_clock_mhz.mean);
 }
 
+/// The time in kernels that `small-grid` or `no-tensor-cores` might blame, if the file said what GPU it is.
+Nanos unjudged_time(const Recording& recording, const Device& device, const TraceSummary& trace) {
+  constexpr double kMostMultiprocessors = 192;
+  Nanos time = 0;
+  for (const KernelTotal& kernel : trace.top_kernels) {
+    if (ratio(kernel.total_ns, kernel.count) < limits::kLongKernel) continue;
+    const std::string& name = recording.text(kernel.name);
+    const double blocks = recording.shapes[kernel.shape].blocks();
+    const bool small = !device.multiprocessors && blocks > 0 && blocks <= limits::kSmallGrid * kMostMultiprocessors &&
+                       !is_collective(name);
+    if (small || (!device.compute_capability && matrix_use(name) == MatrixUse::plain_fp32)) time += kernel.total_ns;
+  }
+  return time;
+}
+
 }  // namespace
 
 void add_limit_and_remarks(const Recording& recording, DeviceReport& report) {
@@ -80,7 +95,16 @@ void add_limit_and_remarks(const Recording& recording, DeviceReport& report) {
   const TraceSummary& trace = *report.trace;
   Nanos computing = 0;
   for (const KernelTotal& kernel : trace.top_kernels) computing += kernel.total_ns;
-  if (ratio(trace.steady_busy_ns, trace.steady_ns) >= limits::kKeptBusy && computing * 2 > trace.busy_ns) {
+  const double unjudged = ratio(unjudged_time(recording, recording.devices[report.device], trace), trace.span_ns);
+  if (unjudged >= limits::kFinding) {
+    report.remarks.push_back(fmt::format(
+        "Kernels with few blocks or plain FP32 products take {} of the time. Whether they waste this GPU is unknown, "
+        "since the file does not say which GPU it is. `gpuwhy run` records that.",
+        format_share(std::min(unjudged, 1.0))));
+  }
+  report.busy_in_doubt = unjudged >= limits::kFinding || recording.fact("paging");
+  if (ratio(trace.steady_busy_ns, trace.steady_ns) >= limits::kKeptBusy && computing * 2 > trace.busy_ns &&
+      !report.busy_in_doubt) {
     report.limit = limiting_unit(recording, trace, report.steady_samples) + power_cap(report.steady_samples);
   }
 
@@ -94,7 +118,7 @@ void add_limit_and_remarks(const Recording& recording, DeviceReport& report) {
     if (allocation.memory == MemoryKind::managed && !allocation.release)
       managed = std::max(managed, static_cast<double>(allocation.bytes));
   }
-  if (managed > 0 && computing > 0) {
+  if (managed > 0 && computing > 0 && !recording.fact("paging")) {
     report.remarks.push_back(
         fmt::format("The program uses managed memory (up to {} a block). Its pages may be migrating inside "
                     "kernels, which counts here as busy time; cudaMemPrefetchAsync moves them ahead.",

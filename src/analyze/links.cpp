@@ -3,7 +3,7 @@
 #include <set>
 #include <tuple>
 
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "analyze/nvlink.hpp"
 #include "analyze/statistics.hpp"
 #include "analyze/thresholds.hpp"

@@ -45,10 +45,12 @@ bool collects(std::string_view file, std::string_view function) {
 
 bool reads_back(std::string_view file, std::string_view function) {
   return (contains(file, "jax/_src/") && is_one_of(function, {"_value", "block_until_ready", "device_get"})) ||
-         (contains(file, "tensorflow/python/framework/ops.py") && function == "_numpy");
+         (contains(file, "tensorflow/python/framework/ops.py") && function == "_numpy") ||
+         (file.empty() && is_jax_wait(function));
 }
 
-bool dispatches(const std::string& file) {
+bool dispatches(const std::string& file, std::string_view function) {
+  if (file.empty()) return is_jax_dispatch(function);
   // torch.profiler cuts off the folder that a package lies in.
   const std::string path = "/" + file;
   return contains_any(
@@ -98,7 +100,7 @@ StackReader::StackReader(const Recording& recording) : summaries_(recording.stac
   std::vector<About> frames(1);
   for (const Frame& frame : recording.frames.rows())
     frames.push_back({purpose_of(recording, frame), interest_of(recording, frame), is_tool(recording.text(frame.file)),
-                      dispatches(recording.text(frame.file))});
+                      dispatches(recording.text(frame.file), recording.text(frame.function))});
 
   for (const StackId id : recording.stacks.ids()) {
     const Stack& stack = recording.stacks[id];
@@ -112,7 +114,8 @@ StackReader::StackReader(const Recording& recording) : summaries_(recording.stac
     summary.in_tool |= frame.in_tool;
     // A built-in function does its caller's work.
     const Frame& own = recording.frames[stack.frame];
-    if (own.language != Language::python || own.file != StringId::none) summary.dispatching = frame.dispatching;
+    if (own.language != Language::python || own.file != StringId::none || frame.dispatching)
+      summary.dispatching = frame.dispatching;
     if (own.user) summary.user = stack.frame;
     if (frame.interest >= std::max(1, frames[static_cast<size_t>(summary.telling)].interest))
       summary.telling = stack.frame;

@@ -6,6 +6,7 @@
 #include "analyze/ledger.hpp"
 #include "analyze/merge.hpp"
 #include "analyze/statistics.hpp"
+#include "model/clocks.hpp"
 #include "model/schema.hpp"
 
 namespace gpuwhy {
@@ -40,6 +41,7 @@ double weight_of(const DeviceReport& report, Interval time) {
 void StretchedDiagnosis::add(Recording& recording, Interval time, bool last) {
   surroundings_.goes_on = !last;
   recording.selection = {time};
+  align_clocks(recording);
   Diagnosis part = diagnose(recording, surroundings_);
   for (DeviceReport& report : part.devices) {
     if (report.trace && surroundings_.running.contains(report.device)) --report.trace->memsets;

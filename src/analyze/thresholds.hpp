@@ -23,6 +23,9 @@ constexpr size_t kFewestSamples = 5;
 /// A GPU that is busy for this share of the steady time is told what limits it.
 constexpr double kKeptBusy = 0.85;
 
+/// With this share of a file's events unreadable, lost work is likely to lie in any gap that is worth a finding.
+constexpr double kMuchLost = 0.05;
+
 // How CUDA behaves.
 
 /// From a launch call's return to the kernel's start, on an idle GPU: 2 to 3 µs measured.

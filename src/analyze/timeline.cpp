@@ -6,6 +6,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "analyze/holes.hpp"
 #include "analyze/statistics.hpp"
 #include "analyze/thresholds.hpp"
 
@@ -69,6 +70,7 @@ Timeline::Timeline(const Recording& source, const CallIndex& index, DeviceId id)
   std::vector<Interval> covered = busy.subtract(claimed).intervals();
   covered.insert(covered.end(), claimed.begin(), claimed.end());
   traced = IntervalSet(std::move(covered));
+  holes = find_holes(*this, index).intersect(traced);
 }
 
 /// Returns, for each of the recording's calls, the position in `calls` of itself or of the call around it.

@@ -65,6 +65,7 @@ struct Timeline {
   ProcessId main_process{};  ///< With the most operations.
   IntervalSet busy;
   IntervalSet traced;  ///< Covers `busy`.
+  IntervalSet holes;   ///< Not busy, and not known to be idle: work that the recording lacks may have run.
 
  private:
   std::vector<Index> collect_calls(const std::vector<bool>& involved);

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 
 namespace gpuwhy {
 namespace {

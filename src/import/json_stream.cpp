@@ -23,7 +23,9 @@ size_t string_end(std::string_view text, size_t open) {
   return kNone;
 }
 
-size_t value_length(std::string_view text) {
+}  // namespace
+
+size_t JsonStream::value_length(std::string_view text) {
   if (text[0] != '{' && text[0] != '[' && text[0] != '"') return text.find_first_of(" \t\r\n,{}]", 1);
   size_t depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -36,8 +38,6 @@ size_t value_length(std::string_view text) {
   }
   return kNone;
 }
-
-}  // namespace
 
 JsonStream::JsonStream(Input& input) : input_(input) {
   read_more();
@@ -80,10 +80,16 @@ std::optional<std::string_view> JsonStream::value() {
   return found;
 }
 
-std::string_view JsonStream::likely_objects(size_t size) {
+std::string_view JsonStream::peek(size_t size) {
+  if (size > kLongestValue) throw JsonLimit("an entry is longer than 64 MiB");
   skip_space();
-  if (rest().size() < size) read_more();
-  const std::string_view text = rest().substr(0, size);
+  while (rest().size() < size && read_more()) {
+  }
+  return rest().substr(0, size);
+}
+
+std::string_view JsonStream::likely_objects(size_t size) {
+  const std::string_view text = peek(size);
   for (size_t open = text.rfind('{'); open != kNone && open > 0; open = text.rfind('{', open - 1)) {
     const size_t close = text.find_last_not_of(kSpace, open - 1);
     if (close != kNone && text[close] == '}') return text.substr(0, close + 1);

@@ -27,6 +27,12 @@ class JsonStream {
   /// Moves past the next value or key, and returns it. Nothing where the input ends first. Throws `JsonLimit`.
   std::optional<std::string_view> value();
 
+  /// The next `size` bytes after any white space, or as many as are left. Throws `JsonLimit`.
+  std::string_view peek(size_t size);
+
+  /// The length of the value that `text` starts with, by its brackets, or `npos` where it goes on. Throws `JsonLimit`.
+  static size_t value_length(std::string_view text);
+
   /// About `size` bytes, up to what looks like the end of an object that another follows. May be empty or wrong.
   std::string_view likely_objects(size_t size);
 

@@ -4,11 +4,12 @@
 #include "base/os.hpp"
 #include "base/text.hpp"
 #include "format/reader.hpp"
+#include "import/chrome.hpp"
 #include "import/nsys.hpp"
 #include "import/nvprof.hpp"
 #include "import/smi.hpp"
 #include "import/source.hpp"
-#include "import/torch.hpp"
+#include "model/clocks.hpp"
 #include "model/limits.hpp"
 
 namespace gpuwhy {
@@ -17,8 +18,10 @@ namespace {
 bool is_recording(Source& source) { return format::is_recording(source.input.head()); }
 
 Recording read_recording(Source& source) {
-  if (source.input.is_plain_file()) return format::read(MappedFile(source.input.path()).bytes());
-  return format::read(source.input.read_all());
+  Recording recording = source.input.is_plain_file() ? format::read(MappedFile(source.input.path()).bytes())
+                                                     : format::read(source.input.read_all());
+  align_clocks(recording);
+  return recording;
 }
 
 struct Importer {
@@ -28,8 +31,8 @@ struct Importer {
 
 /// The first that recognises a file reads it.
 constexpr Importer kImporters[] = {
-    {is_recording, read_recording},     {is_nsys_export, read_nsys_export}, {is_nvprof, read_nvprof},
-    {is_torch_trace, read_torch_trace}, {is_smi_table, read_smi_table},     {is_smi_rows, read_smi_rows},
+    {is_recording, read_recording},       {is_nsys_export, read_nsys_export}, {is_nvprof, read_nvprof},
+    {is_chrome_trace, read_chrome_trace}, {is_smi_table, read_smi_table},     {is_smi_rows, read_smi_rows},
 };
 
 /// What a file is that no importer takes, and what to do about it.

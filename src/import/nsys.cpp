@@ -19,18 +19,22 @@ MemoryKind memory_kind(const Rows& rows, int column) {
   return rows.is_null(column) || kind < 0 || kind > 6 ? MemoryKind::unknown : static_cast<MemoryKind>(kind + 1);
 }
 
-/// From ENUM_CUDA_MEMCPY_OPER, whose last three are migrations of managed memory.
+/// ENUM_CUDA_MEMCPY_OPER's three CUDA_MEMCPY_KIND_UVM kinds.
+bool is_migration(int64_t kind) { return kind >= 11 && kind <= 13; }
+
+/// From the rest of ENUM_CUDA_MEMCPY_OPER.
 Direction direction_of(int64_t kind) {
   using enum Direction;
-  constexpr Direction kDirections[] = {unknown,   to_device, to_host, to_device, to_host,   on_device, on_device,
-                                       on_device, on_device, on_host, peer,      to_device, to_host,   peer};
+  constexpr Direction kDirections[] = {unknown,   to_device, to_host,   to_device, to_host, on_device,
+                                       on_device, on_device, on_device, on_host,   peer};
   return kind >= 0 && kind < std::ssize(kDirections) ? kDirections[kind] : unknown;
 }
 
 uint32_t small(const Rows& rows, int column) { return static_cast<uint32_t>(rows.integer(column)); }
 bool is_given(const Rows& rows, int column) { return !rows.is_null(column) && small(rows, column) != UINT32_MAX; }
 
-/// Calls `complete(rows, operation)` for each row of a table of GPU work. The columns in `more` count from 7.
+/// Calls `complete(rows, operation)` for each row of a table of GPU work, and keeps those that it returns true for.
+/// The columns in `more` count from 7.
 template <class Complete, class... Columns>
 void read_operations(Export& from, std::string_view table, OperationKind kind, Complete complete, Columns... more) {
   auto rows = from.database.select(
@@ -44,8 +48,8 @@ void read_operations(Export& from, std::string_view table, OperationKind kind, C
                         .process = from.process(rows.integer(6)),
                         .device = from.device(rows.integer(2)),
                         .kind = kind};
+    if (!complete(rows, operation)) continue;
     operation.stream = from.interner.stream(operation.process, operation.device, small(rows, 3), small(rows, 4));
-    complete(rows, operation);
     from.recording.operations.push_back(operation);
   }
 }
@@ -58,6 +62,7 @@ void read_work(Export& from) {
     operation.shape =
         from.interner.shape({small(rows, 10), small(rows, 11), small(rows, 12), small(rows, 13), small(rows, 14),
                              small(rows, 15), small(rows, 16), small(rows, 17), small(rows, 18)});
+    return true;
   };
   read_operations(from, "CUPTI_ACTIVITY_KIND_KERNEL", OperationKind::kernel, kernel, "demangledName", "mangledName",
                   "shortName", "gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ", "registersPerThread",
@@ -65,22 +70,35 @@ void read_work(Export& from) {
 
   const auto copy = [&](const Rows& rows, Operation& operation) {
     operation.bytes = rows.reading(7);
+    if (is_migration(rows.integer(8))) {
+      from.migrations.add(when(operation), operation.bytes);
+      return false;
+    }
     operation.direction = direction_of(rows.integer(8));
     operation.source = memory_kind(rows, 9);
     operation.destination = memory_kind(rows, 10);
-    if (operation.direction == Direction::peer && is_given(rows, 11)) operation.peer = from.device(rows.integer(11));
+    // A peer copy runs on either of its two GPUs.
+    const int other = rows.integer(11) == rows.integer(2) ? 12 : 11;
+    if (operation.direction == Direction::peer && is_given(rows, other))
+      operation.peer = from.device(rows.integer(other));
+    return true;
   };
   read_operations(from, "CUPTI_ACTIVITY_KIND_MEMCPY", OperationKind::copy, copy, "bytes", "copyKind", "srcKind",
-                  "dstKind", "dstDeviceId");
+                  "dstKind", "dstDeviceId", "srcDeviceId");
+  for (auto rows = from.database.select("CUDA_UM_GPU_PAGE_FAULT_EVENTS", {"start", "end"}); rows.next();) {
+    if (const auto time = from.time(rows)) from.migrations.add_fault(*time);
+  }
 
   const auto fill = [&](const Rows& rows, Operation& operation) {
     operation.bytes = rows.reading(7);
     operation.destination = memory_kind(rows, 8);
+    return true;
   };
   read_operations(from, "CUPTI_ACTIVITY_KIND_MEMSET", OperationKind::memset, fill, "bytes", "memKind");
 
   const auto graph = [&](const Rows& rows, Operation& operation) {
     operation.name = strings.intern(fmt::format("graph {}", rows.integer(7)));
+    return true;
   };
   read_operations(from, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", OperationKind::graph, graph, "graphId");
 }
@@ -269,6 +287,7 @@ Recording read_nsys_export(Source& source) {
     recording.add_fact("framework", "pytorch");
   if (from.unsound > 0) recording.add_loss("unreadable_events", static_cast<double>(from.unsound));
   recording.add_notice(what_is_lacking(recording, sampled));
+  from.migrations.describe(recording);
   auto start = from.database.select("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"});
   mark_traced_throughout(recording,
                          start.next() ? std::optional(std::clamp<Nanos>(start.integer(0), 0, kForever)) : std::nullopt);

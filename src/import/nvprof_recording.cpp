@@ -1,6 +1,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "import/migrations.hpp"
 #include "import/nvprof.hpp"
 #include "import/traces.hpp"
 #include "model/interner.hpp"
@@ -180,8 +181,20 @@ class Converter {
     }
   }
 
+  void describe_paging() {
+    Migrations migrations;
+    for (const Paging& event : profile_.paging) {
+      const Interval time{event.start - epoch_, event.end - epoch_};
+      if (event.kind == PagingKind::to_device || event.kind == PagingKind::to_host || event.kind == PagingKind::peer)
+        migrations.add(time, static_cast<double>(event.value));
+      if (event.kind == PagingKind::gpu_fault) migrations.add_fault(time);
+    }
+    migrations.describe(recording_);
+  }
+
   void describe() {
     recording_.add_fact("source", "nvprof");
+    describe_paging();
     mark_traced_throughout(recording_, epoch_);
     if (profile_.work.empty()) {
       recording_.add_notice("This nvprof database holds no GPU work.");
@@ -191,7 +204,6 @@ class Converter {
                             (profile_.calls.empty() ? "It has no API calls either, so nothing tells why the GPU waited."
                                                     : "Only NVTX ranges and calls tell what the host did."));
     }
-    if (!profile_.paging.empty()) recording_.add_notice("Page migrations of unified memory are not counted as work.");
     const Rejected& rejected = profile_.rejected;
     const size_t untimed = std::max(rejected.for_buffer_space, rejected.for_semaphores) + rejected.others;
     if (untimed > 0) recording_.add_loss("untimed_operations", static_cast<double>(untimed), process_);

@@ -2,9 +2,7 @@
 
 #include <set>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
-#include "import/torch_json.hpp"
 #include "import/torch_names.hpp"
 #include "import/traces.hpp"
 #include "model/names.hpp"
@@ -12,7 +10,7 @@
 namespace gpuwhy {
 namespace {
 
-using torch::Event;
+using chrome::Event;
 
 enum class Category : uint8_t { other, kernel, copy, memset, call, sync, host_operator, annotation, python, overhead };
 
@@ -88,12 +86,13 @@ class HeldUp {
 };
 
 /// A trace is of one process.
-class Importer {
+class Importer : public chrome::Importer {
  public:
   Importer() : interner_(recording_), device_(recording_), process_(recording_.processes.add({})) {}
 
-  void take(const Event& event);
-  Recording finish(const torch::Summary& summary);
+  void take(const Event& event) override;
+  bool recognised() const override { return recognised_; }
+  Recording finish(const chrome::Summary& summary) override;
 
  private:
   void add_operation(const Event& event, Interval time, OperationKind kind);
@@ -106,7 +105,7 @@ class Importer {
   StreamId stream_of(const Event& event, int64_t number, DeviceId device);
   void add_span(HostSpan span, Interval time, ThreadId thread);
   void sample_host();
-  void describe(const torch::Summary& summary);
+  void describe(const chrome::Summary& summary);
   void say_what_is_lacking();
 
   Recording recording_;
@@ -139,11 +138,11 @@ void Importer::take(const Event& event) {
     has_operator_timings_ |= event.pid_label == "CUDA functions";
     return;
   }
-  const Interval time{event.time.value_or(kForever), event.time.value_or(kForever) + event.duration.value_or(0)};
-  if (!is_sound(time)) {
+  if (!event.interval()) {
     ++unsound_;
     return;
   }
+  const Interval time = *event.interval();
   switch (category) {
     case Category::kernel: return add_operation(event, time, OperationKind::kernel);
     case Category::copy: return add_operation(event, time, OperationKind::copy);
@@ -288,7 +287,7 @@ void Importer::sample_host() {
   spans_.sample(recording_, interner_);
 }
 
-void Importer::describe(const torch::Summary& summary) {
+void Importer::describe(const chrome::Summary& summary) {
   const StringId host = recording_.strings.intern(summary.host);
   const int64_t pid = calling_pids_.empty() ? pid_.value_or(0) : *calling_pids_.rbegin();
   recording_.processes.edit(process_) = {.pid = static_cast<int32_t>(pid),
@@ -358,11 +357,7 @@ void Importer::say_what_is_lacking() {
   }
 }
 
-Recording Importer::finish(const torch::Summary& summary) {
-  if (!recognised_) {
-    throw Error(summary.cut ? "it is JSON that ends or is damaged before any event of torch.profiler's"
-                            : "it is JSON, but holds no event of torch.profiler's");
-  }
+Recording Importer::finish(const chrome::Summary& summary) {
   describe(summary);
   sample_host();
   recording_.add_fact("source", "torch.profiler");
@@ -373,6 +368,7 @@ Recording Importer::finish(const torch::Summary& summary) {
   }
   if (const uint64_t lost = summary.unreadable + unsound_; lost > 0)
     recording_.add_loss("unreadable_events", static_cast<double>(lost));
+  if (calling_pids_.size() > 1) recording_.add_fact("merged", "processes");
   mark_traced_throughout(recording_, summary.base_time);
   say_what_is_lacking();
   return std::move(recording_);
@@ -380,13 +376,6 @@ Recording Importer::finish(const torch::Summary& summary) {
 
 }  // namespace
 
-bool is_torch_trace(Source& source) { return torch::is_json(source.input.head()); }
-
-Recording read_torch_trace(Source& source) {
-  Importer importer;
-  const torch::Summary summary = torch::read_events(source.input, [&](const Event& event) { importer.take(event); });
-  if (summary.cut) source.mark_cut();
-  return importer.finish(summary);
-}
+std::unique_ptr<chrome::Importer> make_torch_importer() { return std::make_unique<Importer>(); }
 
 }  // namespace gpuwhy

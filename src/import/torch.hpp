@@ -1,11 +1,12 @@
 // torch.profiler's JSON traces, from the autograd profiler's and Kineto's first to today's.
 #pragma once
 
-#include "import/source.hpp"
+#include <memory>
+
+#include "import/chrome_json.hpp"
 
 namespace gpuwhy {
 
-bool is_torch_trace(Source& source);
-Recording read_torch_trace(Source& source);
+std::unique_ptr<chrome::Importer> make_torch_importer();
 
 }  // namespace gpuwhy

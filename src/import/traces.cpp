@@ -4,7 +4,8 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "model/launches.hpp"
+#include "model/clocks.hpp"
+#include "model/missing_work.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -24,31 +25,21 @@ bool began_after_start_up(const Recording& recording) {
   return !recording.calls.empty() && std::ranges::none_of(recording.calls, sets_up);
 }
 
-/// A profiler that drops records, or cannot see into graphs, leaves launches with no work. So does capturing a graph,
-/// and so do the two ends of any trace.
-void warn_of_missing_work(Recording& recording) {
+/// A profiler that drops records, or cannot see into graphs, leaves launches with no work.
+void note_missing_work(Recording& recording) {
   constexpr double kNotableShare = 0.01;
-  const CallIndex index(recording);
-  std::vector<bool> has_work(recording.calls.size());
-  Interval inside{kForever, -kForever};
-  for (const Operation& operation : recording.operations) {
-    const Index call = index.launch_of(operation);
-    if (call == kNoIndex) continue;
-    has_work[call] = true;
-    inside = {std::min(inside.start, recording.calls[call].start), std::max(inside.end, recording.calls[call].end)};
-  }
-  size_t launches = 0;
-  size_t missing = 0;
-  for (const Call& call : recording.calls) {
-    if (call.kind == CallKind::other && contains(recording.text(call.name), "BeginCapture")) return;
-    if (call.kind != CallKind::launch || call.result != 0 || !inside.contains(call.start)) continue;
-    const Index outermost = index.find(call.process, call.correlation);
-    ++launches;
-    missing += outermost != kNoIndex && !has_work[outermost] ? 1 : 0;
-  }
+  const auto is_launch = [](const Call& call) { return call.kind == CallKind::launch; };
+  // A copy of no bytes has no work either, so copies alone prove no loss.
+  const auto missing =
+      static_cast<size_t>(std::ranges::count_if(calls_with_missing_work(recording, CallIndex(recording)),
+                                                [&](Index i) { return is_launch(recording.calls[i]); }));
+  if (missing == 0) return;
+  recording.add_fact("lacks", "operations");
+  const auto launches = static_cast<size_t>(std::ranges::count_if(recording.calls, is_launch));
   if (static_cast<double>(missing) <= kNotableShare * static_cast<double>(launches)) return;
-  recording.add_notice(fmt::format("The trace lacks the GPU work of {} of its {} launches, whose time reads as idle.",
-                                   format_count(missing), format_count(launches)));
+  recording.add_notice(
+      fmt::format("The trace lacks the GPU work of {} of its {} launches, whose time reads as unknown.",
+                  format_count(missing), format_count(launches)));
 }
 
 }  // namespace
@@ -58,6 +49,7 @@ void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_cloc
   for (const Operation& operation : recording.operations) used_gpu[static_cast<size_t>(operation.process)] = true;
   for (const Call& call : recording.calls) used_gpu[static_cast<size_t>(call.process)] = true;
 
+  align_clocks(recording);
   const Interval all = recording.extent();
   for (const ProcessId id : recording.processes.ids()) {
     Process& process = recording.processes.edit(id);
@@ -67,7 +59,7 @@ void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_cloc
     recording.traced.add({all.start, all.end, id});
   }
   if (began_after_start_up(recording)) recording.add_fact("began", "after start-up");
-  warn_of_missing_work(recording);
+  note_missing_work(recording);
   // Some versions count from the epoch and others from boot, without saying which.
   constexpr Nanos kYear2001 = 1'000'000'000 * kSecond;
   if (wall_clock && *wall_clock + all.start > kYear2001 && *wall_clock + all.start < kForever)

@@ -26,7 +26,7 @@ class NumberedDevices {
 };
 
 /// For a file that traced without a break: every process with an operation or a call was traced throughout.
-/// `wall_clock` is that of the file's time 0, where known.
+/// Also aligns the clocks, and notes missing work. `wall_clock` is that of the file's time 0, where known.
 void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_clock);
 
 }  // namespace gpuwhy

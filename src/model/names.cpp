@@ -58,6 +58,13 @@ bool is_user_source(std::string_view path) {
                               "/torchinductor_", "/.triton/", "/.cache/"});
 }
 
+bool is_jax_dispatch(std::string_view event) { return event.starts_with("PjitFunction("); }
+
+bool is_jax_wait(std::string_view event) {
+  return event == "np.asarray(jax.Array)" || event.ends_with("Buffer::Await") ||
+         event.ends_with("Buffer::BlockHostUntilReady");
+}
+
 std::string_view name_of(OperationKind kind) { return pick(kind, {"kernel", "graph", "copy", "memset"}); }
 
 std::string_view name_of(Direction direction) {

@@ -18,6 +18,10 @@ CallKind classify_call(std::string_view name);
 /// Whether a source file belongs to the user, and not to an installed package, the standard library or the system.
 bool is_user_source(std::string_view path);
 
+/// The events of JAX's runtime in which it launches a compiled function, and in which it waits for a result.
+bool is_jax_dispatch(std::string_view event);
+bool is_jax_wait(std::string_view event);
+
 std::string_view name_of(OperationKind kind);
 std::string_view name_of(Direction direction);
 std::string_view name_of(MemoryKind kind);

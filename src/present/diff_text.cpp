@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "base/units.hpp"
 #include "present/diff.hpp"
 #include "present/page.hpp"

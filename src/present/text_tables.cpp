@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "analyze/stacks.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "analyze/ledger.hpp"
 #include "analyze/stacks.hpp"
 #include "base/text.hpp"

@@ -102,6 +102,7 @@ std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
   if (const double share = trace.idle_share(Cause::unknown); share >= limits::kFinding) {
     return fmt::format("No verdict: for {} of the time, the GPU idles for no known cause.", format_share(share));
   }
+  if (report.busy_in_doubt) return "No verdict: the GPU's busy time may hide waste, as a note below says.";
   return "No fix was found that would save 10% of the time.";
 }
 

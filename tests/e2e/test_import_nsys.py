@@ -5,6 +5,8 @@ import sqlite3
 from collections import defaultdict
 from contextlib import closing
 
+import pytest
+
 MICROSECOND = 1000
 SECRET = "hunter2"
 
@@ -96,6 +98,40 @@ def test_copies_have_their_direction_and_memory(machine):
         ("host to device", "pageable", 4096),
         ("device to host", "pinned", 4096),
     }
+
+
+def managed(blocks, migrating):
+    """One kernel runs for 2 s, while pages migrate 200 times for `migrating` ns."""
+    export = Export()
+    export.add("TARGET_INFO_GPU", id=0, name="NVIDIA A100", smCount=108, computeMajor=8, computeMinor=0)
+    kernel = {"demangledName": export.string("scale"), "gridX": blocks, "gridY": 1, "gridZ": 1}
+    export.add("CUPTI_ACTIVITY_KIND_KERNEL", start=0, end=2 * 10**9, deviceId=0, **kernel)
+    for page in range(200):
+        times = {"start": page * 10**7, "end": page * 10**7 + migrating}
+        export.add("CUPTI_ACTIVITY_KIND_MEMCPY", **times, deviceId=0, bytes=65536, copyKind=11 + page % 3)
+    return export
+
+
+def test_page_migrations_are_neither_copies_nor_steps(machine):
+    report = machine.report(managed(1, 4000).save(machine.folder / "e.sqlite"))
+    assert (report["devices"][0]["copies"], report["devices"][0]["steps"]) == (0, None)
+    assert [finding["cause"] for finding in report["findings"]] == ["small-grid"]
+    assert "migrated 200 times (12.5 MiB)" in report["notices"][1]
+
+
+@pytest.mark.parametrize(("migrating", "verdict"), [(4000, "Healthy"), (8_000_000, "No verdict")])
+def test_a_kernel_that_waits_for_pages_is_not_healthy(machine, migrating, verdict):
+    path = managed(4096, migrating).save(machine.folder / "e.sqlite")
+    assert verdict in machine.gpuwhy("report", path).stdout
+
+
+@pytest.mark.parametrize("runs_on", [0, 1])
+def test_a_peer_copy_names_the_other_gpu(machine, runs_on):
+    export = Export()
+    copy = {"bytes": 4096, "copyKind": 10, "srcDeviceId": 0, "dstDeviceId": 1}
+    export.add("CUPTI_ACTIVITY_KIND_MEMCPY", start=0, end=1000, deviceId=runs_on, **copy)
+    devices = machine.report(export.save(machine.folder / "e.sqlite"))["devices"]
+    assert [device["index"] for device in devices] == [0, 1]
 
 
 def test_the_file_is_left_as_it_was_and_its_secrets_stay_in_it(machine):

@@ -100,10 +100,14 @@ def test_unexplained_idle_time_is_no_all_clear(machine):
     assert "Note: Much of the idle time" in text
 
 
-def test_a_gpu_that_only_runs_collectives_is_not_called_healthy(machine):
+@pytest.mark.parametrize(
+    "name", ["ncclDevKernel_AllReduce_Sum_f32_RING_LL", "void vllm::cross_device_reduce_1stage<2>()"]
+)
+def test_a_gpu_that_only_runs_collectives_is_not_called_healthy(machine, name):
     trace = Trace()
     for _ in range(12):
-        trace.kernel("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 1000)
+        trace.kernel(name, 1000)
+        trace.events[-1]["args"]["grid"] = [16, 1, 1]
     assert "busy with collectives" in machine.gpuwhy("report", trace.save(machine.folder / "trace")).stdout
 
 
@@ -170,7 +174,7 @@ def test_a_cut_trace_is_read_as_far_as_it_goes(machine, pack):
 
 
 def test_one_bad_event_is_counted_and_spares_the_rest(machine):
-    text = json.dumps({"traceEvents": training().events}, indent=1).replace('"backward"', '"back"ward"', 1)
+    text = json.dumps({"traceEvents": training().events}, indent=1).replace('"dur": 2000', '"dur": ', 1)
     report = report_of(machine, text)
     assert (report["devices"][0]["kernels"], report["losses"]) == (23, {"unreadable_events": 1})
 

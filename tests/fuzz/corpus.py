@@ -7,6 +7,7 @@ import struct
 import subprocess
 from contextlib import closing
 
+import jaxtrace
 import test_import_smi
 from test_import_nsys import Export
 from torchtrace import training
@@ -80,7 +81,10 @@ def first_inputs(machine):
         "chunks": [b"".join(bytes([kind, 2, 0, len(columns)]) + columns for kind in kinds)],
         "rows": [struct.pack("<4Bh", kind, 1, 0, 138, 3) * 3 + bytes(kind % 6) for kind in kinds],
         "messages": [tracer_messages(machine, command)],
-        "torch": [trace.text(distributedInfo={"rank": 1}, baseTimeNanoseconds=10**18).encode()],
+        "torch": [
+            trace.text(distributedInfo={"rank": 1}, baseTimeNanoseconds=10**18).encode(),
+            jaxtrace.training(steps=3).save(machine.folder / "jax.json").read_bytes(),
+        ],
         "nsys": [dense(Export().loop(steps=4).save(machine.folder / "out.sqlite"))],
         "nvprof": [dense(machine.folder / "out.nvvp")],
         "smi": [log if isinstance(log, bytes) else log.encode() for log in logs],

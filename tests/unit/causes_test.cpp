@@ -235,6 +235,19 @@ TEST(Causes, AdviceNamesOnlyWhatTheGpuHas) {
   EXPECT_THAT(fp32_products_on(7.5, "GeForce GTX 1660").findings, IsEmpty());
 }
 
+TEST(Causes, TheTensorCoresSavingStaysWithinTheGpusPeaks) {
+  const auto saving = [](double capability, const char* name) {
+    return saving_of(fp32_products_on(capability, name), Cause::no_tensor_cores);
+  };
+  EXPECT_NEAR(saving(9, "NVIDIA H200"), 1 - (1 / 7.0), 0.01);
+  EXPECT_NEAR(saving(9, "NVIDIA H20-3e"), 1 - (1 / 1.3), 0.01);
+  EXPECT_NEAR(saving(8.9, "NVIDIA GeForce RTX 4090"), 1 - (1 / 1.6), 0.01);
+  EXPECT_NEAR(saving(8.9, "NVIDIA L40"), 1 - (1 / 1.6), 0.01);
+  EXPECT_NEAR(saving(8.9, "NVIDIA L40S"), 1 - (1 / 3.0), 0.01);
+  EXPECT_NEAR(saving(7.5, "NVIDIA GeForce RTX 2080 Ti"), 1 - (1 / 3.0), 0.01);
+  for (const char* name : {"NVIDIA T400 4GB", "NVIDIA T600", "Quadro T1000"}) EXPECT_EQ(saving(7.5, name), 0) << name;
+}
+
 TEST(Causes, OneCopyEngineIsNamedAndIsNoFault) {
   Simulation program;
   program.device().copy_engines = 1;

@@ -2,6 +2,7 @@
 
 #include "analyze/causes/causes.hpp"
 #include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "base/units.hpp"
 
 namespace gpuwhy::causes {
@@ -19,7 +20,8 @@ Verdict no_tensor_cores(const Evidence& evidence) {
     if (kernel.kind != OperationKind::kernel || kernel.duration() < limits::kLongKernel) return std::nullopt;
     std::optional<MatrixUse>& use = uses[evidence.timeline.work[i].signature];
     if (!use) use = matrix_use(evidence.recording.text(kernel.name));
-    if (use != MatrixUse::plain_fp32 && (use != MatrixUse::unclear || !measured_idle)) return std::nullopt;
+    const bool may_be_plain = use == MatrixUse::unclear || use == MatrixUse::triton;
+    if (use != MatrixUse::plain_fp32 && !(may_be_plain && measured_idle)) return std::nullopt;
     return static_cast<Nanos>(static_cast<double>(kernel.duration()) / cores->speedup);
   };
   auto waste = evidence.waste(Cause::no_tensor_cores, on_tensor_cores);
@@ -28,7 +30,7 @@ Verdict no_tensor_cores(const Evidence& evidence) {
   Finding& finding = waste->finding;
   finding.headline = "Matrix products or convolutions run without the tensor cores.";
   finding.evidence = fmt::format(
-      "Such kernels, as {}, take {} of the time{}. The saving assumes that they would run {:.0f} times as fast.",
+      "Such kernels, as {}, take {} of the time{}. The saving assumes that they would run {:.2g} times as fast.",
       evidence.kernel_name(waste->typical), format_share(waste->share),
       active ? fmt::format(", and the tensor cores are {:.0f}% active", *active) : ", to judge by their names",
       cores->speedup);

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "analyze/causes/causes.hpp"
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "base/units.hpp"
 
 namespace gpuwhy::causes {
@@ -47,11 +47,15 @@ class Load {
 Verdict small_grid(const Evidence& evidence) {
   const Reading multiprocessors = evidence.device().multiprocessors;
   if (!multiprocessors) return std::nullopt;
+  std::vector<std::optional<bool>> collectives(evidence.timeline.signatures);
   const auto is_small = [&](Index i) {
     const Operation& kernel = evidence.operation(i);
-    return kernel.kind == OperationKind::kernel && kernel.duration() >= limits::kLongKernel &&
-           multiprocessor_share(evidence.recording, kernel) <= limits::kSmallGrid &&
-           !is_collective(evidence.recording.text(kernel.name));
+    if (kernel.kind != OperationKind::kernel || kernel.duration() < limits::kLongKernel ||
+        multiprocessor_share(evidence.recording, kernel) > limits::kSmallGrid)
+      return false;
+    std::optional<bool>& collective = collectives[evidence.timeline.work[i].signature];
+    if (!collective) collective = is_collective(evidence.recording.text(kernel.name));
+    return !*collective;
   };
   std::optional<Load> load;
   const auto spread_out = [&](Index i) -> std::optional<Nanos> {

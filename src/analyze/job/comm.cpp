@@ -44,13 +44,13 @@ std::optional<Verdict> comm(const Job& job, double straggling) {
                                    format_share(member.exposed));
     verdict.advice = "Use NCCL for data on the GPU, or exchange less, and less often.";
   } else {
-    verdict.evidence = fmt::format("{} spends {} of the time in NCCL's kernels with no other kernel beside them.", who,
+    verdict.evidence = fmt::format("{} spends {} of the time in collectives with no other kernel beside them.", who,
                                    format_share(member.exposed));
     verdict.advice = typical.waiting - straggling > typical.transfer
                          ? "A different rank is late each time. Even out the ranks' work in each step, and have them "
                            "collect garbage and log in the same steps."
                          : "Overlap the collectives with compute, send half precision, or do more work between them, "
-                           "as with gradient accumulation. NCCL_DEBUG=INFO shows which link they use.";
+                           "as with gradient accumulation. NCCL_DEBUG=INFO shows which link NCCL uses.";
   }
   verdict.evidence += split_sentence(job, typical);
   if (straggling > 0) verdict.evidence += fmt::format(" The straggler accounts for {}.", format_share(straggling));

@@ -1,4 +1,4 @@
-// A kernel of NCCL's starts when its own rank is ready, and ends when all have been served. So the ends of one
+// A collective's kernel starts when its own rank is ready, and ends when all have been served. So the ends of one
 // collective coincide, which ties the hosts' clocks together; and its shortest run is that of the rank that came last,
 // which gives the time of the transfer on any clock. Nothing rests on counting, since traces have holes.
 #include <span>

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "analyze/hardware.hpp"
 #include "analyze/job/limits.hpp"
+#include "analyze/kernel_names.hpp"
 #include "base/text.hpp"
 #include "model/launches.hpp"
 
@@ -150,6 +150,8 @@ void Meter::measure_host() {
 }
 
 void Meter::run(size_t most_collectives) {
+  // A rank whose collectives were lost would seem to wait for no one, and so be taken for the straggler.
+  if (ratio(evidence_.trace.steady_holes_ns, evidence_.trace.steady_ns) >= limits::kFinding) return;
   sort_operations();
   compared_ = evidence_.trace.traced.intersect(IntervalSet({evidence_.trace.steady}));
   if (collectives_.empty()) {

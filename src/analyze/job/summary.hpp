@@ -17,7 +17,7 @@ struct Place {
   FrameId frame{};  ///< In the recording that it came from.
 };
 
-/// One run of a kernel of NCCL's. Its times are the wall clock's, where the recording knows that.
+/// One run of a collective's kernel. Its times are the wall clock's, where the recording knows that.
 struct Collective {
   Nanos start = 0;
   Nanos end = 0;

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "analyze/hardware.hpp"
+#include "analyze/kernel_names.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"

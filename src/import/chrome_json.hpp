@@ -1,4 +1,4 @@
-// The syntax of torch.profiler's traces: Chrome's trace event JSON, read in bounded memory.
+// The syntax of Chrome's trace event JSON, read in bounded memory.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 #include "import/input.hpp"
 
-namespace gpuwhy::torch {
+namespace gpuwhy::chrome {
 
 /// The fields of an event that gpuwhy uses. Its views last until the next event.
 struct Event {
@@ -30,7 +30,12 @@ struct Event {
   std::optional<int64_t> awaited_stream, awaited_record;
   std::optional<int64_t> device_type, reserved_bytes;
   std::string_view call_stack;
-  std::string_view label;  ///< What a metadata event names its process or thread.
+  std::string_view label;    ///< What a metadata event names its process or thread.
+  std::string_view details;  ///< XLA's words on a kernel, copy or memset.
+  bool is_step = false;      ///< XLA has given it a step's number.
+
+  /// Nothing where its time or its length is missing or makes no sense.
+  std::optional<Interval> interval() const;
 };
 
 struct DeviceProperties {
@@ -45,8 +50,20 @@ struct Summary {
   std::optional<int64_t> world_size;
   Nanos base_time = 0;  ///< What to add to an event's time to get the wall clock.
   std::string host;
-  uint64_t unreadable = 0;  ///< Events that are not JSON, as when a quote in a name is not escaped.
+  uint64_t unreadable = 0;  ///< Events that are not JSON, and could not be repaired.
   bool cut = false;
+};
+
+/// Makes a recording of one tool's events, and ignores any others.
+class Importer {
+ public:
+  virtual ~Importer() = default;
+
+  virtual void take(const Event& event) = 0;
+
+  /// Whether the events so far are its tool's.
+  virtual bool recognised() const = 0;
+  virtual Recording finish(const Summary& summary) = 0;
 };
 
 bool is_json(std::string_view head);
@@ -56,4 +73,4 @@ Summary read_events(Input& input, const std::function<void(const Event&)>& take)
 /// Exactly, since a double cannot hold the nanoseconds of a time since the epoch. Nothing where it is out of range.
 std::optional<Nanos> parse_microseconds(std::string_view number);
 
-}  // namespace gpuwhy::torch
+}  // namespace gpuwhy::chrome

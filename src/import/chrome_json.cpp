@@ -1,19 +1,23 @@
-#include "import/torch_json.hpp"
+#include "import/chrome_json.hpp"
 
 // A batch can end in the middle of an object, and the parser must notice.
 #define SIMDJSON_CHECK_EOF 1
+#include <fmt/core.h>
 #include <simdjson.h>
 
 #include "base/text.hpp"
+#include "import/damaged_json.hpp"
 #include "import/json_stream.hpp"
+#include "model/limits.hpp"
 
-namespace gpuwhy::torch {
+namespace gpuwhy::chrome {
 namespace {
 
 namespace json = simdjson::ondemand;
 
 /// Small enough for the text and its index to stay in the processor's cache.
 constexpr size_t kBatchBytes = 128U << 10U;
+constexpr size_t kUsualEventBytes = 4U << 10U;
 
 std::string_view unquoted(json::value& value) {
   std::string_view token = trim(value.raw_json_token());
@@ -60,7 +64,7 @@ void each_field(json::object object, Visit visit) {
 }
 
 void read_argument(std::string_view key, json::value& value, Event& event) {
-  if (key == "correlation") {
+  if (key == "correlation" || key == "correlation_id") {
     event.correlation = integer_of(value);
   } else if (key == "device" || key == "Device Id" || key == "inDevice") {
     event.device = integer_of(value);
@@ -92,6 +96,13 @@ void read_argument(std::string_view key, json::value& value, Event& event) {
     event.call_stack = text_of(value);
   } else if (key == "name") {
     event.label = text_of(value);
+  } else if (key == "context_id") {
+    const std::string_view id = unquoted(value);  // "$$1"
+    event.context = parse_integer<int64_t>(id.substr(id.rfind('$') + 1));
+  } else if (key.ends_with("_details")) {
+    event.details = text_of(value);
+  } else if (key == "step_num") {
+    event.is_step = true;
   }
 }
 
@@ -134,8 +145,10 @@ class Reader {
  private:
   bool read_object();
   bool read_array();
+  bool read_one_event();
   bool read_batch(std::string_view events);
   void read_property(std::string_view key, std::string_view value);
+  void read_devices(std::string_view list);
 
   JsonStream stream_;
   const std::function<void(const Event&)>& take_;
@@ -172,6 +185,27 @@ bool Reader::read_batch(std::string_view events) {
   return whole;
 }
 
+/// False where the input ends first. A damaged event may close its brackets early or never, so it is taken to reach to
+/// the next one.
+bool Reader::read_one_event() {
+  constexpr size_t kNone = std::string_view::npos;
+  for (size_t size = kUsualEventBytes;; size *= 2) {
+    const std::string_view text = stream_.peek(size);
+    if (text.empty()) return false;
+    size_t length = JsonStream::value_length(text);
+    if (length == kNone || !read_batch(text.substr(0, length))) {
+      const size_t until_next = text.starts_with('{') ? length_until_next_event(text) : kNone;
+      if (until_next != kNone) length = until_next;
+      if (length == kNone && text.size() < size) return false;
+      if (length == kNone) continue;
+      const std::string event = repaired(text.substr(0, length));
+      if (!contains(event, "\"ph\"") || !read_batch(event)) ++summary_.unreadable;
+    }
+    stream_.skip(length);
+    return true;
+  }
+}
+
 /// Returns whether the array ended. Finding where each event ends costs as much as parsing it, so a batch is cut at a
 /// likely place, and only one that then fails to parse is taken apart.
 bool Reader::read_array() {
@@ -184,36 +218,45 @@ bool Reader::read_array() {
     const uint64_t until = stream_.position() + likely.size();
     do {
       if (stream_.take(']')) return true;
-      const auto event = stream_.value();
-      if (!event) return false;
-      if (!read_batch(*event) && !read_batch(printable(*event))) ++summary_.unreadable;
+      if (!read_one_event()) return false;
     } while (stream_.position() < until);
   }
 }
 
-void Reader::read_property(std::string_view key, std::string_view value) {
-  if (key != "deviceProperties" && key != "distributedInfo" && key != "baseTimeNanoseconds" && key != "host_name")
-    return;
+simdjson::simdjson_result<simdjson::dom::element> parse_or_repair(simdjson::dom::parser& parser,
+                                                                  std::string_view text) {
+  auto root = parser.parse(valid_utf8(text));
+  return root.error() == simdjson::SUCCESS ? root : parser.parse(repaired(text));
+}
+
+/// Each device is parsed alone, so that damage to one spares the others. None has an object inside it.
+void Reader::read_devices(std::string_view list) {
   simdjson::dom::parser parser;
-  const auto root = parser.parse(printable(value));
+  for (const std::string_view text : split(list, "{")) {
+    simdjson::dom::object entry;
+    int64_t id = 0;
+    const std::string object = fmt::format("{{{}}}", text.substr(0, text.rfind('}')));
+    if (parse_or_repair(parser, object).get(entry) != simdjson::SUCCESS || entry["id"].get(id) != simdjson::SUCCESS)
+      continue;
+    DeviceProperties& device = summary_.devices[id];
+    for (const auto [name, field] : entry) {
+      if (name == "name" && field.is_string()) device.name = std::string_view(field);
+      if (field.is_number()) device.numbers.emplace(name, double(field));
+    }
+  }
+}
+
+void Reader::read_property(std::string_view key, std::string_view value) {
+  if (key == "deviceProperties") return read_devices(value);
+  if (key != "distributedInfo" && key != "baseTimeNanoseconds" && key != "host_name") return;
+  simdjson::dom::parser parser;
+  const auto root = parse_or_repair(parser, value);
   if (int64_t rank = 0; key == "distributedInfo" && root["rank"].get(rank) == simdjson::SUCCESS) summary_.rank = rank;
   if (int64_t size = 0; key == "distributedInfo" && root["world_size"].get(size) == simdjson::SUCCESS)
     summary_.world_size = size;
   if (int64_t base = 0; key == "baseTimeNanoseconds" && root.get(base) == simdjson::SUCCESS)
     summary_.base_time = std::clamp<Nanos>(base, 0, kForever);
   if (std::string_view host; key == "host_name" && root.get(host) == simdjson::SUCCESS) summary_.host = host;
-  simdjson::dom::array devices;
-  if (key != "deviceProperties" || root.get(devices) != simdjson::SUCCESS) return;
-  for (const simdjson::dom::element entry : devices) {
-    int64_t id = 0;
-    if (entry["id"].get(id) != simdjson::SUCCESS) continue;
-    DeviceProperties& device = summary_.devices[id];
-    const simdjson::dom::object fields = entry;
-    for (const auto [name, field] : fields) {
-      if (name == "name" && field.is_string()) device.name = std::string_view(field);
-      if (field.is_number()) device.numbers.emplace(name, double(field));
-    }
-  }
 }
 
 /// Returns whether the object ended.
@@ -247,6 +290,11 @@ Summary Reader::read() {
 
 }  // namespace
 
+std::optional<Interval> Event::interval() const {
+  if (!time || !duration || !is_sound({*time, *time + *duration})) return std::nullopt;
+  return Interval{*time, *time + *duration};
+}
+
 bool is_json(std::string_view head) {
   head = trim(without_byte_order_mark(head));
   return head.size() > 1 && (head[0] == '{' || head[0] == '[') &&
@@ -275,4 +323,4 @@ std::optional<Nanos> parse_microseconds(std::string_view number) {
   return std::llroundl(static_cast<long double>(value) * kMicrosecond);
 }
 
-}  // namespace gpuwhy::torch
+}  // namespace gpuwhy::chrome
