@@ -290,13 +290,6 @@ void Builder::settle_work(ProcessState& state, Index index) {
     binding = &wanted_.emplace_back(Edge{0, ahead, Reason::queue});
   }
 
-  // No fix takes away the time of lost work.
-  if (!timeline_.holes.empty()) {
-    const Index last = pauses_.last_to_end(item->process, {-kForever, item->start}, item.after);
-    const Nanos lost = last != kNoIndex ? timeline_.holes.overlap({operation(last).end, item->start}) : 0;
-    if (lost > 0 && last < index) wanted_.push_back({lost, last, Reason::stream});
-  }
-
   // Work that sat on an idle GPU waited for something unseen. An earlier launch would not hide that behind other work.
   if (binding == nullptr && item.call != kNoIndex && !out_.calls[item.call].waits_for_own_work &&
       item->start - launched >= limits::kTimeSlice &&
@@ -308,6 +301,13 @@ void Builder::settle_work(ProcessState& state, Index index) {
   if (binding != nullptr) binding->lag = item->start - operation(binding->from).end;
   node.held_by = binding != nullptr ? binding->reason : Reason::launch;
   node.latency = binding != nullptr ? std::min(item->start - launched, limits::kLaunchLatency) : item->start - launched;
+
+  // No fix takes away the time of lost work.
+  if (!timeline_.holes.empty()) {
+    const Index last = pauses_.last_to_end(item->process, {-kForever, item->start}, item.after);
+    const Nanos lost = last != kNoIndex ? timeline_.holes.overlap({operation(last).end, item->start}) : 0;
+    if (lost > 0 && last < index) wanted_.push_back({lost, last, Reason::stream});
+  }
   commit(node);
 }
 

@@ -112,8 +112,9 @@ Nanos Replay::length(const Fix& fix, Nanos tracer_cost, Times* times) const {
     const WorkNode& node = dependencies_.work[index];
     window = window_of(item->start, window);
     if (item->start < steady_.start || (item.call == kNoIndex && node.edges == 0)) {
-      work_ends[index] = item->end;
-      if (times != nullptr) times->work[index] = when(*item.operation);
+      const bool steady = item->start >= steady_.start;
+      work_ends[index] = steady ? item->start + shortened(fix.duration, index, item->duration()) : item->end;
+      if (times != nullptr) times->work[index] = {item->start, work_ends[index]};
     } else {
       Nanos start = window_starts_[window];
       if (item.call != kNoIndex) {
