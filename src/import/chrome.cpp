@@ -39,10 +39,17 @@ void refuse_other_tools(std::string_view head) {
 
 }  // namespace
 
-bool is_chrome_trace(Source& source) { return chrome::is_json(source.input.head()); }
+bool is_chrome_trace(Source& source) {
+  return chrome::is_json(source.input.head()) || contains(source.input.head(), "\"traceEvents\"");
+}
 
 Recording read_chrome_trace(Source& source) {
   refuse_other_tools(source.input.head());
+  if (!chrome::is_json(source.input.head())) {
+    throw Error(
+        "it holds a trace, but something stands before its JSON. Remove all before the first {, or unpack it "
+        "if it is an archive");
+  }
   // Only the events tell who wrote a file, and a pipe can be read just once, so every importer sees them all.
   const std::unique_ptr<chrome::Importer> importers[] = {make_torch_importer(), make_jax_importer()};
   bool any_event = false;

@@ -33,14 +33,25 @@ std::string_view text_of(json::value& value) {
   return trim(raw).substr(1, trim(raw).size() - 2);
 }
 
-std::optional<int64_t> integer_of(json::value& value) {
-  const std::string_view token = unquoted(value);
+/// A script that rewrites a trace may turn 7 into 7.0.
+std::optional<int64_t> whole_number(std::string_view token) {
   return parse_integer<int64_t>(token.ends_with(".0") ? token.substr(0, token.size() - 2) : token);
 }
 
+std::optional<int64_t> integer_of(json::value& value) { return whole_number(unquoted(value)); }
+
 std::optional<int64_t> identifier_of(json::value& value) {
   const std::string_view token = unquoted(value);
-  return parse_integer<int64_t>(token.substr(token.rfind(' ') + 1));
+  return whole_number(token.substr(token.rfind(' ') + 1));
+}
+
+/// Also of a number in quotes.
+std::optional<int64_t> integer_of(simdjson::simdjson_result<simdjson::dom::element> value) {
+  if (int64_t number = 0; value.get(number) == simdjson::SUCCESS) return number;
+  if (double number = 0; value.get(number) == simdjson::SUCCESS && std::abs(number) < static_cast<double>(kForever))
+    return std::llround(number);
+  std::string_view text;
+  return value.get(text) == simdjson::SUCCESS ? whole_number(text) : std::nullopt;
 }
 
 std::array<uint32_t, 3> dimensions_of(json::value& value) {
@@ -234,14 +245,15 @@ void Reader::read_devices(std::string_view list) {
   simdjson::dom::parser parser;
   for (const std::string_view text : split(list, "{")) {
     simdjson::dom::object entry;
-    int64_t id = 0;
     const std::string object = fmt::format("{{{}}}", text.substr(0, text.rfind('}')));
-    if (parse_or_repair(parser, object).get(entry) != simdjson::SUCCESS || entry["id"].get(id) != simdjson::SUCCESS)
-      continue;
-    DeviceProperties& device = summary_.devices[id];
+    const auto id =
+        parse_or_repair(parser, object).get(entry) == simdjson::SUCCESS ? integer_of(entry["id"]) : std::nullopt;
+    if (!id) continue;
+    DeviceProperties& device = summary_.devices[*id];
     for (const auto [name, field] : entry) {
-      if (name == "name" && field.is_string()) device.name = std::string_view(field);
-      if (field.is_number()) device.numbers.emplace(name, double(field));
+      if (name == "name" && field.is_string()) device.name = trim(std::string_view(field));
+      if (const auto number = integer_of(simdjson::dom::element(field)))
+        device.numbers.emplace(name, static_cast<double>(*number));
     }
   }
 }
@@ -251,11 +263,11 @@ void Reader::read_property(std::string_view key, std::string_view value) {
   if (key != "distributedInfo" && key != "baseTimeNanoseconds" && key != "host_name") return;
   simdjson::dom::parser parser;
   const auto root = parse_or_repair(parser, value);
-  if (int64_t rank = 0; key == "distributedInfo" && root["rank"].get(rank) == simdjson::SUCCESS) summary_.rank = rank;
-  if (int64_t size = 0; key == "distributedInfo" && root["world_size"].get(size) == simdjson::SUCCESS)
-    summary_.world_size = size;
-  if (int64_t base = 0; key == "baseTimeNanoseconds" && root.get(base) == simdjson::SUCCESS)
-    summary_.base_time = std::clamp<Nanos>(base, 0, kForever);
+  if (key == "distributedInfo") {
+    summary_.rank = integer_of(root["rank"]);
+    summary_.world_size = integer_of(root["world_size"]);
+  }
+  if (key == "baseTimeNanoseconds") summary_.base_time = std::clamp<Nanos>(integer_of(root).value_or(0), 0, kForever);
   if (std::string_view host; key == "host_name" && root.get(host) == simdjson::SUCCESS) summary_.host = host;
 }
 

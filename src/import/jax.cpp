@@ -153,8 +153,10 @@ bool Importer::has_process(std::string_view name) const {
 /// Nothing for an event that is on no stream. A GPU's other rows, such as "XLA Ops" and "Steps", repeat the streams.
 std::optional<int64_t> Importer::gpu_of(const HeldEvent& event) {
   const std::string_view process = process_names_[event.pid];
+  const bool on_stream = event.details != StringId::none || thread_names_[{event.pid, event.tid}].starts_with("Stream");
+  if (!on_stream || contains(process, kHost)) return std::nullopt;
   const size_t at = process.find(kGpu);
-  if (at == std::string_view::npos || !thread_names_[{event.pid, event.tid}].starts_with("Stream")) return std::nullopt;
+  if (at == std::string_view::npos) return std::max<int64_t>(event.pid, 1) - 1;  // XLA numbers devices from 1.
   const std::string_view number = process.substr(at + kGpu.size());
   return parse_integer<int64_t>(number.substr(0, number.find_first_not_of("0123456789")));
 }

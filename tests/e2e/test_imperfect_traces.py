@@ -25,6 +25,12 @@ def test_white_space_changes_nothing(machine, indent, line_end):
     assert report_of(machine, json.dumps(json.loads(text), indent=indent).replace("\n", line_end)) == clean
 
 
+@pytest.mark.parametrize("number", [float, str])
+def test_the_spelling_of_whole_numbers_changes_nothing(machine, number):
+    text = training().text(**RANK)
+    assert report_of(machine, json.dumps(json.loads(text, parse_int=number))) == report_of(machine, text)
+
+
 BROKEN = [
     "",
     "-nan",

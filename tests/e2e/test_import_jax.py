@@ -58,6 +58,14 @@ def test_migrations_and_lifetimes_on_a_stream_are_no_work(machine):
     assert "migrated 1 time," in report["notices"][0]
 
 
+@pytest.mark.parametrize("lost", [0, 1])
+def test_work_is_found_where_the_name_of_its_gpu_or_stream_is_lost(machine, lost):
+    trace = training()
+    whole = machine.report(trace.save(machine.folder / "t.json"))
+    del trace.events[lost]
+    assert machine.report(trace.save(machine.folder / "t.json")) == whole
+
+
 def test_a_trace_of_the_cpu_gets_no_verdict(machine):
     trace = training()
     trace.events = [event for event in trace.events if event["pid"] != GPU and "device_id" not in event["args"]]
