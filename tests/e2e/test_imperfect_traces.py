@@ -117,6 +117,21 @@ def test_where_launches_are_lost_with_their_kernels_no_gap_is_judged(machine):
     assert causes(report_of(machine, trace.text())) == []
 
 
+def test_a_rank_that_lost_its_collectives_is_no_straggler(machine):
+    """Each rank in turn is late, and the others wait for it."""
+    for rank in range(4):
+        trace = Trace()
+        for step in range(60):
+            late = 2000 if step % 4 == rank else 0
+            trace.kernel("layer", 1000 + late)
+            trace.kernel("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 2500 - late)
+            if rank == 1 and step % 5:
+                trace.events.pop()
+            trace.synchronize()
+        trace.save(machine.folder / f"{rank}.json", distributedInfo={"rank": rank, "world_size": 4})
+    assert causes(machine.report(*(f"{rank}.json" for rank in range(4)))) == ["comm"]
+
+
 def test_launches_into_a_graph_have_lost_nothing(machine):
     trace = Trace()
     for _ in range(12):

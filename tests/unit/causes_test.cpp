@@ -45,6 +45,19 @@ TEST(Causes, HostTimeThatIsHiddenSavesNothing) {
   EXPECT_THAT(diagnosis.findings, IsEmpty());
 }
 
+TEST(Causes, KernelsThatTheTracerDroppedAreNotTheHostsFault) {
+  Simulation program;
+  for (int step = 0; step < 50; ++step) {
+    program.launch("short", kMillisecond);
+    program.launch("long", 10 * kMillisecond);
+    program.recording().operations.pop_back();
+    program.host(8 * kMillisecond, ThreadState::running);
+    program.synchronize();
+  }
+  program.recording().add_loss("dropped_records", 50.0);
+  EXPECT_THAT(diagnose(program.finish()).findings, IsEmpty());
+}
+
 TEST(Causes, TheSavingIsOnlyThePartThatIsNotHidden) {
   Simulation program;
   const Diagnosis diagnosis = diagnose_loop(program, 50, [&](int) {
