@@ -6,6 +6,7 @@ function(gpuwhy_layer folder)
 endfunction()
 
 gpuwhy_layer(base fmt::fmt Threads::Threads)
+target_link_libraries(gpuwhy_base PRIVATE headers::unistring ${GPUWHY_UNISTRING})
 target_sources(gpuwhy_base PRIVATE ${GPUWHY_DEMANGLER})
 target_include_directories(gpuwhy_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gpuwhy_base PUBLIC GPUWHY_VERSION="${PROJECT_VERSION}")
@@ -16,10 +17,10 @@ gpuwhy_layer(sample gpuwhy_model nvidia_headers PkgConfig::libelf ${CMAKE_DL_LIB
 gpuwhy_layer(record gpuwhy_format gpuwhy_sample PkgConfig::libdw Threads::Threads)
 gpuwhy_layer(import gpuwhy_format PkgConfig::sqlite3 PkgConfig::zlib Threads::Threads)
 # Privately, since its flags would change every file that links this.
-target_link_libraries(gpuwhy_import PRIVATE simdjson::simdjson)
+target_link_libraries(gpuwhy_import PRIVATE simdjson::simdjson headers::boost headers::date headers::rapidjson)
 gpuwhy_layer(analyze gpuwhy_model)
 gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json PkgConfig::sqlite3)
-target_include_directories(gpuwhy_present SYSTEM PRIVATE ${GPUWHY_PROTOZERO_INCLUDE})
+target_link_libraries(gpuwhy_present PRIVATE headers::protozero)
 
 file(GLOB web_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/*)
 set(embed_web ${PROJECT_SOURCE_DIR}/cmake/EmbedWeb.cmake)

@@ -60,7 +60,7 @@ double tracer_time(const Timeline& timeline, const Replay& replay, const TraceSu
 class Analyst {
  public:
   Analyst(const Recording& recording, const Surroundings& surroundings)
-      : recording_(recording), surroundings_(surroundings), calls_(recording), host_(recording) {}
+      : recording_(recording), surroundings_(surroundings), samples_(recording), calls_(recording), host_(recording) {}
 
   Diagnosis run();
 
@@ -74,6 +74,7 @@ class Analyst {
 
   const Recording& recording_;
   const Surroundings& surroundings_;
+  SampleIndex samples_;
   CallIndex calls_;
   Host host_;
   std::map<DeviceId, Tenants> tenants_;
@@ -95,11 +96,11 @@ bool Analyst::would_be_traced() const {
 
 void Analyst::examine_device(DeviceId device) {
   DeviceReport& report = diagnosis_.devices.emplace_back(DeviceReport{.device = device});
-  report.steady_samples = report.samples = summarize_samples(recording_, device);
-  report.links = summarize_links(recording_, calls_, device);
+  report.steady_samples = report.samples = summarize_samples(recording_, samples_, device);
+  report.links = summarize_links(recording_, samples_, calls_, device);
   if (!surroundings_.goes_on)  // The last stretch has the faults of all.
     std::ranges::move(fault_sentences(recording_, device), std::back_inserter(diagnosis_.notices));
-  tenants_[device] = find_tenants(recording_, device);
+  tenants_[device] = find_tenants(recording_, samples_, device);
   if (std::ranges::find(recording_.operations, device, &Operation::device) != recording_.operations.end()) {
     examine_trace(report);
   } else if (would_be_traced()) {
@@ -112,14 +113,15 @@ void Analyst::examine_device(DeviceId device) {
   }
   add_limit_and_remarks(recording_, report);
   for (const auto cause : causes::kFromSamples) {
-    if (auto verdict = cause({recording_, host_, report, tenants_[device]})) verdicts_.push_back(std::move(*verdict));
+    if (auto verdict = cause({recording_, samples_, host_, report, tenants_[device]}))
+      verdicts_.push_back(std::move(*verdict));
   }
 }
 
 void Analyst::examine_trace(DeviceReport& report) {
   const Timeline timeline(recording_, calls_, report.device);
   const Phases phases = find_phases(timeline, surroundings_.running.contains(report.device), surroundings_.goes_on);
-  const Tenants tenants = find_tenants(recording_, report.device, phases.steady);
+  const Tenants tenants = find_tenants(recording_, samples_, report.device, phases.steady);
   const Pauses pauses(timeline, phases, host_);
   const Dependencies dependencies(timeline, pauses);
   Idle idle = attribute_idle(timeline, phases, host_, pauses, dependencies, tenants.others > 0);
@@ -146,7 +148,7 @@ void Analyst::examine_trace(DeviceReport& report) {
   // A sample describes the time before it, so the first ones in the steady part still show start-up.
   constexpr Nanos kSampleLag = 200 * kMillisecond;
   report.steady_samples =
-      summarize_samples(recording_, report.device, {phases.steady.start + kSampleLag, phases.steady.end});
+      summarize_samples(recording_, samples_, report.device, {phases.steady.start + kSampleLag, phases.steady.end});
   for (const Work& item : timeline.work) steady_.try_emplace(item->process, phases.steady);
 
   const Replay replay(timeline, pauses, dependencies, phases.steady);

@@ -51,7 +51,7 @@ std::vector<CopySpread> copy_spreads(const Recording& recording, DeviceId device
 }
 
 /// Utilization describes the time before a sample, so the link may have slowed again by then: the best reading counts.
-void add_pcie_under_load(const Recording& recording, DeviceId device, LinkReport& report) {
+void add_pcie_under_load(const Recording& recording, const SampleIndex& index, DeviceId device, LinkReport& report) {
   IntervalSet working;
   for (const Operation& operation : recording.operations) {
     if (operation.device == device) working.append(when(operation));
@@ -59,8 +59,9 @@ void add_pcie_under_load(const Recording& recording, DeviceId device, LinkReport
   size_t loaded = 0;
   double generation = 0;
   double width = 0;
-  for (const Sample& sample : recording.samples) {
-    if (sample.device != device || !sample.pcie_generation || !sample.pcie_width) continue;
+  for (const Sample* row : index.samples[device]) {
+    const Sample& sample = *row;
+    if (!sample.pcie_generation || !sample.pcie_width) continue;
     generation = std::max(generation, *sample.pcie_generation);
     width = std::max(width, *sample.pcie_width);
     loaded += *sample.utilization_pct >= limits::kLoadedPct || working.contains(sample.time) ? 1 : 0;
@@ -171,7 +172,8 @@ std::optional<bool> CopyPlaces::is_far(const Call& call) const {
   return (*nearest)->node != *near_;
 }
 
-LinkReport summarize_links(const Recording& recording, const CallIndex& calls, DeviceId device) {
+LinkReport summarize_links(const Recording& recording, const SampleIndex& index, const CallIndex& calls,
+                           DeviceId device) {
   NvLinkMeter meter;
   meter.add(recording, device);
   LinkReport report{.nvlink_use = meter.use(recording.devices[device]),
@@ -183,7 +185,7 @@ LinkReport summarize_links(const Recording& recording, const CallIndex& calls, D
     report.nvlink_use = NvLinkUse::bypassed;
     report.nvlink_answer += " Traffic between GPUs that it joins crosses PCIe instead.";
   }
-  add_pcie_under_load(recording, device, report);
+  add_pcie_under_load(recording, index, device, report);
   add_placement(recording, calls, device, report);
   return report;
 }

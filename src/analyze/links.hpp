@@ -5,12 +5,13 @@
 #include <set>
 #include <vector>
 
-#include "analyze/diagnosis.hpp"
+#include "analyze/samples.hpp"
 #include "model/launches.hpp"
 
 namespace gpuwhy {
 
-LinkReport summarize_links(const Recording& recording, const CallIndex& calls, DeviceId device);
+LinkReport summarize_links(const Recording& recording, const SampleIndex& index, const CallIndex& calls,
+                           DeviceId device);
 
 /// Whether NVLink joins the two GPUs, directly or through switches.
 bool joined_by_nvlink(const Recording& recording, DeviceId one, DeviceId other);

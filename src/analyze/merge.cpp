@@ -21,9 +21,9 @@ Reading mean(Reading a, Weight a_weight, Reading b, Weight b_weight) {
   return *a + ((*b - *a) * ratio(b_weight, a_weight + b_weight));
 }
 
-template <class Weight>
-void merge(Statistic& whole, Weight weight, const Statistic& later, Weight later_weight) {
-  whole = {mean(whole.mean, weight, later.mean, later_weight), larger(whole.max, later.max)};
+void merge(Statistic& whole, const Statistic& later) {
+  whole = {mean(whole.mean, whole.count, later.mean, later.count), larger(whole.max, later.max),
+           whole.count + later.count};
 }
 
 void merge(IntervalSet& whole, const IntervalSet& later) {
@@ -126,13 +126,14 @@ void merge(SampleSummary& whole, const SampleSummary& later) {
        {&S::utilization_pct, &S::memory_used_bytes, &S::sm_clock_mhz, &S::temperature_c, &S::power_w, &S::sm_active_pct,
         &S::occupancy_pct, &S::tensor_active_pct, &S::dram_active_pct, &S::fp32_active_pct, &S::fp64_active_pct,
         &S::pcie_tx_bytes_per_s, &S::pcie_rx_bytes_per_s, &S::nvlink_tx_bytes_per_s, &S::nvlink_rx_bytes_per_s}) {
-    merge(whole.*figure, whole.count, later.*figure, later.count);
+    merge(whole.*figure, later.*figure);
   }
   for (const auto total : {&S::energy_j, &S::nvlink_tx_bytes, &S::nvlink_rx_bytes})
     whole.*total = sum(whole.*total, later.*total);
   whole.count += later.count;
   whole.sampled_ns += later.sampled_ns;
   whole.power_limit_w = larger(whole.power_limit_w, later.power_limit_w);
+  for (const auto& [state, count] : later.loaded_clocks) whole.loaded_clocks[state] += count;
   if (!later.throttled) return;
   auto& throttled = whole.throttled ? *whole.throttled : whole.throttled.emplace();
   for (const auto& [reason, time] : *later.throttled) merge(throttled[reason], time);
@@ -149,8 +150,8 @@ void merge(LinkReport& whole, uint64_t samples, const LinkReport& later, uint64_
         a.active = b.active;
         for (const auto total : {&NvLinkReport::tx_bytes, &NvLinkReport::rx_bytes, &NvLinkReport::errors})
           a.*total = sum(a.*total, b.*total);
-        merge(a.tx_bytes_per_s, samples, b.tx_bytes_per_s, later_samples);
-        merge(a.rx_bytes_per_s, samples, b.rx_bytes_per_s, later_samples);
+        merge(a.tx_bytes_per_s, b.tx_bytes_per_s);
+        merge(a.rx_bytes_per_s, b.rx_bytes_per_s);
       },
       [](const NvLinkReport& row) { return ~row.link.number; });
   merge_rows(whole.peer_copies, later.peer_copies, &PeerTotal::peer, add_run<PeerTotal>, &PeerTotal::total_ns);
@@ -216,12 +217,15 @@ void merge(Diagnosis& whole, Diagnosis later) {
   for (const ProcessReport& report : later.processes) {
     merge(report_of(whole.processes, &ProcessReport::process, report.process), samples(whole), report, samples(later));
   }
+  whole.devices.resize(later.devices.size());  // Every stretch has all the GPUs, in one order.
+  for (size_t i = 0; i < later.devices.size(); ++i) {
+    whole.devices[i].device = later.devices[i].device;
+    merge(whole.devices[i], later.devices[i]);
+  }
   for (const UnmatchedProcess& process : later.unmatched) {
     auto& peak = report_of(whole.unmatched, &UnmatchedProcess::driver_pid, process.driver_pid).peak_sampled_bytes;
     peak = std::max(peak, process.peak_sampled_bytes);
   }
-  for (const DeviceReport& report : later.devices)
-    merge(report_of(whole.devices, &DeviceReport::device, report.device), report);
   whole.losses = std::move(later.losses);  // Every stretch has all the remarks.
   merge(whole.notices, later.notices);
 }

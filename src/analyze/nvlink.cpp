@@ -8,6 +8,7 @@
 #include "analyze/thresholds.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "model/plausible.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -51,13 +52,14 @@ void NvLinkMeter::add(const NvLinkSample& sample) {
   const Reading received = growth(before.rx_bytes, sample.rx_bytes);
   const Nanos length = sample.time - before.time;
   link.tx_bytes_per_s = link.rx_bytes_per_s = {};
-  if (!sent || !received || length <= 0) return;
+  if (length <= 0 || !is_possible_nvlink_traffic(*sent, length) || !is_possible_nvlink_traffic(*received, length))
+    return;
   link.measured_ns += length;
   measured_ = {measured_.length() > 0 ? measured_.start : before.time, sample.time};
   const auto count = [&](double bytes, Reading& sum, Statistic& rates) {
     const double rate = ratio(bytes * kSecond, length);
     add_to(sum, bytes);
-    rates = {ratio(*sum * kSecond, link.measured_ns), std::max(rate, rates.max.value_or(0))};
+    rates = {ratio(*sum * kSecond, link.measured_ns), std::max(rate, rates.max.value_or(0)), rates.count + 1};
     return rate;
   };
   link.tx_bytes_per_s = count(*sent, total.tx_bytes, total.tx_bytes_per_s);

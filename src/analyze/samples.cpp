@@ -2,44 +2,75 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "analyze/nvlink.hpp"
 #include "analyze/statistics.hpp"
+#include "analyze/thresholds.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "model/plausible.hpp"
+#include "model/sample_gaps.hpp"
 
 namespace gpuwhy {
 namespace {
 
 using Samples = std::vector<const Sample*>;
 
-/// More than any GPU draws; some drivers give such figures with SUCCESS.
-constexpr double kImplausibleWatts = 3000;
-
 Statistic statistic(const Samples& samples, Reading Sample::* column) {
   double sum = 0;
-  size_t count = 0;
   Statistic result;
   for (const Sample* sample : samples) {
     const Reading value = sample->*column;
-    if (!value || (column == &Sample::power_w && *value > kImplausibleWatts)) continue;
+    if (!value) continue;
     sum += *value;
-    ++count;
+    ++result.count;
     result.max = std::max(*value, result.max.value_or(*value));
   }
-  if (count > 0) result.mean = ratio(sum, count);
+  if (result.count > 0) result.mean = ratio(sum, result.count);
   return result;
 }
 
-/// From the driver's counter, which restarts when the driver is reloaded; without one, from the power.
-Reading energy(const Samples& samples, const SampleSummary& summary) {
+/// The time from each sample to the next. It is empty for the last, and where sampling stopped.
+std::vector<Interval> steps_after(const Samples& samples) {
+  std::vector<Nanos> times;
+  times.reserve(samples.size());
+  for (const Sample* sample : samples) times.push_back(sample->time);
+  const IntervalSet gaps = sample_gaps(times);
+  std::vector<Interval> steps;
+  steps.reserve(times.size());
+  for (size_t i = 0; i < times.size(); ++i)
+    steps.push_back({times[i], i + 1 == times.size() || gaps.contains(times[i]) ? times[i] : times[i + 1]});
+  return steps;
+}
+
+/// From the driver's counter. It restarts when the driver is reloaded, and one wrong reading makes it jump and come
+/// back, so a reading counts from the latest of the two before it that it can follow.
+Reading counted_energy(const Samples& samples) {
   Reading total;
-  Reading previous;
+  std::array<const Sample*, 2> before{};
   for (const Sample* sample : samples) {
     if (!sample->energy_j) continue;
-    if (previous) total = total.value_or(0) + std::max(*sample->energy_j - *previous, 0.0);
-    previous = sample->energy_j;
+    if (before[0] != nullptr) total = total.value_or(0);
+    const auto precedes = [&](const Sample* earlier) {
+      return earlier != nullptr &&
+             is_possible_energy(*sample->energy_j - *earlier->energy_j, sample->time - earlier->time);
+    };
+    if (const auto* const from = std::ranges::find_if(before, precedes); from != before.end())
+      total = *total + (*sample->energy_j - *(*from)->energy_j);
+    before = {sample, before[0]};
   }
-  return total || summary.sampled_ns == 0 ? total : Reading(*summary.power_w.mean * ratio(summary.sampled_ns, kSecond));
+  return total;
+}
+
+/// By the trapezoidal rule. A reading that is unknown counts as the mean.
+Reading integrated_power(const Samples& samples, const std::vector<Interval>& steps, Reading mean_w) {
+  double joules = 0;
+  for (size_t i = 0; i + 1 < samples.size(); ++i) {
+    const double watts = (samples[i]->power_w.value_or(*mean_w) + samples[i + 1]->power_w.value_or(*mean_w)) / 2;
+    joules += watts * ratio(steps[i].length(), kSecond);
+  }
+  return joules;
 }
 
 /// Adds the time that a counter shows and the samples missed. Where in its period that lay is unknown.
@@ -60,15 +91,16 @@ void add_counted(const Samples& samples, Reading Sample::* counter, IntervalSet&
 }
 
 /// A reason is taken to hold from the sample that shows it until the next.
-std::optional<std::map<std::string, IntervalSet>> throttled(const Samples& samples, const IntervalSet& selected) {
+std::optional<std::map<std::string, IntervalSet>> throttled(const Samples& samples, const std::vector<Interval>& steps,
+                                                            const IntervalSet& selected) {
   std::optional<std::map<std::string, IntervalSet>> periods;
   for (size_t i = 0; i < samples.size(); ++i) {
     const Reading mask = samples[i]->clock_reasons;
     if (!mask || *mask < 0) continue;
     if (!periods) periods.emplace();
-    if (i + 1 == samples.size()) break;
+    if (steps[i].length() == 0) continue;
     for (const std::string& reason : clock_reason_names(static_cast<uint64_t>(*mask) & ~kHarmlessClockReasons)) {
-      (*periods)[reason].append({samples[i]->time, samples[i + 1]->time});
+      (*periods)[reason].append(steps[i]);
     }
   }
   if (periods) {
@@ -77,7 +109,7 @@ std::optional<std::map<std::string, IntervalSet>> throttled(const Samples& sampl
     add_counted(samples, &Sample::hw_power_brake_us, (*periods)["hw-power-brake"]);
     std::erase_if(*periods, [](const auto& reason) { return reason.second.empty(); });
   }
-  if (periods && !selected.empty()) {
+  if (periods && selected.intervals().size() > 1) {  // The samples between the parts are gone.
     for (auto& [reason, time] : *periods) time = time.intersect(selected);
   }
   return periods;
@@ -85,6 +117,7 @@ std::optional<std::map<std::string, IntervalSet>> throttled(const Samples& sampl
 
 std::set<ProcessId> processes_on(const Recording& recording, DeviceId device) {
   std::set<ProcessId> users;
+  if (recording.processes.empty()) return users;
   std::set<ProcessId> placed;
   for (const Stream& stream : recording.streams.rows()) {
     if (stream.device != DeviceId::none) placed.insert(stream.process);
@@ -101,14 +134,15 @@ std::set<ProcessId> processes_on(const Recording& recording, DeviceId device) {
 
 }  // namespace
 
-SampleSummary summarize_samples(const Recording& recording, DeviceId device, Interval time) {
+SampleSummary summarize_samples(const Recording& recording, const SampleIndex& index, DeviceId device, Interval time) {
   Samples samples;
-  for (const Sample& sample : recording.samples) {
-    if (sample.device == device && time.contains(sample.time)) samples.push_back(&sample);
+  for (const Sample* sample : index.samples[device]) {
+    if (time.contains(sample->time)) samples.push_back(sample);
   }
   SampleSummary summary{.count = samples.size()};
   if (samples.empty()) return summary;
-  summary.sampled_ns = samples.back()->time - samples.front()->time;
+  const std::vector<Interval> steps = steps_after(samples);
+  for (const Interval step : steps) summary.sampled_ns += step.length();
   summary.utilization_pct = statistic(samples, &Sample::utilization_pct);
   summary.memory_used_bytes = statistic(samples, &Sample::memory_used_bytes);
   summary.sm_clock_mhz = statistic(samples, &Sample::sm_clock_mhz);
@@ -132,8 +166,15 @@ SampleSummary summarize_samples(const Recording& recording, DeviceId device, Int
   summary.power_limit_w = statistic(samples, &Sample::power_limit_w).max;
   // A log with no times has no length, and so no energy.
   if (recording.fact("times") == "assumed") summary.sampled_ns = 0;
-  summary.energy_j = energy(samples, summary);
-  if (recording.fact("times") != "assumed") summary.throttled = throttled(samples, IntervalSet(recording.selection));
+  summary.energy_j = counted_energy(samples);
+  if (!summary.energy_j && summary.sampled_ns > 0)
+    summary.energy_j = integrated_power(samples, steps, summary.power_w.mean);
+  if (recording.fact("times") != "assumed")
+    summary.throttled = throttled(samples, steps, IntervalSet(recording.selection));
+  for (const Sample* sample : samples) {
+    if (*sample->clock_reasons >= 0 && sample->sm_clock_mhz && !(*sample->utilization_pct < limits::kLoadedPct))
+      ++summary.loaded_clocks[{static_cast<uint64_t>(*sample->clock_reasons), *sample->sm_clock_mhz}];
+  }
   return summary;
 }
 
@@ -152,7 +193,7 @@ std::vector<std::string> fault_sentences(const Recording& recording, DeviceId de
   return sentences;
 }
 
-Tenants find_tenants(const Recording& recording, DeviceId device, Interval time) {
+Tenants find_tenants(const Recording& recording, const SampleIndex& index, DeviceId device, Interval time) {
   struct Listed {
     Nanos first = 0;
     ProcessId process{};
@@ -160,8 +201,8 @@ Tenants find_tenants(const Recording& recording, DeviceId device, Interval time)
     bool computed = false;
   };
   std::map<uint32_t, Listed> listed;
-  for (const ProcessSample& sample : recording.process_samples) {
-    if (sample.device != device) continue;
+  for (const ProcessSample* row : index.process_samples[device]) {
+    const ProcessSample& sample = *row;
     Listed& entry = listed.try_emplace(sample.driver_pid, Listed{sample.time}).first->second;
     if (sample.process != ProcessId::none) entry.process = sample.process;
     entry.in_time |= time.contains(sample.time);

@@ -3,11 +3,21 @@
 #include <set>
 
 #include "analyze/diagnosis.hpp"
+#include "model/by_device.hpp"
 
 namespace gpuwhy {
 
+struct SampleIndex {
+  explicit SampleIndex(const Recording& recording)
+      : samples(recording.samples), process_samples(recording.process_samples) {}
+
+  ByDevice<Sample> samples;
+  ByDevice<ProcessSample> process_samples;
+};
+
 /// Over a device's samples in `time`.
-SampleSummary summarize_samples(const Recording& recording, DeviceId device, Interval time = {-kForever, kForever});
+SampleSummary summarize_samples(const Recording& recording, const SampleIndex& index, DeviceId device,
+                                Interval time = {-kForever, kForever});
 
 /// A sentence on each kind of fault that the device had.
 std::vector<std::string> fault_sentences(const Recording& recording, DeviceId device);
@@ -24,6 +34,7 @@ struct Tenants {
   bool others_computed = false;
 };
 
-Tenants find_tenants(const Recording& recording, DeviceId device, Interval time = {-kForever, kForever});
+Tenants find_tenants(const Recording& recording, const SampleIndex& index, DeviceId device,
+                     Interval time = {-kForever, kForever});
 
 }  // namespace gpuwhy

@@ -51,6 +51,16 @@ class Tally {
     return empty() ? Key{} : std::ranges::max_element(weights_, {}, &std::pair<const Key, double>::second)->first;
   }
 
+  /// The weighted median of the keys; a default one where there is none.
+  Key median() const {
+    double below = 0;
+    for (const auto& [key, weight] : weights_) {
+      below += weight;
+      if (below * 2 > total_) return key;
+    }
+    return {};
+  }
+
   /// Heaviest first.
   std::vector<std::pair<Key, double>> ranked() const {
     std::vector<std::pair<Key, double>> all(weights_.begin(), weights_.end());

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analyze/causes/causes.hpp"
 #include "analyze/job/job.hpp"
 #include "analyze/ledger.hpp"
 #include "analyze/merge.hpp"
@@ -14,7 +15,10 @@ namespace {
 
 /// The host runs about a thousand launches ahead of the GPU at most.
 constexpr size_t kCarriedRows = 8192;
+
+/// Of the samples, this many are kept for the sparklines, or this many for each GPU.
 constexpr size_t kMostSamples = 8192;
+constexpr size_t kMostSamplesEach = 48;
 
 template <class Row>
 std::vector<Row> latest(const std::vector<Row>& rows) {
@@ -77,13 +81,14 @@ void StretchedDiagnosis::add_verdicts(const Diagnosis& part, Interval time) {
 void StretchedDiagnosis::thin_samples(const Recording& recording, Interval time) {
   std::ranges::copy_if(recording.samples, std::back_inserter(samples_),
                        [&](const Sample& sample) { return time.contains(sample.time); });
-  for (; samples_.size() > kMostSamples && sample_spacing_ < kForever; sample_spacing_ *= 2) {
+  const size_t most = std::max(kMostSamples, kMostSamplesEach * recording.devices.size());
+  for (; samples_.size() > most && sample_spacing_ < kForever; sample_spacing_ *= 2) {
     std::map<DeviceId, Nanos> slots;
     std::erase_if(samples_, [&](const Sample& sample) {
       const Nanos slot = sample.time / sample_spacing_;
       return std::exchange(slots[sample.device], slot) == slot;
     });
-    if (samples_.size() <= kMostSamples) break;
+    if (samples_.size() <= most) break;
   }
 }
 
@@ -153,6 +158,17 @@ void StretchedDiagnosis::carry_over(Recording& recording) {
 
 Diagnosis StretchedDiagnosis::finish(Recording& recording) {
   std::vector<Finding> ranked;
+  // The samples of a whole machine merge exactly, so they are judged as one and not by the stretch.
+  if (recording.processes.empty() && surroundings_.running.empty()) {
+    verdicts_.clear();
+    const SampleIndex index(recording);
+    const Host host(recording);
+    for (const DeviceReport& report : whole_.devices) {
+      for (const auto cause : causes::kFromSamples) {
+        if (auto verdict = cause({recording, index, host, report, {}})) ranked.push_back(std::move(*verdict));
+      }
+    }
+  }
   for (auto& [key, verdicts] : verdicts_) {
     Finding& finding = verdicts.best;
     if (finding.cause == Cause::gpu_unused && verdicts.present_ns < length_) continue;

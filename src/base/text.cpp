@@ -1,45 +1,33 @@
 #include "base/text.hpp"
 
+#include <unistr.h>
+#include <uniwidth.h>
+
+#include <array>
 #include <cctype>
+#include <functional>
 
 namespace gpuwhy {
 namespace {
 
-constexpr std::string_view kReplacement = "\uFFFD";
+constexpr ucs4_t kReplacement = 0xFFFD;
 
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
-
-/// The length of the well-formed sequence at the front of `text`, or 0 (Unicode, table 3-7).
-size_t sequence_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  if (text.size() < length || !std::ranges::all_of(text.substr(1, length - 1), is_continuation)) return 0;
-  const auto second = static_cast<unsigned char>(text[1]);
-  const bool overlong = (lead == 0xE0 && second < 0xA0) || (lead == 0xF0 && second < 0x90);
-  const bool out_of_range = (lead == 0xED && second > 0x9F) || (lead == 0xF4 && second > 0x8F);
-  return overlong || out_of_range ? 0 : length;
+/// Removes the first character of `text` and gives it: U+FFFD for bytes that are not UTF-8.
+ucs4_t take_character(std::string_view& text) {
+  ucs4_t character = 0;
+  text.remove_prefix(
+      static_cast<size_t>(u8_mbtouc(&character, reinterpret_cast<const uint8_t*>(text.data()), text.size())));
+  return character;
 }
 
-bool is_control(std::string_view sequence) {
-  const auto lead = static_cast<unsigned char>(sequence[0]);
-  return lead < 0x20 || lead == 0x7F || (lead == 0xC2 && static_cast<unsigned char>(sequence[1]) < 0xA0);
-}
-
-std::string clean(std::string_view text, bool keep_controls) {
+template <class Change>
+std::string with_each_character(std::string_view text, Change change) {
   std::string result;
   result.reserve(text.size());
   while (!text.empty()) {
-    const size_t length = sequence_length(text);
-    if (length == 0) {
-      result += kReplacement;
-    } else if (!keep_controls && is_control(text)) {
-      result += text[0] == '\t' || text[0] == '\n' ? " " : kReplacement;
-    } else {
-      result += text.substr(0, length);
-    }
-    text.remove_prefix(std::max<size_t>(length, 1));
+    std::array<uint8_t, 4> bytes{};
+    const int length = u8_uctomb(bytes.data(), change(take_character(text)), bytes.size());
+    result.append(bytes.begin(), bytes.begin() + length);
   }
   return result;
 }
@@ -71,21 +59,28 @@ std::string lower_case(std::string_view text) {
   return result;
 }
 
-std::string valid_utf8(std::string_view text) { return clean(text, true); }
-std::string printable(std::string_view text) { return clean(text, false); }
+std::string valid_utf8(std::string_view text) { return with_each_character(text, std::identity()); }
+
+std::string printable(std::string_view text) {
+  return with_each_character(text, [](ucs4_t character) -> ucs4_t {
+    if (character == '\t' || character == '\n') return ' ';
+    return character < 0x20 || (character >= 0x7F && character < 0xA0) ? kReplacement : character;
+  });
+}
 
 size_t display_width(std::string_view utf8) {
-  return utf8.size() - static_cast<size_t>(std::ranges::count_if(utf8, is_continuation));
+  return static_cast<size_t>(u8_width(reinterpret_cast<const uint8_t*>(utf8.data()), utf8.size(), "UTF-8"));
 }
 
 std::string shorten(std::string_view utf8, size_t width) {
   if (display_width(utf8) <= width) return std::string(utf8);
-  size_t end = 0;
-  for (size_t kept = 1; kept < width; ++kept) {
-    ++end;
-    while (is_continuation(utf8[end])) ++end;
+  size_t kept = 0;
+  size_t columns = 0;
+  for (std::string_view rest = utf8; !rest.empty(); kept = utf8.size() - rest.size()) {
+    columns += static_cast<size_t>(std::max(uc_width(take_character(rest), "UTF-8"), 0));
+    if (columns >= width) break;
   }
-  return std::string(utf8.substr(0, end)) + "…";
+  return std::string(utf8.substr(0, kept)) + "…";
 }
 
 std::string bare_function_name(std::string_view demangled) {

@@ -37,16 +37,16 @@ std::string_view trim(std::string_view text);
 std::string_view base_name(std::string_view path);
 std::string lower_case(std::string_view text);
 
-/// `text` with each byte that is not part of valid UTF-8 replaced by U+FFFD.
+/// `text` with whatever is not valid UTF-8 replaced by U+FFFD.
 std::string valid_utf8(std::string_view text);
 
 /// Valid UTF-8 with no control character, so that a name cannot command the terminal.
 std::string printable(std::string_view text);
 
-/// The number of code points.
+/// The columns that a terminal gives it: two for a Chinese character, and none for an accent.
 size_t display_width(std::string_view utf8);
 
-/// At most `width` code points, ending in an ellipsis where it was cut.
+/// At most `width` columns, ending in an ellipsis where it was cut.
 std::string shorten(std::string_view utf8, size_t width);
 
 /// A C++ symbol as `__cxa_demangle` spells it; any other name unchanged.

@@ -58,13 +58,13 @@ void Loader::declare(Options& options) {
                 });
 }
 
-Recording Loader::load(const std::string& path) const {
+Opened Loader::open(const std::string& path) const {
   ProgressLine line(path);
   LoadOptions options = options_;
   if (isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
     options.progress = [&](double share) { line.show(share); };
   }
-  return gpuwhy::load(path, options);
+  return open_file(path, options);
 }
 
 }  // namespace gpuwhy::cli

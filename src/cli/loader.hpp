@@ -13,7 +13,8 @@ void declare_part(Options& options, Part& part, const std::string& end = "--to")
 class Loader {
  public:
   void declare(Options& options);
-  Recording load(const std::string& path) const;
+  Opened open(const std::string& path) const;
+  Recording load(const std::string& path) const { return whole(open(path)); }
   const LoadOptions& options() const { return options_; }
 
  private:

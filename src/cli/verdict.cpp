@@ -12,6 +12,8 @@
 #include "base/error.hpp"
 #include "base/os.hpp"
 #include "format/reader.hpp"
+#include "model/clocks.hpp"
+#include "model/plausible.hpp"
 
 namespace gpuwhy::cli {
 namespace {
@@ -35,18 +37,28 @@ void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
-/// One of gpuwhy's own files that is too long to read without need.
-class LongRecording {
+/// Any file. A recording or a log that is too long to hold is read only as far as need be.
+class File {
  public:
-  LongRecording(const std::string& path, const Part& part) : part_(part) {
-    std::error_code ignored;
-    if (!std::filesystem::is_regular_file(path, ignored)) return;
+  File(const std::string& path, const Part& part, const Loader& loader) : part_(part) {
     try {
-      if (format::is_recording(file_.emplace(path).bytes())) reader_.emplace(file_->bytes(), let_go);
+      std::error_code ignored;
+      if (std::filesystem::is_regular_file(path, ignored) && format::is_recording(file_.emplace(path).bytes()))
+        reader_ = std::make_unique<format::Reader>(file_->bytes(), let_go);
     } catch (const Error& error) {
       throw Error("cannot read " + path + ": " + error.what());
     }
-    if (!is_long()) return;
+    if (!is_long()) {
+      reader_.reset();
+      file_.reset();
+      Opened opened = loader.open(path);
+      auto* const log = std::get_if<std::unique_ptr<EventSource>>(&opened);
+      if (log == nullptr || (*log)->divisions().empty()) {
+        whole_ = whole(std::move(opened));
+        return;
+      }
+      reader_ = std::move(*log);
+    }
     time_ = time_window(reader_->extent(), reader_->origin(), part);
     ++time_.end;
     std::ranges::copy_if(reader_->divisions(), std::back_inserter(divisions_),
@@ -55,12 +67,18 @@ class LongRecording {
 
   bool is_long() const { return reader_ && !reader_->divisions().empty(); }
   bool needs_stretches() const { return !divisions_.empty() && !part_.range; }
-  bool needs_excerpts() const { return needs_stretches() && divisions_.size() >= kMostStretchesShown; }
+  bool needs_excerpts() const { return file_ && needs_stretches() && divisions_.size() >= kMostStretchesShown; }
 
   Recording load() {
+    if (!is_long()) {
+      select(whole_, part_);
+      return std::move(whole_);
+    }
     const Nanos start = part_.range ? -kForever : time_.start - kLeadIn;
     Recording& recording = begin_at(start);
     reader_->add_events({start, time_.end});
+    align_clocks(recording);
+    forget_impossible(recording);
     if (is_partial() || part_.range)
       select(recording,
              {.from = time_.start - reader_->origin(), .to = time_.end - reader_->origin(), .range = part_.range});
@@ -75,6 +93,7 @@ class LongRecording {
     Nanos start = time_.start;
     for (const Nanos end : divisions_) {
       reader_->add_events({start, end});
+      forget_impossible(recording);
       stretches.add(recording, {std::exchange(start, end), end}, end == time_.end);
     }
     Diagnosis diagnosis = stretches.finish(recording);
@@ -122,30 +141,25 @@ class LongRecording {
 
   Part part_;
   std::optional<MappedFile> file_;
-  std::optional<format::Reader> reader_;
+  std::unique_ptr<EventSource> reader_;
+  Recording whole_;  ///< Of a file that is not long.
   Interval time_;
   std::vector<Nanos> divisions_;  ///< Within `time_`.
 };
 
-}  // namespace
-
-Recording load_part(const std::string& path, const Part& part, const Loader& loader) {
-  if (LongRecording file(path, part); file.is_long()) return file.load();
-  Recording recording = loader.load(path);
-  select(recording, part);
-  return recording;
-}
-
-namespace {
-
 Diagnosed diagnose_any(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives) {
-  if (LongRecording file(path, part); file.needs_stretches()) return file.diagnose(most_collectives);
-  Diagnosed result{load_part(path, part, loader)};
+  File file(path, part, loader);
+  if (file.needs_stretches()) return file.diagnose(most_collectives);
+  Diagnosed result{file.load()};
   result.diagnosis = diagnose(result.recording);
   return result;
 }
 
 }  // namespace
+
+Recording load_part(const std::string& path, const Part& part, const Loader& loader) {
+  return File(path, part, loader).load();
+}
 
 Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader) {
   return diagnose_any(path, part, loader, job::kUsualCollectives);
@@ -160,8 +174,9 @@ Diagnosed summarize_file(const std::string& path, const Part& part, const Loader
 }
 
 DiagnosedInDetail diagnose_for_timeline(const std::string& path, const Part& part, const Loader& loader) {
-  if (LongRecording file(path, part); file.needs_excerpts()) return {file.diagnose_with_excerpts(), true};
-  DiagnosedInDetail result{{load_part(path, part, loader)}};
+  File file(path, part, loader);
+  if (file.needs_excerpts()) return {file.diagnose_with_excerpts(), true};
+  DiagnosedInDetail result{{file.load()}};
   result.whole.diagnosis = diagnose(result.whole.recording);
   return result;
 }

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/recording.hpp"
+#include "model/event_source.hpp"
 
 namespace gpuwhy::format {
 
@@ -15,8 +15,8 @@ bool is_recording(std::string_view bytes);
 /// Throws `Error` for what is not a recording, or is one of a newer format.
 Recording read(std::string_view bytes);
 
-/// Reads a recording of any length, a stretch of time at once.
-class Reader {
+/// Reads a .gpuwhy file a stretch of time at once.
+class Reader final : public EventSource {
  public:
   /// Is told of bytes that will not be needed again soon.
   using Release = std::function<void(std::string_view)>;
@@ -24,20 +24,8 @@ class Reader {
   /// Reads all but the events. Throws as `read` does.
   explicit Reader(std::string_view bytes, Release release = {});
 
-  Recording& recording() { return recording_; }
-
-  /// The time of the first event.
-  Nanos origin() const { return origin_; }
-
-  /// The time of which the file has all events.
-  Interval extent() const { return extent_; }
-
-  /// The times that divide the recording into stretches which each take a few tens of megabytes.
-  const std::vector<Nanos>& divisions() const { return divisions_; }
-
-  /// Adds the events that start in `time`, and sorts.
-  void add_events(Interval time) { add(time, 0); }
-  void add_allocations(Interval time);
+  void add_events(Interval time) override { add(time, 0); }
+  void add_allocations(Interval time) override;
 
  private:
   /// A run of chunks.
@@ -51,11 +39,7 @@ class Reader {
   void count_damage(uint64_t chunks);
 
   Release release_;
-  Recording recording_;
   std::vector<Block> blocks_;
-  std::vector<Nanos> divisions_;
-  Interval extent_{kForever, -kForever};
-  Nanos origin_ = 0;
 };
 
 }  // namespace gpuwhy::format

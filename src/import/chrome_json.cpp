@@ -308,7 +308,7 @@ std::optional<Interval> Event::interval() const {
 }
 
 bool is_json(std::string_view head) {
-  head = trim(without_byte_order_mark(head));
+  head = trim(head);
   return head.size() > 1 && (head[0] == '{' || head[0] == '[') &&
          trim(head.substr(1)).starts_with(head[0] == '{' ? '"' : '{');
 }

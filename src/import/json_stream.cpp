@@ -39,10 +39,7 @@ size_t JsonStream::value_length(std::string_view text) {
   return kNone;
 }
 
-JsonStream::JsonStream(Input& input) : input_(input) {
-  read_more();
-  used_ = rest().size() - without_byte_order_mark(rest()).size();
-}
+JsonStream::JsonStream(Input& input) : input_(input) { read_more(); }
 
 bool JsonStream::read_more() {
   std::memmove(buffer_.data(), buffer_.data() + used_, filled_ - used_);

@@ -2,15 +2,17 @@
 
 #include "base/error.hpp"
 #include "base/os.hpp"
-#include "base/text.hpp"
 #include "format/reader.hpp"
 #include "import/chrome.hpp"
 #include "import/nsys.hpp"
+#include "import/nsys_report.hpp"
 #include "import/nvprof.hpp"
+#include "import/other_formats.hpp"
 #include "import/smi.hpp"
 #include "import/source.hpp"
 #include "model/clocks.hpp"
 #include "model/limits.hpp"
+#include "model/plausible.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -24,50 +26,47 @@ Recording read_recording(Source& source) {
   return recording;
 }
 
+template <auto read>
+Opened opened_by(Source& source) {
+  return read(source);
+}
+
 struct Importer {
   bool (*recognises)(Source&);
-  Recording (*read)(Source&);  ///< Need not sort.
+  Opened (*read)(Source&);  ///< Need not sort.
 };
 
 /// The first that recognises a file reads it.
 constexpr Importer kImporters[] = {
-    {is_recording, read_recording},       {is_nsys_export, read_nsys_export}, {is_nvprof, read_nvprof},
-    {is_chrome_trace, read_chrome_trace}, {is_smi_table, read_smi_table},     {is_smi_rows, read_smi_rows},
+    {is_recording, opened_by<read_recording>},       {is_nsys_export, opened_by<read_nsys_export>},
+    {is_nsys_report, opened_by<read_nsys_report>},   {is_nvprof, opened_by<read_nvprof>},
+    {is_chrome_trace, opened_by<read_chrome_trace>}, {is_smi_table, opened_by<read_smi_table>},
+    {is_smi_rows, opened_by<read_smi_rows>},
 };
 
-/// What a file is that no importer takes, and what to do about it.
-std::string refusal(Source& source) {
-  const std::string_view head = source.input.head();
-  if (head.empty()) return "it is empty";
-  if (source.database() != nullptr) return "it is an SQLite database, but neither Nsight Systems' export nor nvprof's";
-  if (head.starts_with("NVIDIA Tegra Profiler Report")) {
-    return "it is in Nsight Systems' private format. Export it, and give gpuwhy the .sqlite file: "
-           "nsys export --type sqlite " +
-           source.input.path();
-  }
-  if (trim(head).starts_with("<?xml")) {
-    return "it is XML, not a trace. A .nvvp file of this kind is a Visual Profiler session: "
-           "give gpuwhy the database that `nvprof -o` wrote";
-  }
-  return "it is not a gpuwhy recording, a torch.profiler trace, a database of Nsight Systems or nvprof, "
-         "or an nvidia-smi log";
-}
-
-Recording read_any(Source& source) {
+Opened read_any(Source& source) {
+  refuse_known_formats(source);
   for (const Importer& importer : kImporters) {
     if (!importer.recognises(source)) continue;
-    Recording recording = importer.read(source);
+    Opened opened = importer.read(source);
+    auto* const log = std::get_if<std::unique_ptr<EventSource>>(&opened);
+    Recording& recording = log != nullptr ? (*log)->recording() : std::get<Recording>(opened);
     if (source.damaged()) Source::note_cut(recording);
-    check_limits(recording, recording.extent());
+    check_limits(recording, log != nullptr ? (*log)->extent() : recording.extent());
+    forget_impossible(recording);
     recording.sort();
-    return recording;
+    return opened;
   }
-  throw Error(refusal(source));
+  if (source.database() != nullptr)
+    throw Error("it is an SQLite database, but neither Nsight Systems' export nor nvprof's");
+  throw Error(
+      "it is not a gpuwhy recording, a trace of torch.profiler or JAX, a database of Nsight Systems or nvprof, "
+      "or an nvidia-smi log");
 }
 
 }  // namespace
 
-Recording load(const std::string& path, const LoadOptions& options) {
+Opened open_file(const std::string& path, const LoadOptions& options) {
   Source source(path, options);
   try {
     return read_any(source);
@@ -77,5 +76,14 @@ Recording load(const std::string& path, const LoadOptions& options) {
     throw Error("cannot read " + path + ": it does not fit in memory");
   }
 }
+
+Recording whole(Opened opened) {
+  auto* const log = std::get_if<std::unique_ptr<EventSource>>(&opened);
+  if (log == nullptr) return std::get<Recording>(std::move(opened));
+  (*log)->add_events({-kForever, kForever});
+  return std::move((*log)->recording());
+}
+
+Recording load(const std::string& path, const LoadOptions& options) { return whole(open_file(path, options)); }
 
 }  // namespace gpuwhy

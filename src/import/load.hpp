@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "model/recording.hpp"
+#include "model/event_source.hpp"
 
 namespace gpuwhy {
 
@@ -22,5 +24,12 @@ struct LoadOptions {
 /// Reads any file that gpuwhy knows, gzipped or not and recognised by its content, into a sorted recording.
 /// Throws `Error`.
 Recording load(const std::string& path, const LoadOptions& options = {});
+
+/// The same, but a log of any length is left packed, to be taken a stretch at a time.
+using Opened = std::variant<Recording, std::unique_ptr<EventSource>>;
+Opened open_file(const std::string& path, const LoadOptions& options = {});
+
+/// All of it, sorted.
+Recording whole(Opened opened);
 
 }  // namespace gpuwhy

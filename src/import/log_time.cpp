@@ -1,169 +1,141 @@
 #include "import/log_time.hpp"
 
-#include <fmt/core.h>
-
-#include <chrono>
+#include <boost/algorithm/string/replace.hpp>
+// Without this it asks libstdc++ for AM and PM, which ignores them where they do not come with the hour.
+#define ONLY_C_LOCALE 1
+#include <date/date.h>
 
 #include "base/text.hpp"
-#include "import/log_text.hpp"
 
 namespace gpuwhy::logs {
 namespace {
 
-constexpr Nanos kMinute = 60 * kSecond;
-constexpr Nanos kHour = 60 * kMinute;
-constexpr Nanos kDay = 24 * kHour;
+/// The parts of a stamp, each of which may be absent, with their spellings between bars. A space stands for any
+/// number of them. `%1` and `%2` are the day and the month, and `%3` a year of two digits, in each order.
+constexpr std::string_view kParts[] = {
+    "%a, |%a ",
+    "%Y/%m/%d|%Y-%m-%d|%Y. %m. %d.|%Y.%m.%d|%Y_%m_%d|%Y年 %m月 %d日|%1/%2/%Y|%1-%2-%Y|%d. %m. %Y|%d. %m. "
+    "%Y.|%1/%2/%3|%1-%2-%3|"
+    "%1.%2.%3|%d %b %Y|%d. %b %Y|%d %b, %Y|%d-%b-%Y|%d-%b-%y|%d/%b/%Y|%d %b %y|%Y-%b-%d|%Y %b %d|%b %d, %Y|%b. %d, "
+    "%Y|%b-%d-%Y|"
+    "%b %d %Y |%b %d|%Y%m%d",
+    "T| at| -|,|_|:",
+    " %H:%M:%S| %H:%M| %M:%S| %I:%M:%S %p| %I:%M %p| %p %I:%M:%S| %p %I:%M| %H.%M.%S| %H-%M-%S",
+    " %Y",  // ctime's, whose day has no year.
+    " %Ez| %z| UTC%Ez| GMT%Ez| GMT%z|Z| %Z",
+    " %Y",  // date's.
+};
+
+constexpr std::string_view kOrders[kDateOrders][3] = {{"%m", "%d", "%y"}, {"%d", "%m", "%y"}, {"%y", "%m", "%d"}};
+
+/// What other locales write where the C locale's parser expects the second.
+constexpr std::pair<std::string_view, std::string_view> kTranslated[] = {
+    {"a.m.", "AM"}, {"a. m.", "AM"}, {"上午", "AM"}, {"午前", "AM"}, {"오전", "AM"},
+    {"p.m.", "PM"}, {"p. m.", "PM"}, {"下午", "PM"}, {"午後", "PM"}, {"오후", "PM"}};
+
 constexpr std::string_view kDigits = "0123456789";
 
-/// Of `unit`, from the digits after a decimal point.
-Nanos fraction_of(std::string_view digits, Nanos unit) {
-  long double share = 0;
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) share = (share + (*digit - '0')) / 10;
-  return std::llroundl(share * static_cast<long double>(unit));
-}
-
-std::optional<int64_t> day_of(int64_t year, int64_t month, int64_t day) {
-  if (year < 100) year += 2000;
-  if (year < 1970 || year > 2040 || month > 12 || day > 31) return std::nullopt;
-  const auto date = std::chrono::year(static_cast<int>(year)) / static_cast<int>(month) / static_cast<int>(day);
-  return date.ok() ? std::optional<int64_t>(std::chrono::sys_days(date).time_since_epoch().count()) : std::nullopt;
-}
-
-/// Takes "10:08:26.381" out of `text`, with what follows it of "PM" and "+01:00".
-bool take_clock(std::string& text, Stamp& stamp) {
+std::string in_c_locale(std::string_view given) {
+  std::string text(given);
+  if (text.find_first_not_of("0123456789/-:. ") == std::string::npos) return text;
+  for (const auto& [word, plain] : kTranslated) boost::replace_all(text, word, plain);
   const size_t colon = text.find(':');
-  const size_t start = colon == 0 ? 0 : text.find_last_not_of(kDigits, colon - 1) + 1;
-  size_t end = std::min(text.find_first_not_of("0123456789:", colon), text.size());
-  std::vector<Nanos> parts;
-  for (const std::string_view part : split(std::string_view(text).substr(start, end - start), ":"))
-    parts.push_back(parse_integer<uint8_t>(part).value_or(UINT8_MAX));
-  if (parts.size() < 2 || parts.size() > 3 || std::ranges::max(parts) > 60) return false;
-
-  const bool has_fraction =
-      end + 1 < text.size() && contains(".,", text.substr(end, 1)) && contains(kDigits, text.substr(end + 1, 1));
-  if (has_fraction) {
-    const size_t digits = end + 1;
-    end = std::min(text.find_first_not_of(kDigits, digits), text.size());
-    stamp.time = fraction_of(text.substr(digits, end - digits), kSecond);
+  if (const size_t comma = text.find(',', colon);
+      comma != std::string::npos && comma + 1 < text.size() && contains(kDigits, text.substr(comma + 1, 1))) {
+    text[comma] = '.';
   }
-  // Excel shows a time that has a fraction as minutes and seconds alone, and saves what it shows.
-  stamp.cycle = parts.size() == 2 && has_fraction ? kHour : kDay;
-  parts.insert(stamp.cycle == kHour ? parts.begin() : parts.end(), 3 - parts.size(), 0);
-  const std::string_view rest = trim(std::string_view(text).substr(end));
-  if (starts_with_any(rest, {"am", "a.m", "pm", "p.m"})) parts[0] = (parts[0] % 12) + (rest[0] == 'p' ? 12 : 0);
-  stamp.time += (parts[0] * kHour) + (parts[1] * kMinute) + (parts[2] * kSecond);
-
-  if (const size_t sign = text.find_first_of("+-", end); sign < end + 6) {
-    const size_t after = std::min(text.find_first_not_of("0123456789:", sign + 1), text.size());
-    std::string offset = text.substr(sign + 1, after - sign - 1);
-    std::erase(offset, ':');
-    const Nanos ahead = parse_integer<uint16_t>(offset.size() <= 2 ? offset + "00" : offset).value_or(0);
-    stamp.time -= (text[sign] == '-' ? -1 : 1) * ((ahead / 100 * kHour) + (ahead % 100 * kMinute));
-    end = after;
-  }
-  text.replace(start, end - start, " ");
-  return true;
+  return text;
 }
 
 /// A spreadsheet's count of days, or seconds or their thousandths and so on since the epoch.
-bool read_number(std::string_view text, Stamp& stamp) {
+std::optional<Stamp> read_count(std::string_view text) {
   constexpr int64_t kSpreadsheetEpoch = 25569;
-  const std::string_view whole = text.substr(0, text.find_first_of(".,"));
+  const std::string_view whole = text.substr(0, text.find_first_not_of(kDigits));
   const std::string_view decimals = text.substr(std::min(whole.size() + 1, text.size()));
   const auto number = parse_integer<int64_t>(whole);
-  if (!number || decimals.find_first_not_of(kDigits) != std::string_view::npos) return false;
-  if (whole.size() == 5 && *number > kSpreadsheetEpoch) {
-    stamp.day = stamp.swapped = *number - kSpreadsheetEpoch;
-    stamp.time = (fraction_of(decimals, kDay) + (kMillisecond / 2)) / kMillisecond * kMillisecond;
-    return true;
-  }
-  const Nanos unit = whole.size() == 10   ? kSecond
-                     : whole.size() == 13 ? kMillisecond
-                     : whole.size() == 16 ? kMicrosecond
-                                          : 1;
-  if ((unit == 1 && whole.size() != 19) || *number < 0 || *number >= kForever / unit) return false;
-  stamp.day = stamp.swapped = *number * unit / kDay;
-  stamp.time = (*number * unit % kDay) + fraction_of(decimals, unit);
-  return true;
-}
-
-std::optional<int64_t> named_month(std::string_view text) {
-  constexpr std::string_view kMonths = "janfebmaraprmayjunjulaugsepoctnovdec";
-  for (const std::string_view word : split(text, " ,.-/0123456789")) {
-    const size_t at = word.size() >= 3 ? kMonths.find(word.substr(0, 3)) : std::string_view::npos;
-    if (at != std::string_view::npos && at % 3 == 0) return static_cast<int64_t>(at / 3) + 1;
+  if (!number || !contains(".,", text.substr(whole.size(), 1)) ||
+      decimals.find_first_not_of(kDigits) != std::string::npos)
+    return std::nullopt;
+  const double fraction = std::stod("0." + std::string(decimals.substr(0, 17)));
+  const auto on = [](int64_t day, Nanos time, bool local) { return Stamp{{{day, day, day}, 0, local}, time}; };
+  if (whole.size() == 5 && *number > kSpreadsheetEpoch)
+    return on(*number - kSpreadsheetEpoch, std::llround(fraction * kDay / kMillisecond) * kMillisecond, true);
+  for (const auto& [digits, unit] : {std::pair{10U, kSecond}, {13U, kMillisecond}, {16U, kMicrosecond}, {19U, 1}}) {
+    if (whole.size() != digits) continue;
+    const int64_t a_day = kDay / unit;
+    return on(*number / a_day, (*number % a_day * unit) + std::llround(fraction * static_cast<double>(unit)), false);
   }
   return std::nullopt;
 }
 
-/// True where there is a date, or nothing at all.
-bool read_date(std::string_view text, Stamp& stamp) {
-  std::vector<int64_t> numbers;
-  for (size_t at = text.find_first_of(kDigits); at != std::string_view::npos;) {
-    const size_t end = text.find_first_not_of(kDigits, at);
-    numbers.push_back(parse_integer<int32_t>(text.substr(at, end - at)).value_or(0));
-    at = text.find_first_of(kDigits, end);
-  }
-  if (numbers.empty()) return true;
-  if (numbers.size() == 1) numbers = {numbers[0] / 10000, numbers[0] / 100 % 100, numbers[0] % 100};
-  const bool year_first = numbers[0] > 31;
-  if (const auto month = named_month(text); month && numbers.size() == 2) {
-    stamp.day = stamp.swapped = day_of(numbers[year_first ? 0 : 1], *month, numbers[year_first ? 1 : 0]);
-  } else if (numbers.size() == 3 && year_first) {
-    stamp.day = stamp.swapped = day_of(numbers[0], numbers[1], numbers[2]);
-  } else if (numbers.size() == 3) {
-    stamp.swapped = day_of(numbers[2], numbers[1], numbers[0]);
-    if (!contains(trim(text), ".")) stamp.day = day_of(numbers[2], numbers[0], numbers[1]);
-  }
-  return stamp.day || stamp.swapped;
-}
-
-/// Nothing where some date cannot be read in this way.
-std::optional<std::vector<Nanos>> times_by(const std::vector<Stamp>& stamps, std::optional<int64_t> Stamp::* day) {
-  std::vector<Nanos> times;
-  for (const Stamp& stamp : stamps) {
-    Nanos time = stamp.time + ((stamp.*day).value_or(0) * kDay);
-    if (stamp.day || stamp.swapped) {
-      if (!(stamp.*day)) return std::nullopt;
-    } else if (!times.empty()) {
-      // The cycle that puts it nearest to the row before.
-      const Nanos behind = times.back() - time + (stamp.cycle / 2);
-      time += (behind - (((behind % stamp.cycle) + stamp.cycle) % stamp.cycle));
-    }
-    times.push_back(time);
-  }
-  const Nanos first = std::ranges::min(times);
-  for (Nanos& time : times) time -= first;
-  return times;
-}
-
-bool is_unbroken(const std::vector<Nanos>& times) {
-  return std::ranges::adjacent_find(times, [](Nanos a, Nanos b) { return std::abs(b - a) > kDay; }) == times.end();
-}
-
 }  // namespace
 
-std::optional<Stamp> parse_stamp(std::string_view text) {
-  Stamp stamp{.text = text};
-  std::string rest = lower_case(trim(text));
-  if (!contains(rest, ":")) {
-    if (read_number(rest, stamp)) return stamp;
-    return read_date(rest, stamp) && (stamp.day || stamp.swapped) ? std::optional(stamp) : std::nullopt;
+StampReader::Match StampReader::match(const std::string& text, const Spelling& spelling) {
+  constexpr std::chrono::minutes kNoOffset = std::chrono::minutes::min();
+  Match best;
+  for (size_t order = 0; order < kDateOrders; ++order) {
+    const std::string& format = spelling[order];
+    auto& days = best.stamp.date.days;
+    if (order > 0 && format == spelling[order - 1]) days[order] = days[order - 1];
+    if (format.empty() || (order > 0 && format == spelling[order - 1])) continue;
+
+    stream_.clear();
+    stream_.str(text);
+    date::fields<std::chrono::nanoseconds> fields;
+    std::string zone;
+    std::chrono::minutes offset = kNoOffset;
+    if (date::from_stream(stream_, format.c_str(), fields, &zone, &offset).fail()) continue;
+    const size_t length = text.size() - static_cast<size_t>(std::max<std::streamsize>(stream_.rdbuf()->in_avail(), 0));
+    const bool has_day = contains(format, "%d");
+    const bool has_year = fields.ymd.year().ok();
+    const bool good_day = !has_year || (fields.ymd.ok() && fields.ymd.year() >= date::year(1970));
+    const bool good_time =
+        fields.tod.hours().count() <= 24 && fields.tod.minutes().count() < 60 && fields.tod.seconds().count() <= 60;
+    // `%Z` takes any word, and a zone's is in capitals.
+    const bool good_zone = zone.empty() || (zone.size() >= 3 && std::ranges::all_of(zone, isupper));
+    if (!good_day || !good_time || !good_zone || length < best.length) continue;
+
+    if (length > best.length) days = {};
+    if (has_year) days[order] = date::sys_days(fields.ymd).time_since_epoch().count();
+    best.length = length;
+    best.complete = has_day == has_year && (has_day || fields.has_tod);
+    best.stamp.time = (fields.tod.to_duration() - (offset != kNoOffset ? offset : offset.zero())).count();
+    best.stamp.date.local = offset == kNoOffset && !format.ends_with("%SZ") && zone != "UTC";
+    // Excel shows a time that has a fraction as minutes and seconds alone, and saves what it shows.
+    best.stamp.date.cycle = has_day ? 0 : contains_any(format, {"%H", "%I"}) ? kDay : kHour;
   }
-  return take_clock(rest, stamp) && read_date(rest, stamp) ? std::optional(stamp) : std::nullopt;
+  return best;
 }
 
-std::vector<Nanos> resolve(const std::vector<Stamp>& stamps) {
-  if (stamps.empty()) return {};
-  const auto month_first = times_by(stamps, &Stamp::day);
-  const auto day_first = times_by(stamps, &Stamp::swapped);
-  if (month_first && (!day_first || month_first == day_first)) return *month_first;
-  if (day_first && !month_first) return *day_first;
-  if (day_first && is_unbroken(*day_first) != is_unbroken(*month_first))
-    return is_unbroken(*day_first) ? *day_first : *month_first;
-  throw Ambiguity(
-      fmt::format("its dates, from `{}` to `{}`, do not tell the day from the month. Write them as YYYY/MM/DD",
-                  stamps.front().text, stamps.back().text));
+/// Takes, for each part in turn, the spelling that reads most of the text.
+StampReader::Spelling StampReader::find_spelling(const std::string& text) {
+  Spelling found;
+  size_t length = 0;
+  for (const std::string_view part : kParts) {
+    const Spelling before = found;
+    for (const std::string_view piece : split(part, "|")) {
+      Spelling longer = before;
+      for (size_t order = 0; order < kDateOrders; ++order) {
+        // The year comes first only where it is as short as the others, and the month never before a dot.
+        const bool unwritten =
+            (order == 2 && contains(piece, "%1") && !contains(piece, "%3")) || (order == 0 && contains(piece, "%1."));
+        longer[order] += unwritten ? "?" : piece;
+        for (const int place : {0, 1, 2})
+          boost::replace_all(longer[order], "%" + std::to_string(place + 1), kOrders[order][place]);
+      }
+      if (const size_t read = match(text, longer).length; read > length)
+        std::tie(found, length) = std::pair(longer, read);
+    }
+  }
+  return found;
+}
+
+std::optional<Stamp> StampReader::read(std::string_view given) {
+  if (const auto count = read_count(given)) return count;
+  const std::string text = in_c_locale(given);
+  Match found = match(text, spelling_);
+  if (found.length < text.size() || !found.complete) found = match(text, spelling_ = find_spelling(text));
+  return found.length == text.size() && found.complete ? std::optional(found.stamp) : std::nullopt;
 }
 
 }  // namespace gpuwhy::logs

@@ -7,10 +7,10 @@ namespace gpuwhy {
 
 /// The CSV of `--query-gpu`, and `dmon`.
 bool is_smi_rows(Source& source);
-Recording read_smi_rows(Source& source);
+std::unique_ptr<EventSource> read_smi_rows(Source& source);
 
 /// The default table, once or in a loop.
 bool is_smi_table(Source& source);
-Recording read_smi_table(Source& source);
+std::unique_ptr<EventSource> read_smi_table(Source& source);
 
 }  // namespace gpuwhy

@@ -33,7 +33,7 @@ constexpr Field kQueryFields[] = {
     {"uuid gpu.uuid", Role::uuid},
     {"pci.bus.id gpu.bus.id", Role::bus},
     {"serial gpu.serial pci.bus", Role::serial},
-    {"hostname", Role::host},
+    {"hostname host node", Role::host},
     {"reasons.active", Role::reasons},
     reading("utilization.gpu", percent, &Sample::utilization_pct),
     reading("utilization.memory", percent, &Sample::memory_utilization_pct),
@@ -65,6 +65,7 @@ constexpr Field kQueryFields[] = {
     reason("reasons.hw.power.brake.slowdown", 0x80),
 };
 
+/// As `nvidia-smi dmon` of driver 580 heads them, with `--gpm-metrics` too.
 constexpr Field kDmonFields[] = {
     {"gpu", Role::index},
     reading("sm", percent, &Sample::utilization_pct),
@@ -76,6 +77,10 @@ constexpr Field kDmonFields[] = {
     reading("mclk", megahertz, &Sample::memory_clock_mhz),
     reading("rxpci", megabytes_per_s, &Sample::pcie_rx_bytes_per_s),
     reading("txpci", megabytes_per_s, &Sample::pcie_tx_bytes_per_s),
+    reading("pcirx", megabytes_per_s, &Sample::pcie_rx_bytes_per_s, true),
+    reading("pcitx", megabytes_per_s, &Sample::pcie_tx_bytes_per_s, true),
+    reading("nvlrx", megabytes_per_s, &Sample::nvlink_rx_bytes_per_s),
+    reading("nvltx", megabytes_per_s, &Sample::nvlink_tx_bytes_per_s),
     reading("smutil", percent, &Sample::sm_active_pct),
     reading("smocc", percent, &Sample::occupancy_pct),
     reading("mmaact", percent, &Sample::tensor_active_pct),
@@ -109,18 +114,18 @@ const Field* find(std::span<const Field> fields, const std::string& name) {
 Reading size_of(Unit kind, std::string_view given) {
   constexpr double kMebi = 1 << 20;
   const std::string unit = lower_case(given);
-  const auto is = [&](std::string_view names) { return std::ranges::count(split(names, " "), unit) > 0; };
+  const auto is = [&](std::string_view one, std::string_view other) { return unit == one || unit == other; };
   switch (kind) {
     case percent: return unit.empty() || unit == "%" ? 1 : Reading();
     case celsius: return unit.empty() || unit.ends_with('c') ? 1 : Reading();
     // nvidia-smi writes MB for MiB.
     case mebibytes:
-      return unit.empty() || is("mib mb") ? kMebi
-             : is("gib gb")               ? kMebi * 1024
-             : is("kib kb")               ? 1024
-             : is("b bytes")              ? 1
-                                          : Reading();
-    case megabytes_per_s: return unit.empty() || is("mb/s mib/s") ? kMebi : Reading();
+      return unit.empty() || is("mib", "mb") ? kMebi
+             : is("gib", "gb")               ? kMebi * 1024
+             : is("kib", "kb")               ? 1024
+             : is("b", "bytes")              ? 1
+                                             : Reading();
+    case megabytes_per_s: return unit.empty() || is("mb/s", "mib/s") ? kMebi : Reading();
     case megahertz: return unit.empty() || unit == "mhz" ? 1 : unit == "ghz" ? 1000 : Reading();
     case watts: return unit.empty() || unit == "w" ? 1 : unit == "mw" ? 0.001 : unit == "kw" ? 1000 : Reading();
     default: return unit.empty() || unit == "x" ? 1 : Reading();
@@ -129,7 +134,7 @@ Reading size_of(Unit kind, std::string_view given) {
 
 }  // namespace
 
-std::vector<Column> columns_named(const std::vector<std::string_view>& names) {
+std::vector<Column> columns_named(const logs::Cells& names) {
   const bool dmon = std::ranges::any_of(names, [](std::string_view name) { return plain_name(name) == "gpu"; });
   std::vector<Column> columns;
   for (const std::string_view label : names) {
@@ -146,14 +151,14 @@ std::vector<Column> columns_named(const std::vector<std::string_view>& names) {
 Reading read_number(const Column& column, std::string_view cell) {
   if (logs::is_unknown(cell)) return {};
   const Unit kind = column.field->unit;
-  const bool in_giga = contains_any(lower_case(column.unit + std::string(cell)), {"gib", "gb", "ghz"});
+  const bool in_giga =
+      cell.find_first_of("Gg") != std::string::npos || column.unit.find_first_of("Gg") != std::string::npos;
   const bool whole = kind == mebibytes || kind == megahertz || kind == megabytes_per_s;
   const auto [value, unit] = logs::parse_quantity(cell, kind == watts       ? logs::Digits::decimals
                                                         : whole && !in_giga ? logs::Digits::whole
                                                                             : logs::Digits::small);
   const Reading size = size_of(kind, unit.empty() ? column.unit : unit);
-  if (!size || value < 0 || (kind == percent && value > 100))
-    throw Error(fmt::format("`{}` cannot be a value of {}", cell, column.label));
+  if (!size) throw Error(fmt::format("`{}` cannot be a value of {}", cell, column.label));
   if (kind == percent && unit.empty() && value > 0 && value < 1 && column.field->reading == &Sample::utilization_pct) {
     throw logs::Ambiguity(
         fmt::format("`{}` under {} could be a share of 1 or of 100, since nvidia-smi writes whole percentages. Save "

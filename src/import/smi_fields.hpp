@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "import/log_text.hpp"
+#include "import/log_cells.hpp"
 #include "model/entities.hpp"
 #include "model/events.hpp"
 
@@ -47,7 +47,7 @@ struct Column {
 };
 
 /// dmon's names are too short to count unless they come with its `gpu` column.
-std::vector<Column> columns_named(const std::vector<std::string_view>& names);
+std::vector<Column> columns_named(const logs::Cells& names);
 
 /// A cell of a numeric column, in the model's unit. Throws `Error`.
 Reading read_number(const Column& column, std::string_view cell);

@@ -1,28 +1,33 @@
 #include <fmt/core.h>
 
-#include <span>
+#include <deque>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "import/log_lines.hpp"
 #include "import/smi.hpp"
 #include "import/smi_log.hpp"
+#include "model/limits.hpp"
 
 namespace gpuwhy {
 namespace {
 
-using Cells = std::vector<std::string_view>;
+using logs::Cells;
 using smi::Column;
 using smi::Role;
 
-/// In the order of trial. A comma and a space come first, since that leaves decimal commas alone.
-constexpr std::string_view kSeparators[] = {";", "\t", ", ", ",", "|", " "};
+/// In the order of trial. The comma comes late, since the others go with decimal commas.
+constexpr std::string_view kSeparators = ";\t,| ";
+
+/// A file with this many more bad rows than good ones is not what its header says.
+constexpr size_t kMostBadRows = 10'000;
 
 /// Titles and comments may come before the header.
 constexpr size_t kLinesToLookAt = 100;
 
 struct Header {
   std::vector<Column> columns;
-  std::string_view separator;
+  char separator = ',';
 };
 
 bool is_number(std::string_view cell) { return !cell.empty() && cell[0] >= '0' && cell[0] <= '9'; }
@@ -39,7 +44,7 @@ std::optional<Header> parse_header(std::string_view line) {
   if (trim(line).starts_with('#')) line.remove_prefix(line.find('#') + 1);
   std::optional<Header> best;
   ptrdiff_t most = 0;
-  for (const std::string_view separator : kSeparators) {
+  for (const char separator : kSeparators) {
     const Cells cells = logs::cells_of(line, separator);
     if (std::ranges::any_of(cells, is_number) || contains(line, "--")) continue;
     std::vector<Column> columns = smi::columns_named(cells);
@@ -48,9 +53,7 @@ std::optional<Header> parse_header(std::string_view line) {
     // Words such as "name" and "time" head many a table that is not nvidia-smi's.
     const bool telling = std::ranges::any_of(columns, measures) ||
                          (known > 0 && contains_any(line, {"driver_version", "pstate", "fan.speed", "pci.bus_id"}));
-    // A spreadsheet that adds a column to nvidia-smi's ", " puts only "," before it.
-    const bool finer = best && known == most && separator != " " && columns.size() > best->columns.size();
-    if (!telling || (known <= most && !finer)) continue;
+    if (!telling || known <= most) continue;
     most = known;
     best = {std::move(columns), separator};
   }
@@ -59,7 +62,7 @@ std::optional<Header> parse_header(std::string_view line) {
 
 /// Whether the line could be a row of a log that has no header.
 bool is_bare_row(std::string_view line) {
-  const Cells cells = split(unwrapped(line), ",;\t");
+  const std::vector<std::string_view> cells = split(unwrapped(line), ",;\t");
   const auto is_value = [](std::string_view cell) {
     return is_number(trim(cell)) || starts_with_any(trim(cell), {"[N", "GPU-", "NVIDIA", "Tesla", "\""});
   };
@@ -76,11 +79,9 @@ void refuse_other_logs(const Header& header) {
 
 class RowReader {
  public:
-  explicit RowReader(Source& source) : source_(source), text_(logs::decode(source.input.read_all())) {
-    header_.columns = smi::columns_named({source.options.columns.begin(), source.options.columns.end()});
-  }
+  explicit RowReader(Source& source) : source_(source), header_{smi::columns_named(source.options.columns)} {}
 
-  Recording read();
+  std::unique_ptr<EventSource> read();
 
  private:
   void read_line(std::string_view line, bool unfinished);
@@ -89,50 +90,48 @@ class RowReader {
   void skip(size_t number, const Error& why);
 
   Source& source_;
-  std::string text_;
   Header header_;
-  std::string_view header_line_;
+  std::string header_line_;
+  char fitting_separator_ = ',';
+  bool separator_known_ = false;
   smi::Log log_;
-  std::vector<std::string_view> last_cells_;  ///< Of each row so far.
+  std::deque<std::string> last_cells_;  ///< Of the latest rows.
   size_t skipped_ = 0;
   size_t skipped_rows_ = 0;
   std::string first_fault_;
 };
 
-/// With the separator that gives as many cells as there are columns, if any does.
+/// The header may have been typed with another separator than the rows have, so the first row that fits settles it.
 Cells RowReader::cells_of(std::string_view line) {
-  const auto fitted = [&](std::string_view separator) {
+  const auto fitted = [&](char separator) {
     Cells cells = logs::cells_of(line, separator);
     while (cells.size() > header_.columns.size() && cells.back().empty()) cells.pop_back();
-    while (!cells.empty() && cells.back().ends_with(',')) cells.back().remove_suffix(1);
     // An editor adds separators to the end of the header too.
     while (cells.size() < header_.columns.size() && header_.columns[cells.size()].label.empty()) cells.emplace_back();
     return cells;
   };
-  Cells cells = fitted(header_.separator.empty() ? ", " : header_.separator);
-  if (cells.size() == header_.columns.size()) return cells;
-  for (const std::string_view separator : kSeparators) {
-    if (separator == " " && (!header_.separator.empty() || contains_any(line, {", ", ";"}))) continue;
-    Cells other = fitted(separator);
-    if (other.size() == header_.columns.size()) return other;
-    if (other.size() > cells.size() && separator != " ") cells = std::move(other);
+  if (separator_known_) return fitted(header_.separator);
+  for (const char separator : kSeparators) {
+    if (separator == ' ' && contains_any(line, {", ", ";"})) continue;
+    if (Cells cells = fitted(separator); cells.size() == header_.columns.size()) {
+      fitting_separator_ = separator;
+      return cells;
+    }
   }
-  return cells;
+  return fitted(header_.separator);
 }
 
 /// A last line with no end is whole if an editor saved it. What shows a cut is a last cell that has lost the unit
 /// which the one above has, or is the start of one of the cells above.
 bool RowReader::is_cut(const Cells& cells) const {
-  constexpr size_t kRowsAbove = 8;
   if (last_cells_.empty() || header_.columns.back().role() == Role::ignored) return false;
   const std::string_view cell = cells.back();
   const auto has_unit = [](std::string_view text) {
     return is_number(text) && !is_number(text.substr(text.size() - 1));
   };
   if (is_number(cell) && has_unit(last_cells_.back()) != has_unit(cell)) return has_unit(last_cells_.back());
-  const auto above = std::span(last_cells_).last(std::min(kRowsAbove, last_cells_.size()));
-  return std::ranges::any_of(above, [&](std::string_view whole) { return whole.starts_with(cell); }) &&
-         std::ranges::all_of(above, [&](std::string_view whole) { return whole.size() > cell.size(); });
+  return std::ranges::any_of(last_cells_, [&](std::string_view whole) { return whole.starts_with(cell); }) &&
+         std::ranges::all_of(last_cells_, [&](std::string_view whole) { return whole.size() > cell.size(); });
 }
 
 void RowReader::read_line(std::string_view line, bool unfinished) {
@@ -143,17 +142,20 @@ void RowReader::read_line(std::string_view line, bool unfinished) {
   }
   if (unfinished && is_cut(cells)) throw Error("it is cut");
   log_.add_row(header_.columns, cells);
+  header_.separator = fitting_separator_;
+  separator_known_ = true;
+  constexpr size_t kRowsAbove = 8;
   last_cells_.push_back(cells.back());
+  if (last_cells_.size() > kRowsAbove) last_cells_.pop_front();
 }
 
 void RowReader::skip(size_t number, const Error& why) {
   if (skipped_++ == 0) first_fault_ = fmt::format("line {}: {}", number, why.what());
 }
 
-Recording RowReader::read() {
-  const std::vector<std::string_view> lines = logs::lines_of(text_);
-  for (size_t i = 0; i < lines.size(); ++i) {
-    const std::string_view line = lines[i];
+std::unique_ptr<EventSource> RowReader::read() {
+  for (logs::LineReader lines(source_.input); const auto next = lines.next();) {
+    const std::string_view line = *next;
     if (is_blank(line)) continue;
     if (line == header_line_) {
       log_.begin_run();
@@ -161,7 +163,7 @@ Recording RowReader::read() {
     }
     const bool could_be_row =
         line.find_first_of("0123456789[") != std::string_view::npos && !trim(line).starts_with('#');
-    const bool unfinished = i + 1 == lines.size() && !text_.ends_with('\n');
+    const bool unfinished = lines.unfinished();
     std::optional<Error> fault;
     try {
       if (!header_.columns.empty() && (could_be_row || logs::is_unknown(trim(line))) && !trim(line).starts_with('#')) {
@@ -169,7 +171,9 @@ Recording RowReader::read() {
         continue;
       }
     } catch (const logs::Ambiguity& error) {
-      throw Error(fmt::format("line {}: {}", i + 1, error.what()));
+      throw Error(fmt::format("line {}: {}", lines.number(), error.what()));
+    } catch (const TooLarge&) {
+      throw;
     } catch (const Error& error) {
       fault = error;
     }
@@ -177,12 +181,14 @@ Recording RowReader::read() {
       refuse_other_logs(*header);
       header_ = std::move(*header);
       header_line_ = line;
+      separator_known_ = false;
       log_.begin_run();
     } else if (unfinished && log_.size() > 0 && fault) {
       source_.mark_cut();
     } else if (fault && (log_.size() > 0 || is_bare_row(line) || cells_of(line).size() == header_.columns.size())) {
-      skip(i + 1, *fault);
+      skip(lines.number(), *fault);
       skipped_rows_ += is_bare_row(line) ? 1 : 0;
+      if (skipped_rows_ > log_.size() + kMostBadRows) throw Error(first_fault_);
     }
   }
 
@@ -194,14 +200,15 @@ Recording RowReader::read() {
   // One missing row would give every later one to the wrong GPU.
   const bool shifts = skipped_rows_ > 0 && log_.takes_turns() && source_.options.gpus.value_or(1) > 1;
   if (skipped_rows_ > log_.size() || shifts) throw Error(first_fault_);
-  if (log_.size() == 0) throw Error("it has no row under its header");
-  Recording recording = log_.finish(source_.options.gpus);
+  if (log_.size() == 0) throw Error(skipped_ > 0 ? first_fault_ : "it has no row under its header");
+  auto log = log_.finish(source_.options.gpus);
+  Recording& recording = log->recording();
   if (skipped_ > 0) {
     recording.add_loss("unreadable_lines", static_cast<double>(skipped_));
     recording.add_notice(
         fmt::format("{} left out. The first is {}.", format_count(skipped_, "line is", "lines are"), first_fault_));
   }
-  return recording;
+  return log;
 }
 
 }  // namespace
@@ -209,17 +216,16 @@ Recording RowReader::read() {
 bool is_smi_rows(Source& source) {
   if (source.input.head().empty() || source.database() != nullptr) return false;
   if (!source.options.columns.empty()) return true;
-  const std::string head = logs::decode(source.input.head());
-  std::vector<std::string_view> lines = logs::lines_of(head);
+  std::vector<std::string> lines = logs::first_lines(source.input);
   std::erase_if(lines, is_blank);
   lines.resize(std::min(lines.size(), kLinesToLookAt));
   return std::ranges::any_of(lines, [](std::string_view line) { return parse_header(line).has_value(); }) ||
          std::ranges::count_if(lines, is_bare_row) == std::ssize(lines);
 }
 
-Recording read_smi_rows(Source& source) {
+std::unique_ptr<EventSource> read_smi_rows(Source& source) {
   const std::vector<std::string>& given = source.options.columns;
-  const std::vector<Column> columns = smi::columns_named({given.begin(), given.end()});
+  const std::vector<Column> columns = smi::columns_named(given);
   if (!given.empty() && std::ranges::count(columns, Role::ignored, &Column::role) == std::ssize(columns))
     throw Error("--columns names no field of nvidia-smi's that gpuwhy uses, such as utilization.gpu or memory.used");
   return RowReader(source).read();

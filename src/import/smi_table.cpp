@@ -1,6 +1,8 @@
 #include "base/text.hpp"
+#include "import/log_lines.hpp"
 #include "import/smi.hpp"
 #include "import/smi_log.hpp"
+#include "model/limits.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -38,8 +40,9 @@ class TableReader {
                           "memory.used", "memory.total", "utilization.gpu"});
   smi::Log log_;
   Section section_{};
-  std::string_view date_;
-  Words first_line_;
+  logs::StampReader stamps_;
+  std::string date_;
+  logs::Cells first_line_;
   size_t unreadable_ = 0;
   bool in_box_ = false;
 };
@@ -50,12 +53,13 @@ void TableReader::read_gpu(const Words& cells) {
   if (words.size() >= 3 && parse_integer<int>(words[0]) && contains(cells[1], ":")) {
     // The last word is the persistence mode, or the driver model.
     const std::string_view name(words[1].data(), words.back().data());
-    first_line_ = {words[0], trim(name), split(cells[1], " ").front()};
+    first_line_ = {std::string(words[0]), std::string(trim(name)), std::string(split(cells[1], " ").front())};
   } else if (!first_line_.empty() && words.size() >= 2) {
     const auto [power, limit] = around_slash(cells[0]);
     const Words last = split(cells[2], " ");
-    log_.add_row(columns_, {date_, first_line_[0], first_line_[1], first_line_[2], words[1], power, limit, used, total,
-                            last.empty() ? "" : last[0]});
+    const Words row{date_, first_line_[0], first_line_[1], first_line_[2], words[1],
+                    power, limit,          used,           total,          last.empty() ? "" : last[0]};
+    log_.add_row(columns_, {row.begin(), row.end()});
     first_line_.clear();
   }
 }
@@ -79,7 +83,8 @@ void TableReader::read(std::string_view line) {
   if (line.empty()) return;
   in_box_ = !line.starts_with('+') || !line.ends_with('+');
   if (!line.starts_with('|')) {
-    if (contains(line, ":") && logs::parse_stamp(line)) date_ = line;
+    constexpr size_t kLongestDate = 48;  // A job's own output can lie between the tables.
+    if (line.size() <= kLongestDate && contains(line, ":") && stamps_.read(line)) date_ = line;
     return;
   }
   const std::string lower = lower_case(line);
@@ -91,6 +96,8 @@ void TableReader::read(std::string_view line) {
     const Words cells = split(line, "|");
     if (section_ == Section::gpus && cells.size() == 3) read_gpu(cells);
     if (section_ == Section::processes && cells.size() == 1) read_process(split(cells[0], " "));
+  } catch (const TooLarge&) {
+    throw;
   } catch (const Error&) {
     first_line_.clear();
     ++unreadable_;
@@ -100,18 +107,19 @@ void TableReader::read(std::string_view line) {
 }  // namespace
 
 bool is_smi_table(Source& source) {
-  return source.database() == nullptr && contains(lower_case(logs::decode(source.input.head())), kTitle);
+  return source.database() == nullptr && contains(lower_case(source.input.head()), kTitle);
 }
 
-Recording read_smi_table(Source& source) {
-  const std::string text = logs::decode(source.input.read_all());
+std::unique_ptr<EventSource> read_smi_table(Source& source) {
   TableReader reader;
-  for (const std::string_view line : logs::lines_of(text)) reader.read(line);
+  for (logs::LineReader lines(source.input); const auto line = lines.next();) {
+    reader.read(*line);
+    if (lines.unfinished() && reader.is_in_a_box()) source.mark_cut();
+  }
   if (reader.log().size() == 0) throw Error("it has nvidia-smi's table, but no whole row for a GPU");
-  if (reader.is_in_a_box() && !text.ends_with('\n')) source.mark_cut();
-  Recording recording = reader.log().finish({});
-  if (reader.unreadable() > 0) recording.add_loss("unreadable_lines", static_cast<double>(reader.unreadable()));
-  return recording;
+  auto log = reader.log().finish({});
+  if (reader.unreadable() > 0) log->recording().add_loss("unreadable_lines", static_cast<double>(reader.unreadable()));
+  return log;
 }
 
 }  // namespace gpuwhy

@@ -1,13 +1,19 @@
 #include "model/limits.hpp"
 
-#include "base/error.hpp"
-
 namespace gpuwhy {
 
-void check_limits(const Recording& recording, Interval extent) {
+void check_devices(size_t count) {
   constexpr size_t kMostDevices = 4096;
-  if (recording.devices.size() > kMostDevices) throw Error("it has more than 4,096 GPUs");
-  if (extent.length() > kTenYears) throw Error("its times span more than 10 years");
+  if (count > kMostDevices) throw TooLarge("it has more than 4,096 GPUs");
+}
+
+void check_length(Nanos length) {
+  if (length > kTenYears) throw TooLarge("its times span more than 10 years");
+}
+
+void check_limits(const Recording& recording, Interval extent) {
+  check_devices(recording.devices.size());
+  check_length(extent.length());
 }
 
 }  // namespace gpuwhy

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.hpp"
 #include "model/recording.hpp"
 
 namespace gpuwhy {
@@ -11,8 +12,15 @@ constexpr Nanos kTenYears = Nanos{3650} * 24 * 3600 * kSecond;
 inline bool is_sound(Nanos time) { return time > -kForever && time < kForever; }
 inline bool is_sound(Interval time) { return is_sound(time.start) && time.start <= time.end && is_sound(time.end); }
 
-/// Throws `Error` for a recording that has far more GPUs, or whose `extent` is far longer, than any real one.
-/// The analysis relies on both bounds.
+/// A file has far more GPUs, or lasts far longer, than any real one. The analysis relies on both bounds.
+class TooLarge : public Error {
+ public:
+  using Error::Error;
+};
+
+// Each throws `TooLarge`.
+void check_devices(size_t count);
+void check_length(Nanos length);
 void check_limits(const Recording& recording, Interval extent);
 
 }  // namespace gpuwhy

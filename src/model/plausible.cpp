@@ -22,6 +22,9 @@ constexpr Bounds kNvLinkBytesPerSecond{0, 1e13};   ///< NVLink 6 carries 1.8e12 
 constexpr Bounds kClockReasons{0, 0xFFFE};         ///< Eleven bits have a meaning, and all ones is none.
 constexpr double kMostSeconds = 30 * 365 * 86400;  ///< For which a counter can have run.
 
+/// Each way. Today's NVLinks carry 5e10.
+constexpr double kMostBytesPerSecondOnALink = 3e11;
+
 /// A GPU overshoots its power limit and its rated clock, but not twofold.
 constexpr double kMostOvershoot = 2;
 
@@ -44,6 +47,9 @@ Bounds watts(const Sample& sample, const Device& device) {
   const double most = kMostOvershoot * std::fmax(*sample.power_limit_w, *device.default_power_limit_w);
   return up_to(kWatts, !sample.power_limit_w && most < kMostLaptopWatts ? kMostLaptopWatts : most);
 }
+
+/// The driver brings a counter up to date only now and then.
+double seconds_counted(Nanos length) { return 1 + (static_cast<double>(length) / kSecond); }
 
 }  // namespace
 
@@ -86,6 +92,19 @@ void forget_impossible(ProcessSample& sample, const Device& device) {
   keep_within(sample.utilization_pct, kPercent);
   keep_within(sample.memory_bytes, used_bytes(device));
   keep_within(sample.peak_memory_bytes, used_bytes(device));
+}
+
+bool is_possible_energy(double joules, Nanos length) {
+  return joules >= 0 && joules <= kWatts.most * seconds_counted(length);
+}
+
+bool is_possible_nvlink_traffic(double bytes, Nanos length) {
+  return bytes >= 0 && bytes <= kMostBytesPerSecondOnALink * seconds_counted(length);
+}
+
+void forget_impossible(Recording& recording) {
+  for (Sample& sample : recording.samples) forget_impossible(sample, recording.devices[sample.device]);
+  for (ProcessSample& sample : recording.process_samples) forget_impossible(sample, recording.devices[sample.device]);
 }
 
 }  // namespace gpuwhy

@@ -6,6 +6,7 @@
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "model/by_device.hpp"
 #include "present/finding_text.hpp"
 #include "present/job_text.hpp"
 #include "present/link_text.hpp"
@@ -28,7 +29,9 @@ class TextReport {
         diagnosis_(diagnosis),
         detail_(detail),
         page_(style),
-        shown_(devices_in_use(diagnosis)) {}
+        shown_(devices_in_use(diagnosis)),
+        samples_(recording.samples),
+        extent_(recording.extent()) {}
 
   std::string write(const std::optional<job::Job>& job);
 
@@ -49,6 +52,8 @@ class TextReport {
   Detail detail_;
   Page page_;
   std::vector<const DeviceReport*> shown_;
+  ByDevice<Sample> samples_;
+  Interval extent_;
 };
 
 /// How busy the GPU was after start-up. A space is time of which nothing is known.
@@ -58,17 +63,16 @@ std::string TextReport::sparkline(const DeviceReport& report) const {
   const bool steady = report.trace && report.trace->steady_ns > 0;
   const bool traced = steady && !report.trace->busy.empty() && report.trace->untraced_ns == 0;
   const Interval all =
-      traced ? report.trace->steady
-             : Interval{steady ? report.trace->steady.start : recording_.extent().start, recording_.extent().end};
+      traced ? report.trace->steady : Interval{steady ? report.trace->steady.start : extent_.start, extent_.end};
   if (!traced && report.samples.count < kCells) return {};
   std::string line;
   for (Nanos i = 0; i < kCells; ++i) {
     const Interval cell{all.start + (all.length() / kCells * i), all.start + (all.length() / kCells * (i + 1))};
     double busy = traced ? static_cast<double>(report.trace->busy.overlap(cell)) : 0;
     double known = traced ? static_cast<double>(report.trace->traced.overlap(cell)) : 0;
-    for (const Sample& sample : recording_.samples) {
-      if (traced || sample.device != report.device || !cell.contains(sample.time) || !sample.utilization_pct) continue;
-      busy += *sample.utilization_pct / 100;
+    for (const Sample* sample : samples_[report.device]) {
+      if (traced || !cell.contains(sample->time) || !sample->utilization_pct) continue;
+      busy += *sample->utilization_pct / 100;
       ++known;
     }
     line += known > 0 ? kLevels[static_cast<size_t>(std::clamp(busy / known * 8, 0.0, 7.0))] : " ";

@@ -34,7 +34,11 @@ std::string power_figures(const SampleSummary& steady, const SampleSummary& whol
   if (!parts.empty() && whole.power_limit_w) parts.back() += fmt::format(" of {:.0f}", *whole.power_limit_w);
   add_figure(parts, "{:.0f} MHz", steady.sm_clock_mhz.mean);
   add_figure(parts, "up to {:.0f} °C", whole.temperature_c.max);
-  add_figure(parts, "{:.3g} Wh in all", *whole.energy_j / 3600);
+  if (const double watt_hours = *whole.energy_j / 3600; watt_hours >= 999.5) {
+    add_figure(parts, "{:.1f} kWh in all", watt_hours / 1000);
+  } else {
+    add_figure(parts, "{:.3g} Wh in all", watt_hours);
+  }
   if (whole.throttled) {
     for (const auto& [reason, time] : *whole.throttled)
       parts.push_back(fmt::format("{} for {}", reason, time_of(time.length())));

@@ -8,6 +8,7 @@
 #include "analyze/ledger.hpp"
 #include "analyze/stacks.hpp"
 #include "base/text.hpp"
+#include "model/by_device.hpp"
 #include "model/launches.hpp"
 #include "model/names.hpp"
 #include "model/schema.hpp"
@@ -55,6 +56,7 @@ class Tracks {
   const Recording& recording_;
   TrackWriter& writer_;
   Nanos origin_;
+  ByDevice<Sample> samples_;
   uint32_t tracks_ = 0;
   std::vector<uint32_t> arrow_of_call_;  ///< The position, plus one, of the first operation that it launched.
   std::vector<bool> has_arrow_;
@@ -65,6 +67,7 @@ Tracks::Tracks(const Recording& recording, TrackWriter& writer)
     : recording_(recording),
       writer_(writer),
       origin_(recording.origin()),
+      samples_(recording.samples),
       arrow_of_call_(recording.calls.size()),
       has_arrow_(recording.operations.size()) {
   const CallIndex calls(recording);
@@ -192,10 +195,10 @@ void Tracks::add_counters(uint32_t group, DeviceId device) {
   Columns<Sample>::each([&](const char* name, auto member, Coding) {
     if constexpr (std::is_same_v<decltype(member), Reading Sample::*>) {
       std::optional<Track> track;
-      for (const Sample& sample : recording_.samples) {
-        if (sample.device != device || !std::isfinite(*(sample.*member))) continue;
+      for (const Sample* sample : samples_[device]) {
+        if (!std::isfinite(*(sample->*member))) continue;
         if (!track) track = declare(group, name, true);
-        writer_.value(*track, std::max<Nanos>(sample.time - origin_, 0), *(sample.*member));
+        writer_.value(*track, std::max<Nanos>(sample->time - origin_, 0), *(sample->*member));
       }
     }
   });

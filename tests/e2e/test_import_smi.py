@@ -48,6 +48,13 @@ SAVED_AGAIN = {
     "byte order mark": "\ufeff" + LOG,
     "UTF-16": LOG.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16, big-endian and unmarked": LOG.encode("utf-16-be"),
+    "UTF-32": LOG.encode("utf-32"),
+    "joined, each part with its byte order mark": "\ufeff" + LOG.replace("\n2025/03/15", "\n\ufeff2025/03/15"),
+    "CR": LOG.replace("\n", "\r"),
+    "zeros after a crash": LOG + "\0" * (2 << 20),
+    "a header typed with another separator": HEADER.replace(", ", "\t") + ROWS,
+    "a quoted separator": LOG.replace("NVIDIA A40", '"NVIDIA A40, 48 GB"'),
+    "newest first": HEADER + "".join(reversed(ROWS.splitlines(keepends=True))),
     "CRLF": LOG.replace("\n", "\r\n"),
     "no last line end": LOG.rstrip(),
     "semicolons and decimal commas": with_decimal_commas(LOG.replace(", ", ";")),
@@ -65,6 +72,19 @@ SAVED_AGAIN = {
     "month first": with_dates(r"\2/\3/\1 "),
     "day first": with_dates(r"\3.\2.\1 "),
     "named month": with_dates(r"\3-Mar-\1 "),
+    "short years, month first": with_dates(r"\2/\3/25 "),
+    "short years, day first": with_dates(r"\3/\2/25 "),
+    "short years, year first": with_dates(r"25/\2/\3 "),
+    "no separators in the date": with_dates(r"\1\2\3 "),
+    "in words": with_dates(r"March \3, \1 at ").replace(", 2025", " 2025"),
+    "Japanese": with_dates(r"\1年\2月\3日 "),
+    "after 2040": LOG.replace("2025", "2068"),
+    "Thai years": LOG.replace("2025", "2568"),
+    "PM after": re.sub(r" 00(:\S+),", r" 12\1 AM,", re.sub(r" 23(:\S+),", " 11\\1\u202fp.m.,", LOG)),
+    "PM before": LOG.replace(" 23:", " PM 11:").replace(" 00:", " AM 12:"),
+    "Korean": with_dates(r"\1. \2. \3. ").replace(" 23:", " 오후 11:").replace(" 00:", " 오전 12:"),
+    "a change of zone": re.sub(r"(/14 \S+),", r"\1Z,", re.sub(r"/15 00(\S+),", r"/15 02\1+02:00,", LOG)),
+    "date's": re.sub(r"2025/03/(\d\d) (\S+),", r"Mar \1 \2 CET 2025,", LOG),
     "no dates": with_dates(""),
     "minutes and seconds, as Excel shows them": re.sub(r"\S+ \d\d:", "", LOG),
 }
@@ -97,10 +117,17 @@ def test_a_stray_line_is_counted_and_named(machine):
         (LOG.replace("100.50 W", "1.005 W"), "line 2: `1.005 W` could have decimals or thousands"),
         (LOG.replace("10 %", "0.1"), "line 2: `0.1` under utilization.gpu [%] could be a share of 1 or of 100"),
         (LOG.replace("2025/03/14", "01/02/2025").replace("2025/03/15", "01/04/2025"), "the day from the month"),
+        (
+            LOG.replace(" 23:", " μμ 11:").replace(" 00:", " πμ 12:"),
+            "line 2: `2025/03/14 μμ 11:59:58.500` is not a time",
+        ),
+        (LOG.replace("2025/03/15", "2525/03/15"), "more than 10 years"),
+        (HEADER + "1" * (2 << 20), "line 2 is over 1 MiB"),
         (HEADER, "no row"),
         (ROWS, "--columns"),
         ("# gpu pid type sm mem\n0 77 C 5 1\n", "pmon"),
     ],
+    ids=lambda value: value[-30:],
 )
 def test_what_is_ambiguous_or_lacking_is_named(machine, log, cause):
     assert cause in refusal(machine, log)
@@ -118,7 +145,7 @@ def test_a_log_with_no_header_and_no_index(machine):
         "unreadable_lines": 1
     }
     # Leaving out a row would give each later one to the wrong GPU.
-    assert "line 2" in refusal(machine, rows.replace("90 %", "900 %"), *columns, "--gpus", 2)
+    assert "line 2" in refusal(machine, rows.replace("90 %", "90 x"), *columns, "--gpus", 2)
 
 
 def test_dmon_with_no_times_has_no_length(machine):
@@ -133,6 +160,13 @@ def test_dmon_with_times(machine):
     header = "#Date      Time      gpu   sm\n#YYYYMMDD  HH:MM:SS  Idx    %\n"
     report = machine.report(save(machine, header + " 20250314  23:59:59  2  80\n 20250315  00:00:04  2  90\n"))
     assert figures(report) == [(2, 2, 5 * 10**9, 85, None, None)]
+
+
+def test_dmon_as_csv_with_gpm_metrics(machine):
+    header = "#Time, gpu, sm, smutil, nvltx\n#HH:MM:SS, Idx, %, GPM:%, GPM:MiB/s\n"
+    rows = " 10:00:00, 0, 90, -, -\n 10:00:01, 0, 90, 40, 100\n 10:00:02, 0, 90, 60, 300\n"
+    [device] = machine.report(save(machine, header + rows))["devices"]
+    assert (device["sm_active_mean"], device["nvlink_tx_bytes"]) == (50, 400 * MIB)
 
 
 def test_reasons_for_slow_clocks_become_times(machine):

@@ -227,7 +227,6 @@ def test_a_long_import_shows_progress_on_a_terminal(machine):
         (b'{"name": "package"}', "no event of torch.profiler's"),
         (b'// From the cluster\n{"traceEvents": []}', "something stands before its JSON"),
         (b'<?xml version="1.0"?>\n<session/>', "Visual Profiler session"),
-        (b"NVIDIA Tegra Profiler Report 2025\n\0\1", "nsys export --type sqlite trace"),
         (b"name,time\nAda,10:00\n", "it is not a gpuwhy recording"),
     ],
 )

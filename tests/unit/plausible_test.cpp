@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "analyze/samples.hpp"
+
 namespace gpuwhy {
 namespace {
 
@@ -40,6 +42,19 @@ TEST(Plausible, AnImpossibleLimitJudgesNothing) {
   forget_impossible(device);
   const Sample sample = checked({.memory_used_bytes = 1e9, .sm_clock_mhz = 1410}, device);
   EXPECT_TRUE(sample.memory_used_bytes && sample.sm_clock_mhz);
+}
+
+TEST(Plausible, ACounterThatJumpsAddsNoEnergy) {
+  const auto energy_of = [](std::initializer_list<double> counter) {
+    Recording recording;
+    const DeviceId gpu = recording.devices.add({});
+    for (const double joules : counter)
+      recording.samples.push_back({.time = std::ssize(recording.samples) * kSecond, .device = gpu, .energy_j = joules});
+    return *summarize_samples(recording, SampleIndex(recording), gpu).energy_j;
+  };
+  EXPECT_EQ(energy_of({9e6, 9e6 + 100, 0, 9e6 + 300}), 300);
+  EXPECT_EQ(energy_of({9e6, 4e9, 9e6 + 200, 9e6 + 300}), 300);
+  EXPECT_EQ(energy_of({9e6, 9e6 + 100, 0, 100, 200}), 300) << "The driver was reloaded.";
 }
 
 }  // namespace

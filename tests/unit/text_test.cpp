@@ -18,6 +18,14 @@ TEST(Text, NothingPrintableCanCommandATerminal) {
   EXPECT_EQ(printable("naïve µs"), "naïve µs");
 }
 
+TEST(Text, WidthIsInColumns) {
+  EXPECT_EQ(display_width("訓練.py"), 7U);
+  EXPECT_EQ(display_width("e\u0301"), 1U);
+  EXPECT_EQ(shorten("訓練する", 6), "訓練…");
+  EXPECT_EQ(shorten("train.py", 6), "train…");
+  EXPECT_EQ(shorten("train", 5), "train");
+}
+
 TEST(Text, FunctionNamesLoseTheirTypes) {
   EXPECT_EQ(demangle("_Z5relaxPfii"), "relax(float*, int, int)");
   EXPECT_EQ(demangle("f"), "f");

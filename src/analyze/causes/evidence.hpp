@@ -15,6 +15,7 @@ namespace gpuwhy::causes {
 
 struct SampleEvidence {
   const Recording& recording;
+  const SampleIndex& index;
   const Host& host;
   const DeviceReport& report;
   const Tenants& tenants;

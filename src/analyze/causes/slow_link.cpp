@@ -115,7 +115,8 @@ Verdict slow_link_untraced(const SampleEvidence& evidence) {
   if (Verdict pcie = poorly_trained(recording.devices[report.device], report.links, finding)) return pcie;
   if (report.links.nvlink_use != NvLinkUse::unused || !fills_pcie_both_ways(report.samples)) return std::nullopt;
   for (const DeviceId peer : recording.devices.ids()) {
-    if (!joined_by_nvlink(recording, report.device, peer) || !fills_pcie_both_ways(summarize_samples(recording, peer)))
+    if (!joined_by_nvlink(recording, report.device, peer) ||
+        !fills_pcie_both_ways(summarize_samples(recording, evidence.index, peer)))
       continue;
     finding.headline = "NVLink is unused while PCIe is busy.";
     finding.evidence = fmt::format(

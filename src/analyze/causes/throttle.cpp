@@ -30,8 +30,7 @@ std::string advice_on(std::string_view reason, const Device& gpu) {
                      gpu.index);
 }
 
-std::optional<Held> find_held(const Recording& recording, DeviceId device, const SampleSummary& summary,
-                              Interval time) {
+std::optional<Held> find_held(const Recording& recording, DeviceId device, const SampleSummary& summary) {
   if (!summary.throttled) return std::nullopt;
   const Device& gpu = recording.devices[device];
   const bool lowered = *summary.power_limit_w < *gpu.default_power_limit_w * limits::kLoweredLimit;
@@ -42,35 +41,32 @@ std::optional<Held> find_held(const Recording& recording, DeviceId device, const
   };
 
   // An idle GPU gives reasons too, which cost nothing.
-  size_t loaded = 0;
-  std::map<std::string, std::vector<double>> clocks;
-  std::vector<double> free_clocks;
-  for (const Sample& sample : recording.samples) {
-    const bool known = sample.clock_reasons && *sample.clock_reasons >= 0 && sample.sm_clock_mhz;
-    if (sample.device != device || !time.contains(sample.time) || !known ||
-        *sample.utilization_pct < limits::kLoadedPct)
-      continue;
-    ++loaded;
-    const std::vector<std::string> reasons = clock_reason_names(static_cast<uint64_t>(*sample.clock_reasons));
+  uint64_t loaded = 0;
+  std::map<std::string, Tally<double>> clocks;
+  Tally<double> free_clocks;
+  for (const auto& [state, count] : summary.loaded_clocks) {
+    const auto [mask, clock] = state;
+    loaded += count;
+    const std::vector<std::string> reasons = clock_reason_names(mask);
     for (const std::string& reason : reasons) {
-      if (is_fault(reason) || reason == kPowerCap) clocks[reason].push_back(*sample.sm_clock_mhz);
+      if (is_fault(reason) || reason == kPowerCap) clocks[reason].add(clock, count);
     }
-    if (std::ranges::none_of(reasons, is_fault)) free_clocks.push_back(*sample.sm_clock_mhz);
+    if (std::ranges::none_of(reasons, is_fault)) free_clocks.add(clock, count);
   }
   std::erase_if(clocks, [&](const auto& entry) {
-    return entry.second.size() < limits::kRecurring || ratio(entry.second.size(), loaded) < limits::kNote ||
+    return entry.second.total() < limits::kRecurring || ratio(entry.second.total(), loaded) < limits::kNote ||
            !summary.throttled->contains(entry.first);
   });
   if (clocks.empty()) return std::nullopt;
   // hw-slowdown comes with the reason that explains it.
   const auto& [reason, held_clocks] = *std::ranges::max_element(clocks, {}, [&](const auto& entry) {
-    return std::tuple(is_fault(entry.first), entry.first != "hw-slowdown", entry.second.size());
+    return std::tuple(is_fault(entry.first), entry.first != "hw-slowdown", entry.second.total());
   });
 
-  const bool compared = is_fault(reason) && free_clocks.size() >= limits::kFewestSamples;
-  const Reading full = compared ? median(free_clocks) : gpu.max_sm_clock_mhz;
-  const double clock = median(held_clocks);
-  const double share = ratio(held_clocks.size(), loaded);
+  const bool compared = is_fault(reason) && free_clocks.total() >= limits::kFewestSamples;
+  const Reading full = compared ? free_clocks.median() : gpu.max_sm_clock_mhz;
+  const double clock = held_clocks.median();
+  const double share = ratio(held_clocks.total(), loaded);
   Held held{{.cause = Cause::throttle, .device = device},
             summary.throttled->at(reason),
             std::min(clock / full.value_or(clock), 1.0)};
@@ -104,7 +100,7 @@ std::optional<Held> find_held(const Recording& recording, DeviceId device, const
 }  // namespace
 
 Verdict throttle(const Evidence& evidence) {
-  auto held = find_held(evidence.recording, evidence.timeline.device, evidence.samples, evidence.trace.steady);
+  auto held = find_held(evidence.recording, evidence.timeline.device, evidence.samples);
   if (!held) return std::nullopt;
   held->finding.process = evidence.timeline.main_process;
   if (held->clock_share == 1) return held->finding;
@@ -122,8 +118,7 @@ Verdict throttle(const Evidence& evidence) {
 
 Verdict throttle_untraced(const SampleEvidence& evidence) {
   if (evidence.report.trace) return std::nullopt;
-  const auto held =
-      find_held(evidence.recording, evidence.report.device, evidence.report.samples, {-kForever, kForever});
+  const auto held = find_held(evidence.recording, evidence.report.device, evidence.report.samples);
   return held ? Verdict(held->finding) : std::nullopt;
 }
 

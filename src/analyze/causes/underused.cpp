@@ -23,7 +23,9 @@ Verdict underused(const SampleEvidence& evidence) {
     const bool opened = std::ranges::any_of(recording.processes.rows(), &Process::opened_gpu);
     if (process == ProcessId::none && opened && recording.devices.size() == 1) time = {-kForever, kForever};
   }
-  const SampleSummary samples = summarize_samples(recording, evidence.report.device, time);
+  const SampleSummary samples = time.start == -kForever
+                                    ? evidence.report.samples
+                                    : summarize_samples(recording, evidence.index, evidence.report.device, time);
   if (samples.count < limits::kFewestSamples || samples.utilization_pct.mean.value_or(100) >= limits::kUnderusedPct)
     return std::nullopt;
 

@@ -45,7 +45,7 @@ void add_chart(const Source& source, std::vector<Row>& rows, Row row) {
   rows.push_back(std::move(row));
 }
 
-Curve sampled(const std::vector<const Sample*>& samples, std::string name, Reading Sample::* field) {
+Curve sampled(std::span<const Sample* const> samples, std::string name, Reading Sample::* field) {
   Curve curve{std::move(name)};
   std::vector<Nanos> spacings;
   for (const Sample* sample : samples) {
@@ -93,10 +93,7 @@ Curve allocated(const Source& source, DeviceId device) {
 }  // namespace
 
 std::vector<Row> device_charts(const Source& source, DeviceId device) {
-  std::vector<const Sample*> samples;
-  for (const Sample& sample : source.recording.samples) {
-    if (sample.device == device) samples.push_back(&sample);
-  }
+  const std::span<const Sample* const> samples = source.samples[device];
   const auto of = [&](const char* name, Reading Sample::* field) { return sampled(samples, name, field); };
   std::vector<Row> rows;
   const auto add = [&](const char* label, std::string_view unit, std::vector<Curve> curves, std::string note = {}) {

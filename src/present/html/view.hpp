@@ -9,6 +9,7 @@
 
 #include "analyze/diagnosis.hpp"
 #include "analyze/host.hpp"
+#include "model/by_device.hpp"
 #include "model/launches.hpp"
 
 namespace gpuwhy::html {
@@ -115,6 +116,7 @@ struct Source {
         diagnosis(found),
         host(source),
         calls(source),
+        samples(source.samples),
         extent(source.extent()),
         excerpts(in_excerpts) {}
 
@@ -122,6 +124,7 @@ struct Source {
   const Diagnosis& diagnosis;
   Host host;
   CallIndex calls;
+  ByDevice<Sample> samples;
   Interval extent;
   bool excerpts;
 };

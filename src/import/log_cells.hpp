@@ -1,4 +1,4 @@
-// Text and numbers as they come back from Windows, an editor or a spreadsheet.
+// The cells of a log, as nvidia-smi writes them and as a spreadsheet saves them.
 #pragma once
 
 #include <cstdint>
@@ -16,13 +16,10 @@ class Ambiguity : public Error {
   using Error::Error;
 };
 
-/// UTF-8 with "\n" after each line and plain spaces, from UTF-8 or UTF-16 with any line ends.
-std::string decode(std::string_view bytes);
+using Cells = std::vector<std::string>;
 
-std::vector<std::string_view> lines_of(std::string_view text);
-
-/// The trimmed and unquoted cells of a line. A `separator` of " " is any run of white space.
-std::vector<std::string_view> cells_of(std::string_view line, std::string_view separator);
+/// The trimmed and unquoted cells of a line. A `separator` of ' ' is any run of white space.
+Cells cells_of(std::string_view line, char separator);
 
 /// Whether a cell says that there is no value: "[N/A]", "-", "ERR!" and the like.
 bool is_unknown(std::string_view cell);
