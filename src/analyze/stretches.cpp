@@ -18,7 +18,7 @@ constexpr size_t kCarriedRows = 8192;
 
 /// Of the samples, this many are kept for the sparklines, or this many for each GPU.
 constexpr size_t kMostSamples = 8192;
-constexpr size_t kMostSamplesEach = 48;
+constexpr size_t kMostSamplesEach = 24;
 
 template <class Row>
 std::vector<Row> latest(const std::vector<Row>& rows) {
@@ -79,16 +79,20 @@ void StretchedDiagnosis::add_verdicts(const Diagnosis& part, Interval time) {
 }
 
 void StretchedDiagnosis::thin_samples(const Recording& recording, Interval time) {
-  std::ranges::copy_if(recording.samples, std::back_inserter(samples_),
-                       [&](const Sample& sample) { return time.contains(sample.time); });
+  const auto shares_slot = [&](const Sample& sample) {
+    const Nanos slot = sample.time / sample_spacing_;
+    const auto [latest, first] = sample_slots_.try_emplace(sample.device, slot);
+    return !first && std::exchange(latest->second, slot) == slot;
+  };
   const size_t most = std::max(kMostSamples, kMostSamplesEach * recording.devices.size());
-  for (; samples_.size() > most && sample_spacing_ < kForever; sample_spacing_ *= 2) {
-    std::map<DeviceId, Nanos> slots;
-    std::erase_if(samples_, [&](const Sample& sample) {
-      const Nanos slot = sample.time / sample_spacing_;
-      return std::exchange(slots[sample.device], slot) == slot;
-    });
-    if (samples_.size() <= most) break;
+  samples_.reserve(most + 1);
+  for (const Sample& sample : recording.samples) {
+    if (time.contains(sample.time) && !shares_slot(sample)) samples_.push_back(sample);
+    while (samples_.size() > most && sample_spacing_ < kForever) {
+      sample_spacing_ *= 2;
+      sample_slots_.clear();
+      std::erase_if(samples_, shares_slot);
+    }
   }
 }
 

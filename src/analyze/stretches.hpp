@@ -59,6 +59,7 @@ class StretchedDiagnosis {
   Nanos length_ = 0;
   std::vector<Sample> samples_;
   Nanos sample_spacing_ = kMillisecond;
+  std::map<DeviceId, Nanos> sample_slots_;  ///< The time of each GPU's latest, in spacings.
 };
 
 }  // namespace gpuwhy

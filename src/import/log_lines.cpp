@@ -20,8 +20,11 @@ constexpr int64_t kMostGibibytes = 16;
 /// A crash can leave zeros in a file, and DOS ends one with Ctrl-Z.
 bool is_filler(char c) { return c == '\0' || c == '\x1A'; }
 
-/// Joined files have byte order marks in the middle, and a spreadsheet puts no-break spaces in numbers and times.
-void make_spaces_plain(std::string& line) {
+/// A terminal's transcript has colour codes, joined files have byte order marks in the middle, and a spreadsheet puts
+/// no-break spaces in numbers and times.
+void make_plain(std::string& line) {
+  for (size_t at = 0; (at = line.find("\x1B[", at)) != std::string::npos;)
+    line.erase(at, std::min(line.find_first_not_of("0123456789;", at + 2), line.size()) + 1 - at);
   if (std::ranges::all_of(line, [](unsigned char c) { return c < 0x80; })) return;
   boost::replace_all(line, "\uFEFF", "");
   boost::replace_all(line, "\u00A0", " ");
@@ -54,7 +57,7 @@ std::optional<std::string_view> LineReader::next() {
     line_ += c;
   }
   ++number_;
-  make_spaces_plain(line_);
+  make_plain(line_);
   return line_;
 }
 
@@ -63,7 +66,7 @@ std::vector<std::string> first_lines(const Input& input) {
   for (const std::string_view text : split(input.head(), "\r\n")) {
     std::string& line = lines.emplace_back(text);
     std::erase_if(line, is_filler);
-    make_spaces_plain(line);
+    make_plain(line);
   }
   return lines;
 }

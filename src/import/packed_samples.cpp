@@ -16,7 +16,7 @@ constexpr size_t kBatchRows = 2048;
 
 /// A stretch takes 2 MB, or has enough rows of each GPU to show its pace.
 constexpr size_t kStretchRows = 4 * kBatchRows;
-constexpr size_t kStretchRowsEach = 32;
+constexpr size_t kStretchRowsEach = 12;
 
 /// 9 GB, unpacked.
 constexpr size_t kMostRowsAtOnce = 40'000'000;

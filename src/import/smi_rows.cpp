@@ -53,7 +53,9 @@ std::optional<Header> parse_header(std::string_view line) {
     // Words such as "name" and "time" head many a table that is not nvidia-smi's.
     const bool telling = std::ranges::any_of(columns, measures) ||
                          (known > 0 && contains_any(line, {"driver_version", "pstate", "fan.speed", "pci.bus_id"}));
-    if (!telling || known <= most) continue;
+    // With only one known column, a separator that the line lacks finds it too.
+    const bool finer = best && known == most && separator != ' ' && columns.size() > best->columns.size();
+    if (!telling || (known <= most && !finer)) continue;
     most = known;
     best = {std::move(columns), separator};
   }

@@ -50,6 +50,7 @@ SAVED_AGAIN = {
     "UTF-16, big-endian and unmarked": LOG.encode("utf-16-be"),
     "UTF-32": LOG.encode("utf-32"),
     "joined, each part with its byte order mark": "\ufeff" + LOG.replace("\n2025/03/15", "\n\ufeff2025/03/15"),
+    "colour codes": LOG.replace("power.draw", "\x1b[1;32mpower.draw\x1b[0m"),
     "CR": LOG.replace("\n", "\r"),
     "zeros after a crash": LOG + "\0" * (2 << 20),
     "a header typed with another separator": HEADER.replace(", ", "\t") + ROWS,
@@ -103,6 +104,11 @@ def test_a_cut_last_line_is_left_out(machine, last):
     report = machine.report(save(machine, LOG + last))
     assert figures(report) == FIGURES
     assert "cut_file" in report["losses"]
+
+
+def test_one_column_and_a_column_of_remarks(machine):
+    report = machine.report(save(machine, "utilization.gpu [%],remarks\n80 %,warm\n90 %,\n"))
+    assert report["devices"][0]["utilization_mean"] == 85
 
 
 def test_a_stray_line_is_counted_and_named(machine):

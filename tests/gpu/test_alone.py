@@ -19,7 +19,7 @@ MOST_REPEATS = 5
 
 # These keep the GPU nearly idle, so that CUPTI can come and go at the full rate.
 BRISK = ["graphs", "conditional", "odd-launches", "short-threads", "forks", "busy-exit", "allocations"]
-# Races between threads inside CUPTI show once in about a hundred windows of these, on a machine whose CPUs are all busy.
+# Races between threads inside CUPTI show in these, once in hundreds of windows and only while all CPUs are busy.
 RACY = 5 * ["graphs"] + 3 * ["short-threads"]
 STRESS = [*BRISK, "capture", "fresh-graphs", "backlog", "resets", "handshake"]
 LIBRARIES = ["compile", "nccl", "loader"]
