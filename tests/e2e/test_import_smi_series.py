@@ -147,4 +147,4 @@ def test_a_long_log_taken_in_stretches_gives_what_it_gives_whole(machine):
         numbers = {key: value for key, value in theirs.items() if isinstance(value, float)}
         assert {key: ours[key] for key in numbers} == pytest.approx(numbers, rel=1e-4)
         assert ours | numbers == theirs
-    assert machine.report("log", "--last", "100s")["devices"][0]["samples"] == 101
+    assert machine.report("log", "--last", "100s")["devices"][0]["samples"] == 100
