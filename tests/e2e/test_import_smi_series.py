@@ -39,8 +39,8 @@ FIRST, NEXT_DAY = rows(NOON, 61), rows(NOON + timedelta(days=1), 61)
 @pytest.mark.parametrize(
     "lines",
     [
-        FIRST + [HEADER] + NEXT_DAY,
-        NEXT_DAY + [HEADER] + FIRST,
+        [*FIRST, HEADER, *NEXT_DAY],
+        [*NEXT_DAY, HEADER, *FIRST],
         FIRST + rows(NOON + timedelta(hours=5), 1) + NEXT_DAY,
         FIRST + rows(NOON + timedelta(minutes=10), 61),
         FIRST + rows(NOON + timedelta(days=1), 7, every=10),
