@@ -33,6 +33,11 @@ bool is_ignored(int signal) {
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+bool is_pending(int signal) {
+  sigset_t pending;
+  return sigpending(&pending) == 0 && sigismember(&pending, signal) == 1;
+}
+
 /// Hides the name "gpuwhy", or `pkill -f gpuwhy` would reach the witness and look like a signal to the whole group.
 void rename_process(std::string_view name) {
   prctl(PR_SET_NAME, std::string(name).c_str());
@@ -162,10 +167,13 @@ void Child::pass_on(SignalInbox::Received received) {
   if (ends && aside_ > 0 && !is_ignored(signal)) kill(aside_, SIGKILL);
   if (status_) return;
   const bool has_it = reached_the_group(signal) && getpgid(pid_) == getpgrp();
-  // SIGCONT discards a pending stop, also the witness's. A stop that was passed on may thus have come after it.
+  // SIGCONT discards a pending stop, also the witness's. So a stop that it has overtaken is dropped here too.
+  const bool stops = signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+  if (stops && is_pending(SIGCONT)) return;
+  // One that was passed on may still have come just after it.
   const bool undoes_our_stop = signal == SIGCONT && std::exchange(passed_a_stop_, false);
   if (has_it && !undoes_our_stop) return;
-  passed_a_stop_ |= signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+  passed_a_stop_ |= stops;
   kill(pid_, signal);
 }
 
