@@ -10,19 +10,24 @@
 namespace gpuwhy::logs {
 namespace {
 
-/// The parts of a stamp, each of which may be absent, with their spellings between bars. A space stands for any
-/// number of them. `%1` and `%2` are the day and the month, and `%3` a year of two digits, in each order.
+/// Spellings stand between bars, and a space stands for any number of them. `%1`, `%2` and `%3` are the day, the month
+/// and a year of two digits, in each order.
+constexpr std::string_view kDates =
+    "%Y/%m/%d|%Y-%m-%d|%Y. %m. %d.|%Y.%m.%d|%Y_%m_%d|%Y年 %m月 %d日|%1/%2/%Y|%1-%2-%Y|%d. %m. %Y|%d. %m. %Y.|"
+    "%1/%2/%3|%1-%2-%3|%1.%2.%3|%d %b %Y|%d. %b %Y|%d %b, %Y|%d-%b-%Y|%d-%b-%y|%d/%b/%Y|%d %b %y|%Y-%b-%d|"
+    "%Y %b %d|%b %d, %Y|%b. %d, %Y|%b-%d-%Y|%b %d %Y |%b %d|%Y%m%d";
+
+/// The parts of a stamp, each of which may be absent.
 constexpr std::string_view kParts[] = {
     "%a, |%a ",
-    "%Y/%m/%d|%Y-%m-%d|%Y. %m. %d.|%Y.%m.%d|%Y_%m_%d|%Y年 %m月 %d日|%1/%2/%Y|%1-%2-%Y|%d. %m. %Y|%d. %m. "
-    "%Y.|%1/%2/%3|%1-%2-%3|"
-    "%1.%2.%3|%d %b %Y|%d. %b %Y|%d %b, %Y|%d-%b-%Y|%d-%b-%y|%d/%b/%Y|%d %b %y|%Y-%b-%d|%Y %b %d|%b %d, %Y|%b. %d, "
-    "%Y|%b-%d-%Y|"
-    "%b %d %Y |%b %d|%Y%m%d",
-    "T| at| -|,|_|:",
+    kDates,
+    "T|t| at| -|,|_|:",
     " %H:%M:%S| %H:%M| %M:%S| %I:%M:%S %p| %I:%M %p| %p %I:%M:%S| %p %I:%M| %H.%M.%S| %H-%M-%S",
-    " %Y",  // ctime's, whose day has no year.
-    " %Ez| %z| UTC%Ez| GMT%Ez| GMT%z|Z| %Z",
+    ", | ",
+    kDates,
+    "%Y",  // ctime's, whose day has no year.
+    "%Ez|%z|UTC%Ez|GMT%Ez|GMT%z|Z|z",
+    " %Z| (%Z)",
     " %Y",  // date's.
 };
 

@@ -113,7 +113,7 @@ Cells RowReader::cells_of(std::string_view line) {
     return cells;
   };
   if (separator_known_) return fitted(header_.separator);
-  for (const char separator : kSeparators) {
+  for (const char separator : header_.separator + std::string(kSeparators)) {
     if (separator == ' ' && contains_any(line, {", ", ";"})) continue;
     if (Cells cells = fitted(separator); cells.size() == header_.columns.size()) {
       fitting_separator_ = separator;

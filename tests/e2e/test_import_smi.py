@@ -85,6 +85,8 @@ SAVED_AGAIN = {
     "PM before": LOG.replace(" 23:", " PM 11:").replace(" 00:", " AM 12:"),
     "Korean": with_dates(r"\1. \2. \3. ").replace(" 23:", " 오후 11:").replace(" 00:", " 오전 12:"),
     "a change of zone": re.sub(r"(/14 \S+),", r"\1Z,", re.sub(r"/15 00(\S+),", r"/15 02\1+02:00,", LOG)),
+    "the time first": re.sub(r"2025/03/(\d\d) (\S+),", r"\2 \1/03/2025,", LOG),
+    "an offset and a zone": re.sub(r"(:\S+),", r"\1 +0100 CET,", LOG),
     "date's": re.sub(r"2025/03/(\d\d) (\S+),", r"Mar \1 \2 CET 2025,", LOG),
     "no dates": with_dates(""),
     "minutes and seconds, as Excel shows them": re.sub(r"\S+ \d\d:", "", LOG),
@@ -106,8 +108,9 @@ def test_a_cut_last_line_is_left_out(machine, last):
     assert "cut_file" in report["losses"]
 
 
-def test_one_column_and_a_column_of_remarks(machine):
-    report = machine.report(save(machine, "utilization.gpu [%],remarks\n80 %,warm\n90 %,\n"))
+@pytest.mark.parametrize("added", ["remarks", ""])
+def test_a_column_that_is_added_to_the_only_one(machine, added):
+    report = machine.report(save(machine, f"utilization.gpu [%],{added}\n80 %,{added}\n90 %,\n"))
     assert report["devices"][0]["utilization_mean"] == 85
 
 
