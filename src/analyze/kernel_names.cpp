@@ -7,6 +7,13 @@
 namespace gpuwhy {
 namespace {
 
+/// A demangled function's own name, with no scope and no template arguments.
+std::string unscoped_name(std::string_view demangled) {
+  std::string name = bare_function_name(demangled);
+  if (const size_t scope = name.rfind("::"); scope != std::string::npos) name.erase(0, scope + 2);
+  return name;
+}
+
 /// In a framework's generic kernel, the template argument that names the operation.
 std::string functor_in(std::string_view name) {
   constexpr std::string_view kGeneric[] = {
@@ -78,8 +85,7 @@ bool has_other_type(std::string_view name) {
 
 MatrixUse matrix_use(std::string_view kernel) {
   const std::string name = lower_case(demangle(kernel));
-  std::string function = bare_function_name(name);
-  if (const size_t scope = function.rfind("::"); scope != std::string::npos) function.erase(0, scope + 2);
+  const std::string function = unscoped_name(name);
   // A product with a vector, and a convolution of single channels, are bound by memory.
   if (is_generated_fusion(name) || is_helper(function) || contains_any(name, {"gemv", "depthwise", "::reducesplitk<"}))
     return MatrixUse::none;
@@ -115,8 +121,7 @@ bool is_collective(std::string_view kernel) {
 
 std::string short_kernel_name(std::string_view symbol) {
   const std::string name = demangle(symbol);
-  std::string bare = bare_function_name(name);
-  if (const size_t scope = bare.rfind("::"); scope != std::string::npos) bare.erase(0, scope + 2);
+  const std::string bare = unscoped_name(name);
   const std::string functor = functor_in(name);
   return functor.empty() ? bare : bare + "<" + functor + ">";
 }

@@ -81,8 +81,11 @@ StampReader::Match StampReader::match(const std::string& text, const Spelling& s
   for (size_t order = 0; order < kDateOrders; ++order) {
     const std::string& format = spelling[order];
     auto& days = best.stamp.date.days;
-    if (order > 0 && format == spelling[order - 1]) days[order] = days[order - 1];
-    if (format.empty() || (order > 0 && format == spelling[order - 1])) continue;
+    if (format.empty()) continue;
+    if (order > 0 && format == spelling[order - 1]) {
+      days[order] = days[order - 1];
+      continue;
+    }
 
     stream_.clear();
     stream_.str(text);

@@ -216,7 +216,7 @@ std::unique_ptr<EventSource> RowReader::read() {
 }  // namespace
 
 bool is_smi_rows(Source& source) {
-  if (source.input.head().empty() || source.database() != nullptr) return false;
+  if (source.database() != nullptr) return false;
   if (!source.options.columns.empty()) return true;
   std::vector<std::string> lines = logs::first_lines(source.input);
   std::erase_if(lines, is_blank);

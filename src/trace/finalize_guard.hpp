@@ -1,4 +1,4 @@
-// Makes cuptiFinalize safe for a thread that begins a call of the runtime API just then.
+// Guards a thread that begins a call of the runtime API during cuptiFinalize. docs/safety.md has the race that is left.
 //
 // CUPTI gets a callback for that call before it reaches the gate, until midway through finalizing, and then frees
 // what the callback uses without waiting for it. Nothing can hold such a thread back. So CUPTI's calls of `free` are
