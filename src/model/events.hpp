@@ -100,6 +100,20 @@ struct Allocation {
   StackId stack{};  ///< That made it.
 };
 
+enum class MigrationKind : uint8_t { to_device, to_host, peer, gpu_fault, cpu_fault };
+
+/// The driver moves pages of managed memory, or a processor waits for them. It is in no stream and follows no launch.
+struct Migration {
+  Nanos start = 0;
+  Nanos end = 0;  ///< A fault of the CPU has no length.
+  ProcessId process{};
+  DeviceId device{};  ///< Where a peer move goes. None for a fault of the CPU.
+  MigrationKind kind{};
+  Reading bytes;          ///< Of a move.
+  Reading faults;         ///< Of a fault. A GPU's are served in groups.
+  bool prefetch = false;  ///< The program asked for the move.
+};
+
 enum class RangeKind : uint8_t { range, mark, step, epoch, framework_operator };
 
 /// A named stretch of host time: an NVTX range, or a framework's annotation.

@@ -75,6 +75,10 @@ std::string_view name_of(MemoryKind kind) {
   return pick(kind, {"unknown", "pageable", "pinned", "device", "array", "managed", "device-static", "managed-static"});
 }
 
+std::string_view name_of(MigrationKind kind) {
+  return pick(kind, {"host to device", "device to host", "peer", "GPU fault", "CPU fault"});
+}
+
 std::string_view name_of(StreamKind kind) {
   return pick(kind, {"unknown", "blocking", "non-blocking", "legacy-default"});
 }

@@ -26,6 +26,7 @@ bool is_jax_wait(std::string_view event);
 std::string_view name_of(OperationKind kind);
 std::string_view name_of(Direction direction);
 std::string_view name_of(MemoryKind kind);
+std::string_view name_of(MigrationKind kind);
 std::string_view name_of(StreamKind kind);
 std::string_view name_of(ThreadState state);
 std::string_view name_of(PeerKind kind);

@@ -35,6 +35,7 @@ struct Recording {
   std::vector<NvLinkSample> nvlink_samples;
   std::vector<DeviceEvent> device_events;
   std::vector<Placement> placements;
+  std::vector<Migration> migrations;
   std::vector<Fact> facts;
   std::vector<Notice> notices;
   std::vector<Loss> losses;

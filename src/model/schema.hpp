@@ -44,6 +44,7 @@ void for_each_event_table(R& recording, Visit&& visit) {
   visit(43, "nvlink_samples", recording.nvlink_samples);
   visit(44, "device_events", recording.device_events);
   visit(45, "placements", recording.placements);
+  visit(46, "migrations", recording.migrations);
 }
 
 /// The same for the tables that describe the recording, whose rows hold whatever part of it is selected.
@@ -104,6 +105,9 @@ GPUWHY_COLUMNS(CallTarget) { TIME(); DELTA(correlation); PLAIN(process); PLAIN(s
 GPUWHY_COLUMNS(Allocation) {
   TIME(); DELTA(address); PLAIN(bytes); DELTA(correlation); PLAIN(pool_bytes); PLAIN(process); PLAIN(device);
   PLAIN(memory); PLAIN(release); PLAIN(stack);
+}
+GPUWHY_COLUMNS(Migration) {
+  SPAN(); PLAIN(process); PLAIN(device); PLAIN(kind); PLAIN(bytes); PLAIN(faults); PLAIN(prefetch);
 }
 GPUWHY_COLUMNS(Range) { SPAN(); PLAIN(name); PLAIN(domain); PLAIN(process); DELTA(thread); PLAIN(kind); }
 GPUWHY_COLUMNS(Delay) { SPAN(); PLAIN(process); DELTA(thread); PLAIN(kind); }

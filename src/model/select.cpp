@@ -110,6 +110,7 @@ void select(Recording& recording, const Part& part) {
   drop_outside(recording.host_samples, fed);
   drop_outside(recording.delays, fed);
   drop_outside(recording.ranges, host);
+  drop_outside(recording.migrations, kept);
   drop_outside(recording.usage, kept);
   drop_outside(recording.samples, kept);
   drop_outside(recording.process_samples, kept);
