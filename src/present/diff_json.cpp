@@ -1,13 +1,10 @@
-#include <nlohmann/json.hpp>
-
 #include "present/diff.hpp"
+#include "present/json_values.hpp"
 
 namespace gpuwhy {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json number(Reading value) { return value ? Json(std::round(*value * 1e6) / 1e6) : Json(); }
+Json number(Reading value) { return real(value, 1e6); }
 Json both(const Change& change) { return {{"a", number(change.before)}, {"b", number(change.after)}}; }
 
 Json work(const std::vector<WorkChange>& changes, bool moves) {
@@ -20,15 +17,10 @@ Json work(const std::vector<WorkChange>& changes, bool moves) {
 }
 
 Json names(const std::vector<Cause>& causes) {
-  Json array = Json::array();
-  for (const Cause cause : causes) array.push_back(name_of(cause));
-  return array;
+  return array_of(causes, [](Cause cause) { return name_of(cause); });
 }
 
-Json index_of(const Diagnosed& side, DeviceId device) {
-  const int32_t index = side.recording.devices[device].index;
-  return index >= 0 ? Json(index) : Json();
-}
+Json index_of(const Diagnosed& side, DeviceId device) { return index_or_null(side.recording.devices[device].index); }
 
 }  // namespace
 
@@ -65,7 +57,7 @@ std::string json_diff(const Diagnosed& before, const Diagnosed& after, const Com
                     {"findings_gone", names(comparison.findings_gone)},
                     {"findings_new", names(comparison.findings_new)},
                     {"remarks", comparison.remarks}};
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return dump(object);
 }
 
 }  // namespace gpuwhy

@@ -1,14 +1,11 @@
 #include "present/job_json.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "analyze/job/cost.hpp"
 #include "base/error.hpp"
 #include "model/names.hpp"
+#include "present/json_values.hpp"
 
 namespace gpuwhy {
-
-using Json = nlohmann::ordered_json;
 
 static void to_json(Json& json, Reading value) { json = value ? Json(*value) : Json(); }
 static void from_json(const Json& json, Reading& value) { value = json.is_null() ? Reading() : json.get<double>(); }
@@ -57,27 +54,13 @@ static void from_json(const Json& json, Struct& value) {
 
 namespace {
 
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
-template <class Value>
-Json known_if(bool known, const Value& value) {
-  return known ? Json(value) : Json();
-}
-
-Json text(const std::string& value) { return known_if(!value.empty(), value); }
-Json index(int32_t value) { return known_if(value >= 0, value); }
-Json real(Reading value) { return known_if(value.known(), std::round(*value * 1e4) / 1e4); }
-Json whole(Reading value) { return value ? Json(std::llround(*value)) : Json(); }
-
 Json where(const job::Place& place) {
   if (place.text.empty()) return nullptr;
-  return {{"file", text(place.file)},
+  return {{"file", text_or_null(place.file)},
           {"line", known_if(place.line > 0, place.line)},
-          {"function", text(place.function)},
-          {"source", text(place.source)},
-          {"module", text(place.module)}};
+          {"function", text_or_null(place.function)},
+          {"source", text_or_null(place.source)},
+          {"module", text_or_null(place.module)}};
 }
 
 Json rank_object(const job::Job& job, const job::Rank& rank) {
@@ -86,11 +69,11 @@ Json rank_object(const job::Job& job, const job::Rank& rank) {
   const bool traced = measured || member.comm_ns > 0;
   const bool split = rank.matched || (traced && member.comm_ns == 0);
   return {
-      {"rank", index(member.rank)},
-      {"host", text(member.host)},
+      {"rank", index_or_null(member.rank)},
+      {"host", text_or_null(member.host)},
       {"pid", known_if(member.pid != 0, member.pid)},
-      {"device", index(member.device_index)},
-      {"file", text(job.files[rank.file].path)},
+      {"device", index_or_null(member.device_index)},
+      {"file", text_or_null(job.files[rank.file].path)},
       {"clock_offset_ns", known_if(rank.matched, rank.clock_offset_ns.value_or(0))},
       {"comm_ns", known_if(traced, member.comm_ns)},
       {"comm_hidden_ns", known_if(traced, member.hidden_ns)},
@@ -112,7 +95,7 @@ Json stall_object(const job::Job& job) {
                 {"differs", group.differs},   {"state", last.exited ? "exited" : name_of(last.state)},
                 {"where", where(last.where)}, {"stack", Json::array()}};
     for (const size_t i : group.ranks) {
-      object["ranks"].push_back(index(job.ranks[i].member.rank));
+      object["ranks"].push_back(index_or_null(job.ranks[i].member.rank));
       object["pids"].push_back(job.ranks[i].member.pid);
     }
     for (const job::Place& frame : last.stack) object["stack"].push_back(where(frame));
@@ -125,8 +108,8 @@ Json straggler_object(const job::Job& job) {
   for (const auto* verdicts : {&job.findings, &job.notes}) {
     const auto verdict = std::ranges::find(*verdicts, Cause::straggler, &job::Verdict::cause);
     if (verdict == verdicts->end()) continue;
-    return {{"rank", index(job.ranks[*job.straggler].member.rank)},
-            {"host", text(verdict->host)},
+    return {{"rank", index_or_null(job.ranks[*job.straggler].member.rank)},
+            {"host", text_or_null(verdict->host)},
             {"cause", name_of(verdict->own_cause)},
             {"where", where(verdict->where)}};
   }
@@ -139,7 +122,7 @@ Json findings(const std::vector<job::Verdict>& verdicts, const job::Bill& bill) 
     const job::Cost lost = bill.lost_to(verdict);
     const bool one = verdict.ranks.size() == 1 || (verdict.cause == Cause::straggler && !verdict.ranks.empty());
     array.push_back({{"cause", name_of(verdict.cause)},
-                     {"device", index(verdict.device_index)},
+                     {"device", index_or_null(verdict.device_index)},
                      {"pid", known_if(verdict.pid != 0, verdict.pid)},
                      {"rank", one ? Json(verdict.ranks.front()) : Json()},
                      {"saving", real(verdict.saving)},
@@ -159,7 +142,7 @@ Json findings(const std::vector<job::Verdict>& verdicts, const job::Bill& bill) 
 
 Json job_object(const job::Job& job) {
   const job::Bill bill(job);
-  Json object{{"id", text(job.id)},
+  Json object{{"id", text_or_null(job.id)},
               {"world_size", known_if(job.world_size > 0, job.world_size)},
               {"ranks", Json::array()},
               {"missing_ranks", job.missing_ranks},
@@ -195,7 +178,7 @@ std::string json_report(const job::Job& job, const std::map<std::string, std::st
   for (const job::Summary& file : job.files) {
     object["files"].push_back({{"file", file.path},
                                {"ranks", file.ranks},
-                               {"command", text(file.command)},
+                               {"command", text_or_null(file.command)},
                                {"wall_clock_ns", known_if(file.start != 0, file.start)},
                                {"duration_ns", file.duration_ns}});
     const auto report = own_reports.find(file.path);

@@ -1,34 +1,20 @@
 #include "present/json.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.hpp"
 #include "model/names.hpp"
 #include "present/job_json.hpp"
+#include "present/json_values.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 /// A table can have a row for each of a million ranges.
 constexpr size_t kMostRows = 100;
 
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-double rounded(double value) { return std::round(value * 1e4) / 1e4; }
-Json real(Reading value) { return value ? Json(rounded(*value)) : Json(); }
-Json whole(Reading value) { return value ? Json(std::llround(*value)) : Json(); }
-
 template <class Rows, class Convert>
-Json array_of(const Rows& rows, Convert convert) {
-  Json array = Json::array();
-  for (size_t i = 0; i < std::min(rows.size(), kMostRows); ++i) array.push_back(convert(rows[i]));
-  return array;
+Json table_of(const Rows& rows, Convert convert) {
+  return array_of(rows, convert, kMostRows);
 }
 
 Json by_cause(const std::map<Cause, Nanos>& times) {
@@ -45,9 +31,7 @@ class Writer {
 
  private:
   Json text(StringId id) const { return id != StringId::none ? Json(recording_.text(id)) : Json(); }
-  Json index_of(DeviceId id) const {
-    return recording_.devices[id].index >= 0 ? Json(recording_.devices[id].index) : Json();
-  }
+  Json index_of(DeviceId id) const { return index_or_null(recording_.devices[id].index); }
   Json interval(Interval time) const { return {{"start_ns", time.start - origin_}, {"end_ns", time.end - origin_}}; }
   bool is_timed() const { return recording_.fact("times") != "assumed"; }
   Json where(FrameId id) const;
@@ -95,11 +79,11 @@ Json Writer::steps(const Steps& steps) const {
           {"slow", steps.slow},
           {"slow_excess_ns", steps.slow_excess_ns},
           {"slow_every", or_null(steps.slow_every)},
-          {"slowest", array_of(steps.slowest, [&](const Gap& step) { return gap(step); })}};
+          {"slowest", table_of(steps.slowest, [&](const Gap& step) { return gap(step); })}};
 }
 
 Json Writer::lines(const std::vector<LineTotal>& totals, const char* unit) const {
-  return array_of(
+  return table_of(
       totals, [&](const LineTotal& total) { return Json{{"where", where(total.where)}, {unit, whole(total.value)}}; });
 }
 
@@ -150,11 +134,11 @@ Json Writer::traced(const TraceSummary& trace) const {
           {"untraced_stalls",
            {{"count", trace.stalls.count},
             {"total_ns", trace.stalls.total_ns},
-            {"longest", array_of(trace.stalls.longest, [&](const Gap& each) { return gap(each); })}}},
-          {"longest_gaps", array_of(trace.longest_gaps, [&](const Gap& each) { return gap(each); })},
-          {"top_kernels", array_of(trace.top_kernels, [&](const KernelTotal& total) { return kernel(total); })},
-          {"copy_totals", array_of(trace.copy_totals, copy)},
-          {"ranges", array_of(trace.range_totals, range)},
+            {"longest", table_of(trace.stalls.longest, [&](const Gap& each) { return gap(each); })}}},
+          {"longest_gaps", table_of(trace.longest_gaps, [&](const Gap& each) { return gap(each); })},
+          {"top_kernels", table_of(trace.top_kernels, [&](const KernelTotal& total) { return kernel(total); })},
+          {"copy_totals", table_of(trace.copy_totals, copy)},
+          {"ranges", table_of(trace.range_totals, range)},
           {"sampled_lines", lines(trace.gpu_ns_by_line, "gpu_ns")}};
 }
 
@@ -192,10 +176,10 @@ Json Writer::links(const DeviceReport& report) const {
                 {"p95_bytes_per_s", whole(copies.fast_bytes_per_s)}};
   };
   return {{"nvlink_use", links.nvlink_use != NvLinkUse::unknown ? Json(name_of(links.nvlink_use)) : Json()},
-          {"nvlink_answer", links.nvlink_answer.empty() ? Json() : Json(links.nvlink_answer)},
-          {"nvlinks", gpu.nvlink_count ? array_of(links.nvlinks, nvlink) : Json()},
-          {"peer_copies", report.trace ? array_of(links.peer_copies, peer) : Json()},
-          {"copy_spreads", report.trace ? array_of(links.copy_spreads, spread) : Json()},
+          {"nvlink_answer", text_or_null(links.nvlink_answer)},
+          {"nvlinks", gpu.nvlink_count ? table_of(links.nvlinks, nvlink) : Json()},
+          {"peer_copies", report.trace ? table_of(links.peer_copies, peer) : Json()},
+          {"copy_spreads", report.trace ? table_of(links.copy_spreads, spread) : Json()},
           {"pcie_generation", whole(links.pcie_generation)},
           {"pcie_width", whole(links.pcie_width)},
           {"pcie_max_generation", whole(gpu.max_pcie_generation)},
@@ -238,9 +222,9 @@ Json Writer::device(const DeviceReport& report) const {
                  {"energy_j", real(samples.energy_j)},
                  {"pcie_tx_mean_bytes_per_s", whole(samples.pcie_tx_bytes_per_s.mean)},
                  {"pcie_rx_mean_bytes_per_s", whole(samples.pcie_rx_bytes_per_s.mean)},
-                 {"limit", report.limit.empty() ? Json() : Json(report.limit)},
+                 {"limit", text_or_null(report.limit)},
                  {"remarks", report.remarks},
-                 {"mig_instance", gpu.mig_instance >= 0 ? Json(gpu.mig_instance) : Json()},
+                 {"mig_instance", index_or_null(gpu.mig_instance)},
                  {"shares_memory", gpu.shares_memory},
                  {"idle_lines", report.trace ? Json() : lines(report.idle_ns_by_line, "idle_ns")},
                  {"events", Json::array()}});
@@ -258,7 +242,7 @@ Json Writer::process(const ProcessReport& report) const {
   std::vector<std::string> remarks = report.memory_remarks;
   remarks.insert(remarks.end(), report.host_remarks.begin(), report.host_remarks.end());
   return {{"pid", row.pid != 0 ? Json(row.pid) : Json()},
-          {"rank", row.rank >= 0 ? Json(row.rank) : Json()},
+          {"rank", index_or_null(row.rank)},
           {"command", text(row.command)},
           {"user", text(row.user)},
           {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
@@ -282,8 +266,8 @@ Json Writer::findings(const std::vector<Finding>& all) const {
     array.push_back({{"cause", name_of(finding.cause)},
                      {"device", index_of(finding.device)},
                      {"pid", pid != 0 ? Json(pid) : Json()},
-                     {"rank", rank >= 0 ? Json(rank) : Json()},
-                     {"saving", finding.saving ? Json(rounded(*finding.saving)) : Json()},
+                     {"rank", index_or_null(rank)},
+                     {"saving", finding.saving ? real(*finding.saving) : Json()},
                      {"where", where(finding.where)},
                      {"headline", finding.headline},
                      {"evidence", finding.evidence},
@@ -318,7 +302,7 @@ std::string json_report(const Recording& recording, const Diagnosis& diagnosis, 
   Json object = Writer(recording).report(diagnosis);
   const auto job = job::job_within(recording, diagnosis, summary);
   object["job"] = job ? job_object(*job) : Json();
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return dump(object);
 }
 
 }  // namespace gpuwhy

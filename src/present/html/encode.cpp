@@ -1,18 +1,17 @@
 #include "present/html/encode.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <deque>
 
 #include "present/html/items.hpp"
 #include "present/html/pack.hpp"
+#include "present/json_values.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy::html {
 namespace {
 
-using Json = nlohmann::json;
 using Numbers = std::vector<int64_t>;
 
 /// A curve's values are kept to a hundredth.
@@ -20,13 +19,6 @@ constexpr double kCurveScale = 100;
 
 /// Beyond this a double no longer holds every integer, and no sensor reads as much.
 constexpr double kLargestValue = 1e15;
-
-template <class Rows, class Convert>
-Json array_of(const Rows& rows, Convert convert) {
-  Json array = Json::array();
-  for (const auto& row : rows) array.push_back(convert(row));
-  return array;
-}
 
 void keep_differences(Numbers& numbers) {
   int64_t before = 0;
@@ -181,7 +173,7 @@ Json Encoder::row(const Row& row) {
           {"device", row.device},
           {"process", row.process},
           {"thread", row.thread},
-          {"untraced", row.untraced != kNoIndex ? Json(row.untraced) : Json()},
+          {"untraced", known_if(row.untraced != kNoIndex, row.untraced)},
           {"lanes", array_of(row.lanes, next_lane)},
           {"unit", row.unit},
           {"peaks", row.peaks},
@@ -191,7 +183,7 @@ Json Encoder::row(const Row& row) {
 Json Encoder::table(const Table& table) const {
   const auto cell = [](const std::variant<std::string, Reading>& value) {
     const Reading* number = std::get_if<Reading>(&value);
-    return number == nullptr ? Json(std::get<std::string>(value)) : *number ? Json(**number) : Json();
+    return number == nullptr ? Json(std::get<std::string>(value)) : or_null(number->optional());
   };
   const auto column = [](const Column& each) { return Json{{"name", each.name}, {"unit", each.unit}}; };
   const auto entry = [&](const Entry& each) {
@@ -346,7 +338,7 @@ std::string Encoder::run() {
   page["stacks"] = stacks();
   page["frames"] = frames();
   page["texts"] = texts_.rows();
-  return columns_.pack(page.dump(-1, ' ', false, Json::error_handler_t::replace));
+  return columns_.pack(dump(page, -1));
 }
 
 }  // namespace
