@@ -21,7 +21,6 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Demangler.cmake)
 include(cmake/NvidiaHeaders.cmake)
-include(cmake/CallIds.cmake)
 
 # The build folder is laid out as an installation is, since the executable finds its other files from its own path.
 set(GPUWHY_PRIVATE_DIR lib/gpuwhy)

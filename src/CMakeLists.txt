@@ -11,7 +11,6 @@ target_sources(gpuwhy_base PRIVATE ${GPUWHY_DEMANGLER})
 target_include_directories(gpuwhy_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gpuwhy_base PUBLIC GPUWHY_VERSION="${PROJECT_VERSION}")
 gpuwhy_layer(model gpuwhy_base)
-set_source_files_properties(model/nvprof/calls.cpp PROPERTIES INCLUDE_DIRECTORIES ${GPUWHY_CALL_IDS})
 gpuwhy_layer(format gpuwhy_model PkgConfig::libzstd PkgConfig::libxxhash)
 gpuwhy_layer(sample gpuwhy_model nvidia_headers PkgConfig::libelf ${CMAKE_DL_LIBS})
 gpuwhy_layer(record gpuwhy_format gpuwhy_sample PkgConfig::libdw Threads::Threads)
@@ -35,6 +34,8 @@ target_link_libraries(gpuwhy PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present 
 set_target_properties(gpuwhy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_options(gpuwhy PRIVATE $<$<CONFIG:Release>:-s>)
 install(TARGETS gpuwhy DESTINATION bin)
+
+add_subdirectory(nvprof)
 
 # The tracer is a guest in other people's programs: it needs only libc, shows only its entry points, and is never
 # unloaded, since its thread and its callbacks outlive whoever loaded it.

@@ -6,13 +6,13 @@
 #include "import/chrome.hpp"
 #include "import/nsys.hpp"
 #include "import/nsys_report.hpp"
-#include "import/nvprof.hpp"
 #include "import/other_formats.hpp"
 #include "import/smi.hpp"
 #include "import/source.hpp"
 #include "model/clocks.hpp"
 #include "model/limits.hpp"
 #include "model/plausible.hpp"
+#include "nvprof/import/nvprof.hpp"
 
 namespace gpuwhy {
 namespace {

@@ -1,4 +1,4 @@
-#include "model/nvprof/profile.hpp"
+#include "nvprof/import/profile.hpp"
 
 #include <unordered_map>
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "present/nvprof/printer.hpp"
+#include "nvprof/output/printer.hpp"
 
 namespace gpuwhy::nvprof {
 

@@ -1,4 +1,4 @@
-#include "model/nvprof/calls.hpp"
+#include "nvprof/import/calls.hpp"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "model/nvprof/profile.hpp"
+#include "nvprof/import/profile.hpp"
 
 namespace gpuwhy::nvprof {
 

@@ -1,4 +1,4 @@
-#include "present/nvprof/table.hpp"
+#include "nvprof/output/table.hpp"
 
 #include "present/csv_cell.hpp"
 

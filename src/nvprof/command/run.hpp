@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/nvprof_output.hpp"
+#include "nvprof/command/output.hpp"
 
 namespace gpuwhy::cli {
 

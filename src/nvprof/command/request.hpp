@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "present/nvprof/printer.hpp"
+#include "nvprof/output/printer.hpp"
 
 namespace gpuwhy::cli {
 

@@ -5,8 +5,8 @@
 
 #include "base/text.hpp"
 #include "model/launches.hpp"
-#include "model/nvprof/calls.hpp"
-#include "model/nvprof/profile.hpp"
+#include "nvprof/import/calls.hpp"
+#include "nvprof/import/profile.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {

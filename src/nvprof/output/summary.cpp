@@ -5,9 +5,9 @@
 #include <span>
 #include <utility>
 
+#include "nvprof/output/table.hpp"
+#include "nvprof/output/tally.hpp"
 #include "present/csv_cell.hpp"
-#include "present/nvprof/table.hpp"
-#include "present/nvprof/tally.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/nvprof_request.hpp"
+#include "nvprof/command/request.hpp"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,11 @@
-#include "import/nvprof.hpp"
+#include "nvprof/import/nvprof.hpp"
 
 #include <fmt/format.h>
 
 #include <unordered_map>
 
 #include "model/labels.hpp"
-#include "model/nvprof/calls.hpp"
+#include "nvprof/import/calls.hpp"
 
 namespace gpuwhy {
 namespace nvprof {

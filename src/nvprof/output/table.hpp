@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "present/nvprof/printer.hpp"
-#include "present/nvprof/quantity.hpp"
+#include "nvprof/output/printer.hpp"
+#include "nvprof/output/quantity.hpp"
 
 namespace gpuwhy::nvprof {
 

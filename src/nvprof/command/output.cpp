@@ -1,4 +1,4 @@
-#include "cli/nvprof_output.hpp"
+#include "nvprof/command/output.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -8,8 +8,8 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "nvprof/output/database.hpp"
 #include "present/csv_cell.hpp"
-#include "present/nvprof/database.hpp"
 
 namespace gpuwhy::cli {
 namespace {

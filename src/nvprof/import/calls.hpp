@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/nvprof/profile.hpp"
+#include "nvprof/import/profile.hpp"
 
 namespace gpuwhy::nvprof {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "import/source.hpp"
-#include "model/nvprof/profile.hpp"
+#include "nvprof/import/profile.hpp"
 
 namespace gpuwhy {
 

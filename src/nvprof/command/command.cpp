@@ -1,13 +1,13 @@
-#include "import/nvprof.hpp"
+#include "cli/command.hpp"
 
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "cli/command.hpp"
-#include "cli/nvprof_run.hpp"
 #include "cli/terminal.hpp"
+#include "nvprof/command/run.hpp"
+#include "nvprof/import/nvprof.hpp"
 
 namespace gpuwhy::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "present/nvprof/printer.hpp"
+#include "nvprof/output/printer.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "present/nvprof/tally.hpp"
+#include "nvprof/output/tally.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {

@@ -2,11 +2,11 @@
 #include <unordered_map>
 
 #include "import/migrations.hpp"
-#include "import/nvprof.hpp"
 #include "import/traces.hpp"
 #include "model/interner.hpp"
 #include "model/labels.hpp"
 #include "model/names.hpp"
+#include "nvprof/import/nvprof.hpp"
 
 namespace gpuwhy {
 namespace nvprof {

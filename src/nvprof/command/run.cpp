@@ -1,4 +1,4 @@
-#include "cli/nvprof_run.hpp"
+#include "nvprof/command/run.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>

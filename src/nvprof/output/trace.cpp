@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "base/text.hpp"
-#include "present/nvprof/table.hpp"
+#include "nvprof/output/table.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {

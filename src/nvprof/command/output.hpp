@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/os.hpp"
-#include "cli/nvprof_request.hpp"
+#include "nvprof/command/request.hpp"
 
 namespace gpuwhy::cli {
 

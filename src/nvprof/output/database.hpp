@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "model/nvprof/profile.hpp"
+#include "nvprof/import/profile.hpp"
 
 namespace gpuwhy::nvprof {
 

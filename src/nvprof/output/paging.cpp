@@ -3,9 +3,9 @@
 
 #include <utility>
 
+#include "nvprof/output/quantity.hpp"
+#include "nvprof/output/tally.hpp"
 #include "present/csv_cell.hpp"
-#include "present/nvprof/quantity.hpp"
-#include "present/nvprof/tally.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {

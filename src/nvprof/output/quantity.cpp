@@ -1,4 +1,4 @@
-#include "present/nvprof/quantity.hpp"
+#include "nvprof/output/quantity.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "present/nvprof/database.hpp"
+#include "nvprof/output/database.hpp"
 
 #include <fmt/format.h>
 #include <sqlite3.h>
@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "model/nvprof/calls.hpp"
+#include "nvprof/import/calls.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {
