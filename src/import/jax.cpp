@@ -14,6 +14,7 @@
 #include "import/jax_names.hpp"
 #include "import/migrations.hpp"
 #include "import/traces.hpp"
+#include "model/call_kinds.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy {

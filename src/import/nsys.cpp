@@ -4,8 +4,8 @@
 
 #include "base/text.hpp"
 #include "import/nsys_export.hpp"
+#include "model/call_kinds.hpp"
 #include "model/launches.hpp"
-#include "model/names.hpp"
 
 namespace gpuwhy {
 namespace {

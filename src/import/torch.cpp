@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "import/torch_names.hpp"
 #include "import/traces.hpp"
-#include "model/names.hpp"
+#include "model/call_kinds.hpp"
 
 namespace gpuwhy {
 namespace {

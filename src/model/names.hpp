@@ -10,12 +10,6 @@
 
 namespace gpuwhy {
 
-/// "cudaMemcpyAsync" from "cudaMemcpyAsync_ptsz_v7000".
-std::string_view plain_call_name(std::string_view cupti_name);
-
-/// What a runtime or driver API call does, from its plain name.
-CallKind classify_call(std::string_view name);
-
 /// Whether a source file belongs to the user, and not to an installed package, the standard library or the system.
 bool is_user_source(std::string_view path);
 

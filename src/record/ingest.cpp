@@ -1,10 +1,10 @@
 #include "record/ingest.hpp"
 
 #include "base/text.hpp"
+#include "model/call_kinds.hpp"
 #include "model/labels.hpp"
 #include "model/launcher.hpp"
 #include "model/limits.hpp"
-#include "model/names.hpp"
 
 namespace gpuwhy {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/call_kinds.hpp"
 #include "trace/call_sites.hpp"
 #include "trace/graph_timer.hpp"
 #include "trace/outbox.hpp"
@@ -12,13 +13,10 @@ namespace gpuwhy::trace {
 namespace {
 
 /// Tracing every call costs a launch-bound program three times what tracing these does.
-bool is_needed(std::string_view stem) {
-  return starts_with_any(stem, {"Launch", "GraphLaunch", "Memcpy", "Memset", "MemPrefetch", "StreamAddCallback"}) ||
-         stem.ends_with("Synchronize") || contains_any(stem, {"EventRecord", "RecordEvent", "WaitEvent"}) ||
-         starts_with_any(stem, {"Malloc", "MemAlloc", "HostAlloc", "MemHostAlloc", "HostRegister", "MemHostRegister",
-                                "MemCreate", "MemMap", "MemSetAccess"}) ||
-         starts_with_any(stem, {"Free", "MemFree", "HostUnregister", "MemHostUnregister", "MemUnmap", "MemRelease"}) ||
-         starts_with_any(stem, {"ModuleLoad", "LibraryLoad", "GraphInstantiate", "ProfilerSt"});
+bool is_needed(std::string_view name) {
+  // These two have no kind, and only outputs that list the calls show them.
+  return classify_call(plain_call_name(name)) != CallKind::other ||
+         starts_with_any(stem_of(name), {"MemPrefetch", "ProfilerSt"});
 }
 
 /// The outermost call that a thread is in, or was in last.
@@ -64,7 +62,7 @@ void Calls::hook(const Cupti& cupti, bool all) {
   for (uint32_t index = 0; index < functions_.size(); ++index) {
     const auto domain = index < kIdLimit ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API;
     const char* name = index % kIdLimit != 0 ? cupti.call_name(domain, index % kIdLimit) : nullptr;
-    if (name == nullptr || (!all && !is_needed(stem_of(name)))) continue;
+    if (name == nullptr || (!all && !is_needed(name))) continue;
     functions_[index].role = role_of(name);
     functions_[index].per_thread = is_per_thread(name);
     cupti.enable_callback(domain, index % kIdLimit);

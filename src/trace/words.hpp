@@ -1,21 +1,9 @@
 // Matching the names of CUDA's and CUPTI's functions. That needs no table of ids, which grows with every release.
 #pragma once
 
-#include <algorithm>
-#include <initializer_list>
-#include <string_view>
+#include "base/text.hpp"
 
 namespace gpuwhy::trace {
-
-using Words = std::initializer_list<std::string_view>;
-
-inline bool starts_with_any(std::string_view name, Words prefixes) {
-  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
-}
-
-inline bool contains_any(std::string_view name, Words parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
-}
 
 /// "MemAlloc" for "cuMemAlloc_v2", and "LaunchKernel" for "__cudaLaunchKernel_ptsz".
 inline std::string_view stem_of(std::string_view name) {

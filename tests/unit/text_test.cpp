@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "model/call_kinds.hpp"
 #include "model/names.hpp"
 #include "property.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "model/names.hpp"
+#include "model/call_kinds.hpp"
 
 namespace gpuwhy::nvprof {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "import/migrations.hpp"
 #include "import/traces.hpp"
+#include "model/call_kinds.hpp"
 #include "model/interner.hpp"
 #include "model/labels.hpp"
 #include "model/names.hpp"
