@@ -6,6 +6,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
@@ -156,6 +157,14 @@ std::vector<std::string_view> names_of(size_t count = 256) {
   return names;
 }
 
+auto plotted_metrics() {
+  std::vector<std::tuple<std::string_view, std::string_view, std::string_view>> all;
+  for (const Metric& metric : gpu_metrics_as_drawn()) {
+    if (!metric.plot.panel.empty()) all.emplace_back(metric.plot.panel, metric.name, metric.plot.label);
+  }
+  return all;
+}
+
 std::unique_ptr<Analysis> load_file(const nb::bytes& path, std::vector<std::string> columns, std::optional<int> gpus) {
   const std::string name(path.c_str(), path.size());
   const nb::gil_scoped_release released;
@@ -231,6 +240,7 @@ NB_MODULE(_core, module) {
   module.def("demangle", [](std::string_view symbol) { return valid_utf8(demangle(symbol)); });
   module.def("reason_words", [](std::string_view name) { return std::string(clock_reason_words(name)); });
   module.attr("__version__") = GPUWHY_VERSION;
+  module.attr("PLOTTED_METRICS") = plotted_metrics();
   module.attr("CAUSES") = names_of<Cause>(kCauseCount);
   module.attr("DIRECTIONS") = names_of<Direction>();
   module.attr("MEMORY_KINDS") = names_of<MemoryKind>();

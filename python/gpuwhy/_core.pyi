@@ -8,6 +8,9 @@ _Columns: TypeAlias = dict[str, NDArray[Any]]
 
 __version__: str
 
+# The panel, column and label of each metric that is plotted, in the order of drawing.
+PLOTTED_METRICS: list[tuple[str, str, str]]
+
 # The names of each enumeration's values, by number.
 CAUSES: list[str]
 DIRECTIONS: list[str]

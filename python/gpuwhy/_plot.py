@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -109,11 +110,17 @@ class _Sampled:
     """A panel of samples. With several GPUs the colour is the GPU's, and only the first `compared` lines are drawn."""
 
     quantity: str
-    lines: list[_Line]
+    panel: str
+    colors: Sequence[str] = ()
     unit: float = 1
     top: float | None = None
     compared: int = 1
     levels: Callable[[Axes, list[_Gpu], dict[str, Any]], None] | None = None
+
+    @property
+    def lines(self) -> list[_Line]:
+        colors = cycle([*self.colors, *(color for color in _colors.SERIES if color not in self.colors)])
+        return [_Line(name, label, next(colors)) for panel, name, label in _core.PLOTTED_METRICS if panel == self.panel]
 
     def has_data(self, gpus: list[_Gpu]) -> bool:
         return any(len(gpu.series(line.column)[0]) for gpu in gpus for line in self.lines)
@@ -134,33 +141,21 @@ class _Sampled:
             axes.plot([], [], color=BLACK, linestyle=style, linewidth=1.3, label=line.label)
 
 
-def _link(name: str, prefix: str) -> _Sampled:
-    lines = [_Line(f"{prefix}_rx_bytes_per_s", "into the GPU", BLUE), _Line(f"{prefix}_tx_bytes_per_s", "out", ORANGE)]
-    return _Sampled(f"{name} (GB/s)", lines, unit=1e9, compared=2)
-
-
 _SAMPLED = {
-    "utilization": _Sampled(
-        "Utilization (%)",
-        [
-            _Line("utilization_pct", "any kernel running", BLUE),
-            _Line("sm_active_pct", "multiprocessors", SKY),
-            _Line("tensor_active_pct", "tensor cores", GREEN),
-            _Line("memory_utilization_pct", "memory accessed", ORANGE),
-        ],
-        top=100,
-    ),
-    "memory": _Sampled(
-        "Memory (GiB)", [_Line("memory_used_bytes", "used, as in nvidia-smi", BLUE)], unit=_GIB, levels=_memory_peaks
-    ),
-    "clocks": _Sampled(
-        "Clock (MHz)", [_Line("sm_clock_mhz", "multiprocessors", BLUE), _Line("memory_clock_mhz", "memory", ORANGE)]
-    ),
-    "temperature": _Sampled("Temperature (°C)", [_Line("temperature_c", "GPU", VERMILION)]),
-    "power": _Sampled("Power (W)", [_Line("power_w", "draw", BLUE)], levels=_power_limits),
-    "pcie": _link("PCIe", "pcie"),
-    "nvlink": _link("NVLink", "nvlink"),
+    sampled.panel: sampled
+    for sampled in [
+        _Sampled("Utilization (%)", "utilization", [BLUE, SKY, GREEN, ORANGE], top=100),
+        _Sampled("Memory (GiB)", "memory", unit=_GIB, levels=_memory_peaks),
+        _Sampled("Clock (MHz)", "clocks"),
+        _Sampled("Temperature (°C)", "temperature", [VERMILION]),
+        _Sampled("Power (W)", "power", levels=_power_limits),
+        _Sampled("PCIe (GB/s)", "pcie", unit=1e9, compared=2),
+        _Sampled("NVLink (GB/s)", "nvlink", unit=1e9, compared=2),
+    ]
 }
+# A panel that only the table of metrics names is titled by its first column, whose name ends with the unit.
+for _panel, _column, _ in _core.PLOTTED_METRICS:
+    _SAMPLED.setdefault(_panel, _Sampled(_column, _panel))
 KINDS = ["idle", *_SAMPLED]
 _BRINGS = {"clocks": ["clocks", "temperature"]}
 

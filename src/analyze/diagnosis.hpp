@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyze/cause.hpp"
+#include "analyze/sample_summary.hpp"
 #include "model/intervals.hpp"
 #include "model/recording.hpp"
 
@@ -126,28 +127,6 @@ struct TraceSummary {
 
   /// The share of the traced steady time that the GPU idles for `cause`.
   double idle_share(Cause cause) const;
-};
-
-struct Statistic {
-  Reading mean;
-  Reading max;
-  uint64_t count = 0;  ///< Of the known values.
-};
-
-/// What sampling shows of one GPU.
-struct SampleSummary {
-  uint64_t count = 0;
-  Nanos sampled_ns = 0;  ///< From the first sample to the last, without the gaps in sampling.
-  Statistic utilization_pct, memory_used_bytes, sm_clock_mhz, temperature_c, power_w;
-  Statistic sm_active_pct, occupancy_pct, tensor_active_pct, dram_active_pct, fp32_active_pct, fp64_active_pct;
-  Statistic pcie_tx_bytes_per_s, pcie_rx_bytes_per_s, nvlink_tx_bytes_per_s, nvlink_rx_bytes_per_s;
-  Reading power_limit_w;
-  Reading energy_j;
-  Reading nvlink_tx_bytes, nvlink_rx_bytes;
-  std::optional<std::map<std::string, IntervalSet>> throttled;  ///< By reason; nothing where the driver gave none.
-
-  /// How many samples under load had each mask of clock event reasons and each SM clock.
-  std::map<std::pair<uint64_t, double>, uint64_t> loaded_clocks;
 };
 
 struct NvLinkReport {

@@ -19,13 +19,6 @@ constexpr size_t kMostNotices = 32;
 /// A process's utilization is read every few seconds, and the driver says nothing of an idle one.
 constexpr Nanos kUtilizationLife = 4 * kSecond;
 
-constexpr Reading Sample::* kOccasional[] = {&Sample::power_limit_w,         &Sample::energy_j,
-                                             &Sample::pcie_tx_bytes_per_s,   &Sample::pcie_rx_bytes_per_s,
-                                             &Sample::pcie_generation,       &Sample::pcie_width,
-                                             &Sample::sm_active_pct,         &Sample::occupancy_pct,
-                                             &Sample::dram_active_pct,       &Sample::tensor_active_pct,
-                                             &Sample::nvlink_tx_bytes_per_s, &Sample::nvlink_rx_bytes_per_s};
-
 void raise(Reading& peak, Reading value) { peak = std::fmax(*peak, *value); }
 
 }  // namespace
@@ -59,8 +52,8 @@ void LiveMachine::add_sample(const Sample& sample) {
   for (const std::string& reason : gpu.throttle_reasons()) gpu.throttled_ns[reason] += sample.time - gpu.now.time;
   const Sample before = std::exchange(gpu.now, sample);
   const bool answers = sample.memory_used_bytes || sample.sm_clock_mhz || sample.utilization_pct;
-  for (const auto column : kOccasional) {
-    if (answers && !(sample.*column)) gpu.now.*column = before.*column;
+  for (const Metric& metric : gpu_metrics()) {
+    if (answers && metric.occasional && !(sample.*metric.column)) gpu.now.*metric.column = before.*metric.column;
   }
   gpu.lost &= !answers;
   raise(gpu.peak_memory_bytes, sample.memory_used_bytes);

@@ -21,11 +21,6 @@ Reading mean(Reading a, Weight a_weight, Reading b, Weight b_weight) {
   return *a + ((*b - *a) * ratio(b_weight, a_weight + b_weight));
 }
 
-void merge(Statistic& whole, const Statistic& later) {
-  whole = {mean(whole.mean, whole.count, later.mean, later.count), larger(whole.max, later.max),
-           whole.count + later.count};
-}
-
 void merge(IntervalSet& whole, const IntervalSet& later) {
   for (const Interval& time : later) {
     const Nanos reached = whole.empty() ? -kForever : whole.intervals().back().end;
@@ -120,25 +115,6 @@ void merge(TraceSummary& whole, const TraceSummary& later) {
   merge(whole.gpu_ns_by_line, later.gpu_ns_by_line);
 }
 
-void merge(SampleSummary& whole, const SampleSummary& later) {
-  using S = SampleSummary;
-  for (const auto figure :
-       {&S::utilization_pct, &S::memory_used_bytes, &S::sm_clock_mhz, &S::temperature_c, &S::power_w, &S::sm_active_pct,
-        &S::occupancy_pct, &S::tensor_active_pct, &S::dram_active_pct, &S::fp32_active_pct, &S::fp64_active_pct,
-        &S::pcie_tx_bytes_per_s, &S::pcie_rx_bytes_per_s, &S::nvlink_tx_bytes_per_s, &S::nvlink_rx_bytes_per_s}) {
-    merge(whole.*figure, later.*figure);
-  }
-  for (const auto total : {&S::energy_j, &S::nvlink_tx_bytes, &S::nvlink_rx_bytes})
-    whole.*total = sum(whole.*total, later.*total);
-  whole.count += later.count;
-  whole.sampled_ns += later.sampled_ns;
-  whole.power_limit_w = larger(whole.power_limit_w, later.power_limit_w);
-  for (const auto& [state, count] : later.loaded_clocks) whole.loaded_clocks[state] += count;
-  if (!later.throttled) return;
-  auto& throttled = whole.throttled ? *whole.throttled : whole.throttled.emplace();
-  for (const auto& [reason, time] : *later.throttled) merge(throttled[reason], time);
-}
-
 void merge(LinkReport& whole, uint64_t samples, const LinkReport& later, uint64_t later_samples) {
   if (later.nvlink_use > whole.nvlink_use) {
     whole.nvlink_use = later.nvlink_use;
@@ -150,8 +126,8 @@ void merge(LinkReport& whole, uint64_t samples, const LinkReport& later, uint64_
         a.active = b.active;
         for (const auto total : {&NvLinkReport::tx_bytes, &NvLinkReport::rx_bytes, &NvLinkReport::errors})
           a.*total = sum(a.*total, b.*total);
-        merge(a.tx_bytes_per_s, b.tx_bytes_per_s);
-        merge(a.rx_bytes_per_s, b.rx_bytes_per_s);
+        a.tx_bytes_per_s.merge(b.tx_bytes_per_s);
+        a.rx_bytes_per_s.merge(b.rx_bytes_per_s);
       },
       [](const NvLinkReport& row) { return ~row.link.number; });
   merge_rows(whole.peer_copies, later.peer_copies, &PeerTotal::peer, add_run<PeerTotal>, &PeerTotal::total_ns);
@@ -170,8 +146,8 @@ void merge(DeviceReport& whole, const DeviceReport& later) {
   }
   merge(whole.links, whole.samples.count, later.links, later.samples.count);
   if (weight(whole) == 0 && weight(later) > 0) whole.steady_samples = {};
-  if (weight(whole) == 0 || weight(later) > 0) merge(whole.steady_samples, later.steady_samples);
-  merge(whole.samples, later.samples);
+  if (weight(whole) == 0 || weight(later) > 0) whole.steady_samples.merge(later.steady_samples);
+  whole.samples.merge(later.samples);
   if (later.trace) merge(whole.trace ? *whole.trace : whole.trace.emplace(), *later.trace);
   merge(whole.idle_ns_by_line, later.idle_ns_by_line);
 }

@@ -143,32 +143,18 @@ SampleSummary summarize_samples(const Recording& recording, const SampleIndex& i
   if (samples.empty()) return summary;
   const std::vector<Interval> steps = steps_after(samples);
   for (const Interval step : steps) summary.sampled_ns += step.length();
-  summary.utilization_pct = statistic(samples, &Sample::utilization_pct);
-  summary.memory_used_bytes = statistic(samples, &Sample::memory_used_bytes);
-  summary.sm_clock_mhz = statistic(samples, &Sample::sm_clock_mhz);
-  summary.temperature_c = statistic(samples, &Sample::temperature_c);
-  summary.power_w = statistic(samples, &Sample::power_w);
-  summary.sm_active_pct = statistic(samples, &Sample::sm_active_pct);
-  summary.occupancy_pct = statistic(samples, &Sample::occupancy_pct);
-  summary.tensor_active_pct = statistic(samples, &Sample::tensor_active_pct);
-  summary.dram_active_pct = statistic(samples, &Sample::dram_active_pct);
-  summary.fp32_active_pct = statistic(samples, &Sample::fp32_active_pct);
-  summary.fp64_active_pct = statistic(samples, &Sample::fp64_active_pct);
-  summary.pcie_tx_bytes_per_s = statistic(samples, &Sample::pcie_tx_bytes_per_s);
-  summary.pcie_rx_bytes_per_s = statistic(samples, &Sample::pcie_rx_bytes_per_s);
-  summary.nvlink_tx_bytes_per_s = statistic(samples, &Sample::nvlink_tx_bytes_per_s);
-  summary.nvlink_rx_bytes_per_s = statistic(samples, &Sample::nvlink_rx_bytes_per_s);
+  for (const Metric& metric : gpu_metrics())
+    summary.*SampleSummary::member_for(metric) = statistic(samples, metric.column);
   NvLinkMeter nvlinks;
   nvlinks.add(recording, device, time);
   const double seconds = ratio(summary.sampled_ns, kSecond);  // Another tool's log has only rates.
   summary.nvlink_tx_bytes = nvlinks.tx_bytes().value_or(*summary.nvlink_tx_bytes_per_s.mean * seconds);
   summary.nvlink_rx_bytes = nvlinks.rx_bytes().value_or(*summary.nvlink_rx_bytes_per_s.mean * seconds);
-  summary.power_limit_w = statistic(samples, &Sample::power_limit_w).max;
   // A log with no times has no length, and so no energy.
   if (recording.fact("times") == "assumed") summary.sampled_ns = 0;
-  summary.energy_j = counted_energy(samples);
-  if (!summary.energy_j && summary.sampled_ns > 0)
-    summary.energy_j = integrated_power(samples, steps, summary.power_w.mean);
+  summary.energy_used_j = counted_energy(samples);
+  if (!summary.energy_used_j && summary.sampled_ns > 0)
+    summary.energy_used_j = integrated_power(samples, steps, summary.power_w.mean);
   if (recording.fact("times") != "assumed")
     summary.throttled = throttled(samples, steps, IntervalSet(recording.selection));
   for (const Sample* sample : samples) {

@@ -20,31 +20,11 @@ namespace {
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 using Families = std::vector<prometheus::MetricFamily>;
 
-struct SampleMetric {
-  const char* name;
-  Reading Sample::* column;
-  double scale;
-  const char* help;
-};
-
-constexpr SampleMetric kSampleMetrics[] = {
-    {"gpu_utilization_ratio", &Sample::utilization_pct, 0.01, "Share of the time with any kernel running."},
-    {"gpu_sm_active_ratio", &Sample::sm_active_pct, 0.01, "Share of the multiprocessors that were at work."},
-    {"gpu_occupancy_ratio", &Sample::occupancy_pct, 0.01, "Share of the most warps that were resident."},
-    {"gpu_tensor_active_ratio", &Sample::tensor_active_pct, 0.01, "Share of the time with the tensor cores at work."},
-    {"gpu_dram_active_ratio", &Sample::dram_active_pct, 0.01, "Share of the memory's bandwidth that was used."},
-    {"gpu_memory_used_bytes", &Sample::memory_used_bytes, 1, "Memory in use, as nvidia-smi counts it."},
-    {"gpu_memory_reserved_bytes", &Sample::memory_reserved_bytes, 1, "Memory that the driver keeps for itself."},
-    {"gpu_sm_clock_hertz", &Sample::sm_clock_mhz, 1e6, "Clock of the multiprocessors."},
-    {"gpu_memory_clock_hertz", &Sample::memory_clock_mhz, 1e6, "Clock of the memory."},
-    {"gpu_temperature_celsius", &Sample::temperature_c, 1, "Temperature of the chip."},
-    {"gpu_power_watts", &Sample::power_w, 1, "Power drawn."},
-    {"gpu_power_limit_watts", &Sample::power_limit_w, 1, "Power limit in force."},
-    {"gpu_energy_joules_total", &Sample::energy_j, 1, "Energy used since the driver was loaded."},
-    {"pcie_transmit_bytes_per_second", &Sample::pcie_tx_bytes_per_s, 1, "PCIe traffic from the GPU."},
-    {"pcie_receive_bytes_per_second", &Sample::pcie_rx_bytes_per_s, 1, "PCIe traffic to the GPU."},
-    {"pcie_generation", &Sample::pcie_generation, 1, "Present generation of the link, which an idle GPU lowers."},
-    {"pcie_lanes", &Sample::pcie_width, 1, "Present width of the link."}};
+/// Prometheus wants ratios, hertz and seconds.
+double to_base_unit(Metric::Unit unit) {
+  using enum Metric::Unit;
+  return unit == percent ? 0.01 : unit == megahertz ? 1e6 : unit == microseconds ? 1e-6 : 1;
+}
 
 Labels with(Labels labels, const Labels& more) {
   labels.insert(labels.end(), more.begin(), more.end());
@@ -82,8 +62,10 @@ void put_gpu(Families& all, const LiveGpu& gpu, const LiveMachine& machine) {
       1);
   put(all, "gpu_up", "Whether the driver can reach the GPU.", labels, gpu.lost ? 0 : 1);
   put(all, "gpu_memory_size_bytes", "All of the GPU's memory.", labels, gpu.device.memory_bytes);
-  for (const SampleMetric& metric : kSampleMetrics)
-    put(all, metric.name, metric.help, labels, *(gpu.now.*metric.column) * metric.scale);
+  for (const Metric& metric : gpu_metrics()) {
+    if (!metric.prometheus.empty())
+      put(all, metric.prometheus, metric.meaning, labels, *(gpu.now.*metric.column) * to_base_unit(metric.unit));
+  }
   // A counter that began only with its first event would hide that event from `increase`.
   std::map<std::string, Nanos> throttled = gpu.throttled_ns;
   if (gpu.now.clock_reasons)

@@ -9,11 +9,8 @@
 namespace gpuwhy::smi {
 namespace {
 
-using enum Unit;
-
-constexpr Field reading(std::string_view names, Unit unit, Reading Sample::* member, bool stands_in = false) {
-  return {.names = names, .role = Role::number, .unit = unit, .reading = member, .stands_in = stands_in};
-}
+using Unit = Metric::Unit;
+using enum Metric::Unit;
 
 constexpr Field property(std::string_view names, Unit unit, Reading Device::* member) {
   return {.names = names, .role = Role::number, .unit = unit, .property = member};
@@ -23,7 +20,7 @@ constexpr Field reason(std::string_view names, uint64_t bit) {
   return {.names = names, .role = Role::reason, .bit = bit};
 }
 
-/// As `nvidia-smi --help-query-gpu` lists them, with their aliases.
+/// As `nvidia-smi --help-query-gpu` lists them, with their aliases. Those of the metrics are in model/metrics.def.
 constexpr Field kQueryFields[] = {
     {"timestamp time datetime", Role::timestamp},
     {"date", Role::date},
@@ -35,21 +32,7 @@ constexpr Field kQueryFields[] = {
     {"serial gpu.serial pci.bus", Role::serial},
     {"hostname host node", Role::host},
     {"reasons.active", Role::reasons},
-    reading("utilization.gpu", percent, &Sample::utilization_pct),
-    reading("utilization.memory", percent, &Sample::memory_utilization_pct),
-    reading("memory.used", mebibytes, &Sample::memory_used_bytes),
-    reading("memory.reserved", mebibytes, &Sample::memory_reserved_bytes),
-    reading("clocks.current.sm clocks.sm", megahertz, &Sample::sm_clock_mhz),
-    reading("clocks.current.graphics clocks.gr", megahertz, &Sample::sm_clock_mhz, true),
-    reading("clocks.current.memory clocks.mem", megahertz, &Sample::memory_clock_mhz),
-    reading("temperature.gpu", celsius, &Sample::temperature_c),
-    reading("power.draw", watts, &Sample::power_w),
-    reading("power.draw.average power.draw.instant", watts, &Sample::power_w, true),
-    reading("enforced.power.limit", watts, &Sample::power_limit_w),
-    reading("power.limit", watts, &Sample::power_limit_w, true),
-    reading("pcie.link.gen.current pcie.link.gen.gpucurrent", none, &Sample::pcie_generation),
-    reading("pcie.link.width.current", none, &Sample::pcie_width),
-    property("memory.total", mebibytes, &Device::memory_bytes),
+    property("memory.total", bytes, &Device::memory_bytes),
     property("compute.cap", none, &Device::compute_capability),
     property("clocks.max.sm", megahertz, &Device::max_sm_clock_mhz),
     property("power.default.limit", watts, &Device::default_power_limit_w),
@@ -65,31 +48,20 @@ constexpr Field kQueryFields[] = {
     reason("reasons.hw.power.brake.slowdown", 0x80),
 };
 
-/// As `nvidia-smi dmon` of driver 580 heads them, with `--gpm-metrics` too.
-constexpr Field kDmonFields[] = {
-    {"gpu", Role::index},
-    reading("sm", percent, &Sample::utilization_pct),
-    reading("mem", percent, &Sample::memory_utilization_pct),
-    reading("fb", mebibytes, &Sample::memory_used_bytes),
-    reading("pwr", watts, &Sample::power_w),
-    reading("gtemp temp", celsius, &Sample::temperature_c),
-    reading("pclk", megahertz, &Sample::sm_clock_mhz),
-    reading("mclk", megahertz, &Sample::memory_clock_mhz),
-    reading("rxpci", megabytes_per_s, &Sample::pcie_rx_bytes_per_s),
-    reading("txpci", megabytes_per_s, &Sample::pcie_tx_bytes_per_s),
-    reading("pcirx", megabytes_per_s, &Sample::pcie_rx_bytes_per_s, true),
-    reading("pcitx", megabytes_per_s, &Sample::pcie_tx_bytes_per_s, true),
-    reading("nvlrx", megabytes_per_s, &Sample::nvlink_rx_bytes_per_s),
-    reading("nvltx", megabytes_per_s, &Sample::nvlink_tx_bytes_per_s),
-    reading("smutil", percent, &Sample::sm_active_pct),
-    reading("smocc", percent, &Sample::occupancy_pct),
-    reading("mmaact", percent, &Sample::tensor_active_pct),
-    reading("dram", percent, &Sample::dram_active_pct),
-    reading("fp32", percent, &Sample::fp32_active_pct),
-    reading("fp64", percent, &Sample::fp64_active_pct),
-    reason("pviol", 0x4),
-    reason("tviol", 0x20),
-};
+constexpr Field kDmonFields[] = {{"gpu", Role::index}, reason("pviol", 0x4), reason("tviol", 0x20)};
+
+/// `others`, and a field for each metric that has `names`.
+std::vector<Field> with_metrics(std::span<const Field> others, std::string_view Metric::* names) {
+  std::vector<Field> fields(others.begin(), others.end());
+  for (const Metric& metric : gpu_metrics()) {
+    bool fallback = false;
+    for (const std::string_view aliases : split(metric.*names, "|")) {
+      fields.push_back({aliases, Role::number, metric.unit, metric.column, nullptr, 0, fallback});
+      fallback = true;
+    }
+  }
+  return fields;
+}
 
 /// "memoryused" from "memory.used", "Memory_Used" or "memory used".
 std::string plain_name(std::string_view label) {
@@ -119,13 +91,13 @@ Reading size_of(Unit kind, std::string_view given) {
     case percent: return unit.empty() || unit == "%" ? 1 : Reading();
     case celsius: return unit.empty() || unit.ends_with('c') ? 1 : Reading();
     // nvidia-smi writes MB for MiB.
-    case mebibytes:
+    case bytes:
       return unit.empty() || is("mib", "mb") ? kMebi
              : is("gib", "gb")               ? kMebi * 1024
              : is("kib", "kb")               ? 1024
              : is("b", "bytes")              ? 1
                                              : Reading();
-    case megabytes_per_s: return unit.empty() || is("mb/s", "mib/s") ? kMebi : Reading();
+    case bytes_per_s: return unit.empty() || is("mb/s", "mib/s") ? kMebi : Reading();
     case megahertz: return unit.empty() || unit == "mhz" ? 1 : unit == "ghz" ? 1000 : Reading();
     case watts: return unit.empty() || unit == "w" ? 1 : unit == "mw" ? 0.001 : unit == "kw" ? 1000 : Reading();
     default: return unit.empty() || unit == "x" ? 1 : Reading();
@@ -135,13 +107,15 @@ Reading size_of(Unit kind, std::string_view given) {
 }  // namespace
 
 std::vector<Column> columns_named(const logs::Cells& names) {
+  static const std::vector<Field> query_fields = with_metrics(kQueryFields, &Metric::smi);
+  static const std::vector<Field> dmon_fields = with_metrics(kDmonFields, &Metric::dmon);
   const bool dmon = std::ranges::any_of(names, [](std::string_view name) { return plain_name(name) == "gpu"; });
   std::vector<Column> columns;
   for (const std::string_view label : names) {
     const size_t bracket = label.find_first_of("[(");
     const std::string name = plain_name(label.substr(0, bracket));
-    Column& column = columns.emplace_back(Column{find(kQueryFields, name), std::string(label)});
-    if (column.field == nullptr && dmon) column.field = find(kDmonFields, name);
+    Column& column = columns.emplace_back(Column{find(query_fields, name), std::string(label)});
+    if (column.field == nullptr && dmon) column.field = find(dmon_fields, name);
     if (bracket != std::string_view::npos)
       column.unit = trim(label.substr(bracket + 1, label.find_first_of("])", bracket) - bracket - 1));
   }
@@ -153,7 +127,7 @@ Reading read_number(const Column& column, std::string_view cell) {
   const Unit kind = column.field->unit;
   const bool in_giga =
       cell.find_first_of("Gg") != std::string::npos || column.unit.find_first_of("Gg") != std::string::npos;
-  const bool whole = kind == mebibytes || kind == megahertz || kind == megabytes_per_s;
+  const bool whole = kind == bytes || kind == megahertz || kind == bytes_per_s;
   const auto [value, unit] = logs::parse_quantity(cell, kind == watts       ? logs::Digits::decimals
                                                         : whole && !in_giga ? logs::Digits::whole
                                                                             : logs::Digits::small);

@@ -6,7 +6,7 @@
 
 #include "import/log_cells.hpp"
 #include "model/entities.hpp"
-#include "model/events.hpp"
+#include "model/metrics.hpp"
 
 namespace gpuwhy::smi {
 
@@ -26,16 +26,14 @@ enum class Role : uint8_t {
   reason,   ///< One of its bits.
 };
 
-enum class Unit : uint8_t { none, percent, celsius, mebibytes, megahertz, watts, megabytes_per_s };
-
 struct Field {
   std::string_view names;  ///< Between spaces. Case and punctuation do not count.
   Role role{};
-  Unit unit{};
+  Metric::Unit unit{};
   Reading Sample::* reading = nullptr;
   Reading Device::* property = nullptr;
   uint64_t bit = 0;
-  bool stands_in = false;  ///< It counts only where no other field gives its value.
+  bool is_fallback = false;  ///< It counts only where no other field gives its value.
 };
 
 struct Column {

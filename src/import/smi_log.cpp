@@ -86,7 +86,7 @@ void Log::read_cell(const Column& column, std::string_view cell, Sample& sample,
     case Role::number: {
       const Field& field = *column.field;
       Reading& target = field.reading != nullptr ? sample.*field.reading : gpu.device.*field.property;
-      if (const Reading value = read_number(column, cell); !field.stands_in || !target) target = value;
+      if (const Reading value = read_number(column, cell); !field.is_fallback || !target) target = value;
       break;
     }
     default: break;

@@ -142,35 +142,9 @@ struct Delay {
 struct Sample {
   Nanos time = 0;
   DeviceId device{};
-  Reading utilization_pct;         ///< The share of time with any kernel running.
-  Reading memory_utilization_pct;  ///< The share of time with memory being accessed.
-  Reading memory_used_bytes;       ///< As nvidia-smi counts it.
-  Reading memory_reserved_bytes;   ///< The driver's own, not in `memory_used_bytes`.
-  Reading sm_clock_mhz;
-  Reading memory_clock_mhz;
-  Reading temperature_c;
-  Reading power_w;
-  Reading power_limit_w;
-  Reading energy_j;       ///< A counter: take differences.
-  Reading clock_reasons;  ///< NVML's bit mask: see `clock_reason_names`.
-  Reading pcie_tx_bytes_per_s;
-  Reading pcie_rx_bytes_per_s;
-  Reading pcie_generation;
-  Reading pcie_width;
-  // From GPM, on Hopper and later: means since the last row that has them.
-  Reading sm_active_pct;
-  Reading occupancy_pct;
-  Reading tensor_active_pct;
-  Reading dram_active_pct;
-  Reading fp32_active_pct;
-  Reading fp64_active_pct;
-  // Payload over all links: means since the last row that has them.
-  Reading nvlink_tx_bytes_per_s;
-  Reading nvlink_rx_bytes_per_s;
-  // Counters of the time for which each held the clocks down. They catch what falls between two `clock_reasons`.
-  Reading sw_thermal_us;
-  Reading hw_thermal_us;
-  Reading hw_power_brake_us;
+#define METRIC(name, ...) Reading name;
+#include "model/metrics.def"
+#undef METRIC
 };
 
 /// One reading of one NVLink. The counters are the driver's, which everyone shares: take differences.

@@ -1,5 +1,7 @@
 #include "model/plausible.hpp"
 
+#include "model/metrics.hpp"
+
 namespace gpuwhy {
 namespace {
 
@@ -10,15 +12,15 @@ struct Bounds {
 };
 
 constexpr Bounds kPercent{0, 100};
-constexpr Bounds kCelsius{-55, 150};        ///< Silicon's rated range. A GPU shuts down by 125.
-constexpr Bounds kSmMegahertz{0, 5000};     ///< Today's fastest reach 3,200.
-constexpr Bounds kMemoryMegahertz{0, 4e4};  ///< NVML gives GDDR7 about 15,000.
-constexpr Bounds kWatts{0, 5000};           ///< A GB300 may draw 1,400.
+constexpr Bounds kCelsius{-55, 150};     ///< Silicon's rated range. A GPU shuts down by 125.
+constexpr Bounds kSmMegahertz{0, 5000};  ///< Today's fastest reach 3,200.
+constexpr Bounds kMegahertz{0, 4e4};     ///< NVML gives GDDR7 about 15,000.
+constexpr Bounds kWatts{0, 5000};        ///< A GB300 may draw 1,400.
 constexpr Bounds kWattsLimit{1, kWatts.most};
 constexpr Bounds kMemoryBytes{1, 0x1p46};  ///< 64 TiB, since an integrated GPU has all of the host's.
 constexpr Bounds kPcieGeneration{1, 8};
 constexpr Bounds kPcieWidth{1, 32};
-constexpr Bounds kNvLinkBytesPerSecond{0, 1e13};   ///< NVLink 6 carries 1.8e12 each way.
+constexpr Bounds kBytesPerSecond{0, 1e13};         ///< NVLink 6 carries 1.8e12 each way.
 constexpr Bounds kClockReasons{0, 0xFFFE};         ///< Eleven bits have a meaning, and all ones is none.
 constexpr double kMostSeconds = 30 * 365 * 86400;  ///< For which a counter can have run.
 
@@ -43,7 +45,23 @@ Bounds up_to(Bounds bounds, double most) { return {bounds.least, std::fmin(bound
 
 Bounds used_bytes(const Device& device) { return up_to({0, kMemoryBytes.most}, *device.memory_bytes); }
 
-Bounds watts(const Sample& sample, const Device& device) {
+Bounds bounds_of(Metric::Unit unit, const Device& device) {
+  using enum Metric::Unit;
+  switch (unit) {
+    case percent: return kPercent;
+    case bytes: return used_bytes(device);
+    case bytes_per_s: return kBytesPerSecond;
+    case megahertz: return kMegahertz;
+    case celsius: return kCelsius;
+    case watts: return kWatts;
+    case joules: return {0, kWatts.most * kMostSeconds};
+    case microseconds: return {0, kMostSeconds * kSecond / kMicrosecond};
+    case none: break;
+  }
+  return {0, INFINITY};
+}
+
+Bounds drawn_watts(const Sample& sample, const Device& device) {
   const double most = kMostOvershoot * std::fmax(*sample.power_limit_w, *device.default_power_limit_w);
   return up_to(kWatts, !sample.power_limit_w && most < kMostLaptopWatts ? kMostLaptopWatts : most);
 }
@@ -63,29 +81,18 @@ void forget_impossible(Device& device) {
 }
 
 void forget_impossible(Sample& sample, const Device& device) {
-  for (Reading* share :
-       {&sample.utilization_pct, &sample.memory_utilization_pct, &sample.sm_active_pct, &sample.occupancy_pct,
-        &sample.tensor_active_pct, &sample.dram_active_pct, &sample.fp32_active_pct, &sample.fp64_active_pct})
-    keep_within(*share, kPercent);
-  keep_within(sample.memory_used_bytes, used_bytes(device));
-  keep_within(sample.memory_reserved_bytes, used_bytes(device));
+  for (const Metric& metric : gpu_metrics()) keep_within(sample.*metric.column, bounds_of(metric.unit, device));
+
+  // These have a narrower range than their unit.
   keep_within(sample.sm_clock_mhz, up_to(kSmMegahertz, kMostOvershoot * *device.max_sm_clock_mhz));
-  keep_within(sample.memory_clock_mhz, kMemoryMegahertz);
-  keep_within(sample.temperature_c, kCelsius);
   keep_within(sample.power_limit_w, kWattsLimit);
-  keep_within(sample.power_w, watts(sample, device));
-  keep_within(sample.energy_j, {0, kWatts.most * kMostSeconds});
+  keep_within(sample.power_w, drawn_watts(sample, device));
   keep_within(sample.clock_reasons, kClockReasons);
   keep_within(sample.pcie_generation, kPcieGeneration);
   keep_within(sample.pcie_width, kPcieWidth);
-
   const double generation = device.own_pcie_generation.value_or(kPcieGeneration.most);
   for (Reading* rate : {&sample.pcie_tx_bytes_per_s, &sample.pcie_rx_bytes_per_s})
     keep_within(*rate, {0, kFirstPcieBytesPerSecond * std::exp2(generation - 1)});
-  for (Reading* rate : {&sample.nvlink_tx_bytes_per_s, &sample.nvlink_rx_bytes_per_s})
-    keep_within(*rate, kNvLinkBytesPerSecond);
-  for (Reading* counter : {&sample.sw_thermal_us, &sample.hw_thermal_us, &sample.hw_power_brake_us})
-    keep_within(*counter, {0, kMostSeconds * kSecond / kMicrosecond});
 }
 
 void forget_impossible(ProcessSample& sample, const Device& device) {

@@ -3,6 +3,7 @@
 // A table's number and a column's position are what identify them in a file: only ever add to the end of a list.
 #pragma once
 
+#include "model/metrics.hpp"
 #include "model/recording.hpp"
 
 namespace gpuwhy {
@@ -112,12 +113,8 @@ GPUWHY_COLUMNS(Migration) {
 GPUWHY_COLUMNS(Range) { SPAN(); PLAIN(name); PLAIN(domain); PLAIN(process); DELTA(thread); PLAIN(kind); }
 GPUWHY_COLUMNS(Delay) { SPAN(); PLAIN(process); DELTA(thread); PLAIN(kind); }
 GPUWHY_COLUMNS(Sample) {
-  TIME(); PLAIN(device); PLAIN(utilization_pct); PLAIN(memory_utilization_pct); DELTA(memory_used_bytes);
-  DELTA(memory_reserved_bytes); DELTA(sm_clock_mhz); DELTA(memory_clock_mhz); DELTA(temperature_c); DELTA(power_w);
-  DELTA(power_limit_w); DELTA(energy_j); PLAIN(clock_reasons); PLAIN(pcie_tx_bytes_per_s); PLAIN(pcie_rx_bytes_per_s);
-  PLAIN(pcie_generation); PLAIN(pcie_width); PLAIN(sm_active_pct); PLAIN(occupancy_pct); PLAIN(tensor_active_pct);
-  PLAIN(dram_active_pct); PLAIN(fp32_active_pct); PLAIN(fp64_active_pct); PLAIN(nvlink_tx_bytes_per_s);
-  PLAIN(nvlink_rx_bytes_per_s); DELTA(sw_thermal_us); DELTA(hw_thermal_us); DELTA(hw_power_brake_us);
+  TIME(); PLAIN(device);
+  for (const Metric& metric : gpu_metrics()) visit(metric.name, metric.column, metric.delta ? Coding::delta : Coding::plain);
 }
 GPUWHY_COLUMNS(NvLinkSample) {
   TIME(); PLAIN(device); PLAIN(number); PLAIN(active); DELTA(tx_bytes); DELTA(rx_bytes); PLAIN(errors);

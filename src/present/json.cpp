@@ -23,6 +23,18 @@ Json by_cause(const std::map<Cause, Nanos>& times) {
   return object;
 }
 
+Json metrics(const SampleSummary& samples) {
+  Json object;
+  for (const Metric& metric : gpu_metrics()) {
+    const Statistic& statistic = samples.*SampleSummary::member_for(metric);
+    const bool is_whole = metric.unit == Metric::Unit::bytes || metric.unit == Metric::Unit::bytes_per_s;
+    for (const auto& [key, value] : {std::pair(metric.json_mean, statistic.mean), {metric.json_max, statistic.max}}) {
+      if (!key.empty()) object[std::string(key)] = is_whole ? whole(value) : real(value);
+    }
+  }
+  return object;
+}
+
 class Writer {
  public:
   explicit Writer(const Recording& recording) : recording_(recording), origin_(recording.origin()) {}
@@ -203,25 +215,13 @@ Json Writer::device(const DeviceReport& report) const {
     for (const auto& [reason, time] : *samples.throttled) throttled[reason] = time.length();
   }
   object.update({{"samples", samples.count},
-                 {"sampled_ns", samples.count > 0 && is_timed() ? Json(samples.sampled_ns) : Json()},
-                 {"utilization_mean", real(samples.utilization_pct.mean)},
-                 {"memory_used_max_bytes", whole(samples.memory_used_bytes.max)},
-                 {"memory_total_bytes", whole(gpu.memory_bytes)},
+                 {"sampled_ns", samples.count > 0 && is_timed() ? Json(samples.sampled_ns) : Json()}});
+  object.update(metrics(samples));
+  object.update({{"memory_total_bytes", whole(gpu.memory_bytes)},
                  {"throttle_ns", throttled},
                  {"nvlink_tx_bytes", whole(samples.nvlink_tx_bytes)},
                  {"nvlink_rx_bytes", whole(samples.nvlink_rx_bytes)},
-                 {"sm_active_mean", real(samples.sm_active_pct.mean)},
-                 {"occupancy_mean", real(samples.occupancy_pct.mean)},
-                 {"tensor_active_mean", real(samples.tensor_active_pct.mean)},
-                 {"dram_active_mean", real(samples.dram_active_pct.mean)},
-                 {"sm_clock_mean_mhz", real(samples.sm_clock_mhz.mean)},
-                 {"temperature_max_c", real(samples.temperature_c.max)},
-                 {"power_mean_w", real(samples.power_w.mean)},
-                 {"power_max_w", real(samples.power_w.max)},
-                 {"power_limit_w", real(samples.power_limit_w)},
-                 {"energy_j", real(samples.energy_j)},
-                 {"pcie_tx_mean_bytes_per_s", whole(samples.pcie_tx_bytes_per_s.mean)},
-                 {"pcie_rx_mean_bytes_per_s", whole(samples.pcie_rx_bytes_per_s.mean)},
+                 {"energy_j", real(samples.energy_used_j)},
                  {"limit", text_or_null(report.limit)},
                  {"remarks", report.remarks},
                  {"mig_instance", index_or_null(gpu.mig_instance)},

@@ -31,10 +31,10 @@ void add_figure(std::vector<std::string>& parts, const char* pattern, Reading va
 std::string power_figures(const SampleSummary& steady, const SampleSummary& whole) {
   std::vector<std::string> parts;
   add_figure(parts, "{:.0f} W", steady.power_w.mean);
-  if (!parts.empty() && whole.power_limit_w) parts.back() += fmt::format(" of {:.0f}", *whole.power_limit_w);
+  if (!parts.empty() && whole.power_limit_w.max) parts.back() += fmt::format(" of {:.0f}", *whole.power_limit_w.max);
   add_figure(parts, "{:.0f} MHz", steady.sm_clock_mhz.mean);
   add_figure(parts, "up to {:.0f} °C", whole.temperature_c.max);
-  if (const double watt_hours = *whole.energy_j / 3600; watt_hours >= 999.5) {
+  if (const double watt_hours = *whole.energy_used_j / 3600; watt_hours >= 999.5) {
     add_figure(parts, "{:.1f} kWh in all", watt_hours / 1000);
   } else {
     add_figure(parts, "{:.3g} Wh in all", watt_hours);

@@ -160,7 +160,7 @@ TEST(Stretches, GiveTheFiguresOfTheWhole) {
     const SampleSummary& samples = diagnosis.devices[0].samples;
     return std::tuple(trace.kernels, trace.memsets, trace.span_ns, trace.busy_ns, trace.idle_ns.at(Cause::host_wait),
                       trace.idle_ns.at(Cause::host_compute), trace.top_kernels[0].count, samples.count,
-                      samples.sampled_ns, *samples.energy_j, diagnosis.processes[0].peak_lower_bound_bytes);
+                      samples.sampled_ns, *samples.energy_used_j, diagnosis.processes[0].peak_lower_bound_bytes);
   };
   EXPECT_EQ(figures(merged), figures(whole));
   ASSERT_EQ(merged.findings.size(), whole.findings.size());

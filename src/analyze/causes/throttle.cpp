@@ -33,7 +33,7 @@ std::string advice_on(std::string_view reason, const Device& gpu) {
 std::optional<Held> find_held(const Recording& recording, DeviceId device, const SampleSummary& summary) {
   if (!summary.throttled) return std::nullopt;
   const Device& gpu = recording.devices[device];
-  const bool lowered = *summary.power_limit_w < *gpu.default_power_limit_w * limits::kLoweredLimit;
+  const bool lowered = *summary.power_limit_w.max < *gpu.default_power_limit_w * limits::kLoweredLimit;
   // The voltage and board limits are what any GPU at full boost runs into.
   const auto is_fault = [&](const std::string& reason) {
     return reason == kPowerCap ? lowered
@@ -86,7 +86,7 @@ std::optional<Held> find_held(const Recording& recording, DeviceId device, const
                                     compared ? "the usual" : "its highest of", *full);
   }
   if (reason == kPowerCap && lowered) {
-    finding.evidence += fmt::format(", with a limit of {:.0f} W in place of {:.0f}", *summary.power_limit_w,
+    finding.evidence += fmt::format(", with a limit of {:.0f} W in place of {:.0f}", *summary.power_limit_w.max,
                                     *gpu.default_power_limit_w);
   } else if (reason.ends_with("thermal") && summary.temperature_c.max) {
     finding.evidence += fmt::format(", at up to {:.0f} °C", *summary.temperature_c.max);

@@ -45,6 +45,20 @@ void add_chart(const Source& source, std::vector<Row>& rows, Row row) {
   rows.push_back(std::move(row));
 }
 
+/// As web/format.js names it.
+std::string_view unit_on_page(Metric::Unit unit) {
+  using enum Metric::Unit;
+  switch (unit) {
+    case percent: return "percent";
+    case bytes: return "bytes";
+    case bytes_per_s: return "rate";
+    case megahertz: return "megahertz";
+    case celsius: return "celsius";
+    case watts: return "watts";
+    default: return "count";
+  }
+}
+
 Curve sampled(std::span<const Sample* const> samples, std::string name, Reading Sample::* field) {
   Curve curve{std::move(name)};
   std::vector<Nanos> spacings;
@@ -93,30 +107,25 @@ Curve allocated(const Source& source, DeviceId device) {
 }  // namespace
 
 std::vector<Row> device_charts(const Source& source, DeviceId device) {
-  const std::span<const Sample* const> samples = source.samples[device];
-  const auto of = [&](const char* name, Reading Sample::* field) { return sampled(samples, name, field); };
+  std::vector<Row> charts;
+  for (const Metric& metric : gpu_metrics_as_drawn()) {
+    const auto [panel, label] = metric.chart;
+    if (panel.empty()) continue;
+    auto chart = std::ranges::find(charts, panel, &Row::label);
+    if (chart == charts.end()) {
+      chart = charts.insert(chart, {.label = std::string(panel),
+                                    .device = device,
+                                    .unit = unit_on_page(metric.unit),
+                                    .peaks = metric.unit == Metric::Unit::bytes});
+    }
+    chart->curves.push_back(sampled(source.samples[device], std::string(label), metric.column));
+    if (metric.column != &Sample::memory_used_bytes) continue;
+    chart->curves.push_back(allocated(source, device));
+    if (const Reading capacity = source.recording.devices[device].memory_bytes)
+      chart->note = "of " + format_bytes(*capacity);
+  }
   std::vector<Row> rows;
-  const auto add = [&](const char* label, std::string_view unit, std::vector<Curve> curves, std::string note = {}) {
-    add_chart(source, rows,
-              {.label = label,
-               .note = std::move(note),
-               .device = device,
-               .unit = unit,
-               .curves = std::move(curves),
-               .peaks = unit == "bytes"});
-  };
-  const Reading capacity = source.recording.devices[device].memory_bytes;
-  add("Utilization", "percent", {of("", &Sample::utilization_pct)});
-  add("Activity", "percent",
-      {of("SM", &Sample::sm_active_pct), of("tensor", &Sample::tensor_active_pct),
-       of("DRAM", &Sample::dram_active_pct)});
-  add("Memory", "bytes", {of("used", &Sample::memory_used_bytes), allocated(source, device)},
-      capacity ? "of " + format_bytes(*capacity) : "");
-  add("Clocks", "megahertz", {of("SM", &Sample::sm_clock_mhz), of("memory", &Sample::memory_clock_mhz)});
-  add("Power", "watts", {of("drawn", &Sample::power_w), of("limit", &Sample::power_limit_w)});
-  add("Temperature", "celsius", {of("", &Sample::temperature_c)});
-  add("PCIe", "rate", {of("in", &Sample::pcie_rx_bytes_per_s), of("out", &Sample::pcie_tx_bytes_per_s)});
-  add("NVLink", "rate", {of("in", &Sample::nvlink_rx_bytes_per_s), of("out", &Sample::nvlink_tx_bytes_per_s)});
+  for (Row& chart : charts) add_chart(source, rows, std::move(chart));
   return rows;
 }
 
