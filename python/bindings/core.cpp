@@ -236,6 +236,9 @@ NB_MODULE(_core, module) {
   module.def("load", load_file, nb::arg("path"), nb::arg("columns"), nb::arg("gpus").none());
   module.def("is_recording",
              [](const nb::bytes& start) { return format::is_recording({start.c_str(), start.size()}); });
+  module.def("has_known_extension",
+             [](const nb::bytes& name) { return has_known_extension({name.c_str(), name.size()}); });
+  module.def("known_extensions", known_extensions);
   module.def("gpu_limits", gpu_limits, nb::call_guard<nb::gil_scoped_release>());
   module.def("demangle", [](std::string_view symbol) { return valid_utf8(demangle(symbol)); });
   module.def("reason_words", [](std::string_view name) { return std::string(clock_reason_words(name)); });

@@ -57,6 +57,12 @@ def load(path: bytes, columns: list[str], gpus: int | None) -> Analysis: ...
 def is_recording(start: bytes) -> bool:
     """Whether a file that begins so is one of gpuwhy's own."""
 
+def has_known_extension(name: bytes) -> bool:
+    """Whether a file of this name is taken from a folder."""
+
+def known_extensions() -> str:
+    """Those extensions, as a sentence lists them."""
+
 def gpu_limits(index: int) -> tuple[str, dict[str, float]]:
     """A GPU's name, and those of its fixed limits that the driver gives."""
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/prose.hpp"
 #include "base/text.hpp"
 #include "cli/loader.hpp"
 #include "cli/package_command.hpp"
@@ -22,6 +23,14 @@ std::string one_of(const std::string& given, const std::vector<std::string>& cho
   throw Error(fmt::format("'{}' is not one of {}", given, fmt::join(choices, ", ")));
 }
 
+/// The last is the Python package's.
+std::vector<std::string> format_names(const std::string& prefix = {}) {
+  std::vector<std::string> names;
+  for (const Exporter* exporter : kExporters) names.push_back(prefix + std::string(exporter->name));
+  names.push_back(prefix + "parquet");
+  return names;
+}
+
 class Export : public Command {
  public:
   Description describe() const override {
@@ -32,9 +41,8 @@ class Export : public Command {
 
   void declare(Options& options) override {
     options.argument("FILE", path_, "The file to export");
-    options.value(
-        "--to", "FORMAT", "perfetto, chrome, csv, or parquet for a folder of tables",
-        [this](const std::string& given) { format_ = one_of(given, {"perfetto", "chrome", "csv", "parquet"}); });
+    options.value("--to", "FORMAT", listed(format_names(), ", or ") + " for a folder of tables",
+                  [this](const std::string& given) { format_ = one_of(given, format_names()); });
     options.text("-o,--output", "OUT", output_, "Where to write; by default, standard output");
     options.flag("--force", overwrite_, "Overwrite OUT if it exists");
     options.value(
@@ -48,6 +56,9 @@ class Export : public Command {
   int run() override {
     check_request();
     if (format_ == "parquet") write_parquet();
+    const Exporter& exporter = **std::ranges::find(kExporters, format_, &Exporter::name);
+    if (!output_ && !exporter.not_for_terminal.empty() && isatty(STDOUT_FILENO) != 0)
+      throw Error(std::string(exporter.not_for_terminal));
     const Recording recording = load_part(path_, part_, loader_);
     const std::string table = table_.value_or(recording.operations.empty() ? "samples" : "operations");
     const Diagnosis diagnosis = format_ != "csv" || table == "idle" ? diagnose(recording) : Diagnosis{};
@@ -57,9 +68,7 @@ class Export : public Command {
       if (!file) return print(bytes);
       if (!write_all(file.get(), bytes)) throw system_error("cannot write " + *output_);
     });
-    if (format_ == "perfetto") export_perfetto(recording, diagnosis, output);
-    if (format_ == "chrome") export_chrome(recording, diagnosis, output);
-    if (format_ == "csv") export_csv(recording, diagnosis, table, output);
+    exporter.write({recording, diagnosis, table}, output);
     output.flush();
     // An export has no place for these, and without them a hole in it would pass for idle time.
     std::set<std::string> losses;
@@ -70,13 +79,11 @@ class Export : public Command {
 
  private:
   void check_request() {
-    if (format_.empty()) throw Error("export needs --to perfetto, --to chrome, --to csv or --to parquet");
+    if (format_.empty()) throw Error("export needs " + listed(format_names("--to "), " or "));
     if (table_ && format_ != "csv") throw Error("--table goes with --to csv");
     if (output_ == "-") output_.reset();
     if (!output_ && format_ == "parquet")
       throw Error("--to parquet writes a file for each table: name a folder with -o");
-    if (!output_ && format_ == "perfetto" && isatty(STDOUT_FILENO) != 0)
-      throw Error("a Perfetto trace is not for a terminal: name a file with -o, such as -o trace.pftrace");
     if (std::error_code ignored; output_ && std::filesystem::equivalent(path_, *output_, ignored))
       throw Error(*output_ + " is the file to export: name another for -o");
   }

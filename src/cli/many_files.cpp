@@ -24,13 +24,6 @@ bool is_folder(const std::string& path) {
   return fs::is_directory(path, ignored);
 }
 
-/// A job's folder holds its logs and checkpoints too. `gpuwhy fleet` goes by the same names.
-bool may_be_trace(fs::path name) {
-  if (name.extension() == ".gz") name = name.stem();
-  const std::set<fs::path> known{".gpuwhy", ".json", ".sqlite", ".nvvp"};
-  return known.contains(name.extension()) && !name.string().starts_with('.');
-}
-
 std::vector<std::string> list_files(const std::vector<std::string>& paths) {
   std::set<std::string> found;
   for (const std::string& path : paths) {
@@ -41,13 +34,13 @@ std::vector<std::string> list_files(const std::vector<std::string>& paths) {
     std::error_code error;
     size_t count = 0;
     for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-      if (!may_be_trace(entry.path().filename()) || !entry.is_regular_file(error)) continue;
+      if (!has_known_extension(entry.path().filename().string()) || !entry.is_regular_file(error)) continue;
       found.insert(entry.path());
       ++count;
     }
     if (count == 0 && error) throw system_error("cannot read " + path, error.value());
     if (count == 0)
-      throw Error(path + " holds no .gpuwhy, .json, .sqlite or .nvvp file. `gpuwhy fleet` searches folders within it");
+      throw Error(path + " holds no " + known_extensions() + " file. `gpuwhy fleet` searches folders within it");
   }
   // A file that is named twice would pass for a second run.
   std::set<fs::path> seen;

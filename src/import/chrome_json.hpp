@@ -54,18 +54,6 @@ struct Summary {
   bool cut = false;
 };
 
-/// Makes a recording of one tool's events, and ignores any others.
-class Importer {
- public:
-  virtual ~Importer() = default;
-
-  virtual void take(const Event& event) = 0;
-
-  /// Whether the events so far are its tool's.
-  virtual bool recognised() const = 0;
-  virtual Recording finish(const Summary& summary) = 0;
-};
-
 bool is_json(std::string_view head);
 
 Summary read_events(Input& input, const std::function<void(const Event&)>& take);

@@ -1,8 +1,8 @@
+// The `trace.json.gz` of JAX's profiler. XLA writes it, and TensorFlow 2's profiler wrote the same.
+//
 // XLA writes each device as a process of the trace, "/host:CPU" or "/device:GPU:0", and each of its threads or streams
 // as a thread. Events have no category: only the process and thread that they lie on say what they are. Those can be
 // named anywhere in the file, so the events are held until its end.
-#include "import/jax.hpp"
-
 #include <fmt/core.h>
 
 #include <cctype>
@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "import/chrome.hpp"
 #include "import/jax_names.hpp"
 #include "import/migrations.hpp"
 #include "import/traces.hpp"
@@ -100,9 +101,9 @@ std::string_view function_of_call(std::string_view name, std::string_view detail
   return "cuLaunchKernel";
 }
 
-class Importer : public chrome::Importer {
+class JaxDialect : public chrome::Dialect {
  public:
-  Importer() : interner_(recording_), device_(recording_), process_(recording_.processes.add({})) {}
+  JaxDialect() : interner_(recording_), device_(recording_), process_(recording_.processes.add({})) {}
 
   void take(const chrome::Event& event) override;
   bool recognised() const override { return has_process(kHost) || has_process(kGpu); }
@@ -131,7 +132,7 @@ class Importer : public chrome::Importer {
   bool has_python_ = false;
 };
 
-void Importer::take(const chrome::Event& event) {
+void JaxDialect::take(const chrome::Event& event) {
   if (!event.pid || !event.category.empty()) return;
   const auto tid = static_cast<ThreadId>(event.tid.value_or(0));
   if (event.phase == 'M' && event.name == "process_name") process_names_[*event.pid] = event.label;
@@ -147,12 +148,12 @@ void Importer::take(const chrome::Event& event) {
                      names_.intern(event.details), event.is_step});
 }
 
-bool Importer::has_process(std::string_view name) const {
+bool JaxDialect::has_process(std::string_view name) const {
   return std::ranges::any_of(process_names_, [&](const auto& process) { return contains(process.second, name); });
 }
 
 /// Nothing for an event that is on no stream. A GPU's other rows, such as "XLA Ops" and "Steps", repeat the streams.
-std::optional<int64_t> Importer::gpu_of(const HeldEvent& event) {
+std::optional<int64_t> JaxDialect::gpu_of(const HeldEvent& event) {
   const std::string_view process = process_names_[event.pid];
   const bool on_stream = event.details != StringId::none || thread_names_[{event.pid, event.tid}].starts_with("Stream");
   if (!on_stream || contains(process, kHost)) return std::nullopt;
@@ -162,7 +163,7 @@ std::optional<int64_t> Importer::gpu_of(const HeldEvent& event) {
   return parse_integer<int64_t>(number.substr(0, number.find_first_not_of("0123456789")));
 }
 
-void Importer::add_operation(const HeldEvent& event, int64_t gpu) {
+void JaxDialect::add_operation(const HeldEvent& event, int64_t gpu) {
   const std::string_view name = names_[event.name];
   const std::string_view details = names_[event.details];
   if (name.starts_with("UM_BYTES_TRANSFER")) return migrations_.add(event.time, {});
@@ -200,7 +201,7 @@ void Importer::add_operation(const HeldEvent& event, int64_t gpu) {
   recording_.operations.push_back(operation);
 }
 
-void Importer::add_host_event(const HeldEvent& event) {
+void JaxDialect::add_host_event(const HeldEvent& event) {
   const std::string_view name = names_[event.name];
   if (event.correlation != 0) {
     const std::string_view function = function_of_call(name, names_[event.details]);
@@ -237,7 +238,7 @@ void Importer::add_host_event(const HeldEvent& event) {
                                                      : RangeKind::range});
 }
 
-void Importer::say_what_is_lacking() {
+void JaxDialect::say_what_is_lacking() {
   if (recording_.operations.empty()) {
     recording_.add_notice(
         "This trace holds no GPU work: either the program ran on the CPU, or JAX's profiler could not load CUPTI. "
@@ -255,7 +256,7 @@ void Importer::say_what_is_lacking() {
   }
 }
 
-Recording Importer::finish(const chrome::Summary& summary) {
+Recording JaxDialect::finish(const chrome::Summary& summary) {
   if (has_process("/device:TPU")) throw Error("it is a trace of TPUs, and gpuwhy knows only GPUs. Open it in XProf");
   for (const HeldEvent& event : events_) {
     if (const auto gpu = gpu_of(event)) {
@@ -279,6 +280,6 @@ Recording Importer::finish(const chrome::Summary& summary) {
 
 }  // namespace
 
-std::unique_ptr<chrome::Importer> make_jax_importer() { return std::make_unique<Importer>(); }
+const Importer kJaxImporter = chrome_importer<JaxDialect>("JAX");
 
 }  // namespace gpuwhy

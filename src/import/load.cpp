@@ -2,53 +2,51 @@
 
 #include "base/error.hpp"
 #include "base/os.hpp"
+#include "base/prose.hpp"
 #include "format/reader.hpp"
-#include "import/chrome.hpp"
-#include "import/nsys.hpp"
-#include "import/nsys_report.hpp"
+#include "import/importers.hpp"
 #include "import/other_formats.hpp"
-#include "import/smi.hpp"
-#include "import/source.hpp"
 #include "model/clocks.hpp"
 #include "model/limits.hpp"
 #include "model/plausible.hpp"
-#include "nvprof/import/nvprof.hpp"
 
 namespace gpuwhy {
 namespace {
 
 bool is_recording(Source& source) { return format::is_recording(source.input.head()); }
 
-Recording read_recording(Source& source) {
+Opened read_recording(Source& source) {
   Recording recording = source.input.is_plain_file() ? format::read(MappedFile(source.input.path()).bytes())
                                                      : format::read(source.input.read_all());
   align_clocks(recording);
   return recording;
 }
 
-template <auto read>
-Opened opened_by(Source& source) {
-  return read(source);
+/// The importers' distinct values of `field`; with `kind`, only of that kind.
+std::vector<std::string> values_of(std::string_view Importer::* field, std::string_view kind = {}) {
+  std::vector<std::string> values;
+  for (const Importer* importer : kImporters) {
+    const std::string_view value = importer->*field;
+    if (!value.empty() && (kind.empty() || importer->kind == kind) && std::ranges::count(values, value) == 0)
+      values.emplace_back(value);
+  }
+  return values;
 }
 
-struct Importer {
-  bool (*recognises)(Source&);
-  Opened (*read)(Source&);  ///< Need not sort.
-};
-
-/// The first that recognises a file reads it.
-constexpr Importer kImporters[] = {
-    {is_recording, opened_by<read_recording>},       {is_nsys_export, opened_by<read_nsys_export>},
-    {is_nsys_report, opened_by<read_nsys_report>},   {is_nvprof, opened_by<read_nvprof>},
-    {is_chrome_trace, opened_by<read_chrome_trace>}, {is_smi_table, opened_by<read_smi_table>},
-    {is_smi_rows, opened_by<read_smi_rows>},
-};
+/// "a gpuwhy recording, a trace of torch.profiler or JAX, ..."
+std::string known_formats() {
+  std::vector<std::string> kinds = values_of(&Importer::kind);
+  for (std::string& kind : kinds) {
+    if (const auto tools = values_of(&Importer::tool, kind); !tools.empty()) kind += " of " + listed(tools, " or ");
+  }
+  return listed(kinds, ", or ");
+}
 
 Opened read_any(Source& source) {
   refuse_known_formats(source);
-  for (const Importer& importer : kImporters) {
-    if (!importer.recognises(source)) continue;
-    Opened opened = importer.read(source);
+  for (const Importer* importer : kImporters) {
+    if (!importer->recognises(source)) continue;
+    Opened opened = importer->read(source);
     auto* const log = std::get_if<std::unique_ptr<EventSource>>(&opened);
     Recording& recording = log != nullptr ? (*log)->recording() : std::get<Recording>(opened);
     if (source.damaged()) Source::note_cut(recording);
@@ -58,13 +56,23 @@ Opened read_any(Source& source) {
     return opened;
   }
   if (source.database() != nullptr)
-    throw Error("it is an SQLite database, but neither Nsight Systems' export nor nvprof's");
-  throw Error(
-      "it is not a gpuwhy recording, a trace of torch.profiler or JAX, a database of Nsight Systems or nvprof, "
-      "or an nvidia-smi log");
+    throw Error("it is an SQLite database, but neither " + listed(values_of(&Importer::database), " nor "));
+  throw Error("it is not " + known_formats());
 }
 
 }  // namespace
+
+const Importer kRecordingImporter{
+    .kind = "a gpuwhy recording", .extension = ".gpuwhy", .recognises = is_recording, .read = read_recording};
+
+bool has_known_extension(std::string_view name) {
+  if (name.ends_with(".gz")) name.remove_suffix(3);
+  return !name.starts_with('.') && std::ranges::any_of(kImporters, [&](const Importer* importer) {
+    return !importer->extension.empty() && name.ends_with(importer->extension);
+  });
+}
+
+std::string known_extensions() { return listed(values_of(&Importer::extension), " or "); }
 
 Opened open_file(const std::string& path, const LoadOptions& options) {
   Source source(path, options);

@@ -32,4 +32,8 @@ Opened open_file(const std::string& path, const LoadOptions& options = {});
 /// All of it, sorted.
 Recording whole(Opened opened);
 
+/// Whether a file of this name is taken from a folder, which holds a job's logs and checkpoints too.
+bool has_known_extension(std::string_view name);
+std::string known_extensions();  ///< ".gpuwhy, .json, .sqlite or .nvvp"
+
 }  // namespace gpuwhy

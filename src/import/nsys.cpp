@@ -1,8 +1,8 @@
-#include "import/nsys.hpp"
-
+// What `nsys export --type sqlite` writes. Any table and many columns can be missing.
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "import/importers.hpp"
 #include "import/nsys_export.hpp"
 #include "model/call_kinds.hpp"
 #include "model/launches.hpp"
@@ -263,13 +263,11 @@ const char* what_is_lacking(const Recording& recording, bool sampled) {
                    "either, so only NVTX ranges and calls tell what the host did.";
 }
 
-}  // namespace
-
 bool is_nsys_export(Source& source) {
   return source.database() != nullptr && source.database()->has_table("StringIds");
 }
 
-Recording read_nsys_export(Source& source) {
+Opened read_nsys_export(Source& source) {
   Export from(*source.database());
   read_work(from);
   read_calls(from);
@@ -293,5 +291,14 @@ Recording read_nsys_export(Source& source) {
                          start.next() ? std::optional(std::clamp<Nanos>(start.integer(0), 0, kForever)) : std::nullopt);
   return std::move(recording);
 }
+
+}  // namespace
+
+const Importer kNsysExportImporter{.kind = "a database",
+                                   .tool = "Nsight Systems",
+                                   .extension = ".sqlite",
+                                   .database = "Nsight Systems' export",
+                                   .recognises = is_nsys_export,
+                                   .read = read_nsys_export};
 
 }  // namespace gpuwhy

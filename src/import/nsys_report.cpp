@@ -1,5 +1,4 @@
-#include "import/nsys_report.hpp"
-
+// Nsight Systems' own files, .nsys-rep and .qdrep. The format is private, so nsys is asked to export them.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
@@ -11,7 +10,7 @@
 #include "base/error.hpp"
 #include "base/os.hpp"
 #include "base/text.hpp"
-#include "import/nsys.hpp"
+#include "import/importers.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -52,11 +51,9 @@ bool run(std::vector<std::string> command, const std::string& log, int& status) 
   return failure == 0;
 }
 
-}  // namespace
-
 bool is_nsys_report(Source& source) { return source.input.head().starts_with("NVIDIA Tegra Profiler Report"); }
 
-Recording read_nsys_report(Source& source) {
+Opened read_nsys_report(Source& source) {
   const TemporaryFolder folder;
   const std::string database = folder.file("export.sqlite");
   const std::string log = folder.file("output");
@@ -75,11 +72,15 @@ Recording read_nsys_report(Source& source) {
                 shorten(printable(trim(read_file(log).value_or(""))), kLongestAnswer));
   }
   Source exported(database, source.options);
-  if (!is_nsys_export(exported))
+  if (!kNsysExportImporter.recognises(exported))
     throw Error("its export has no trace of CUDA. Record with: nsys profile --trace=cuda,nvtx");
-  Recording recording = read_nsys_export(exported);
+  Opened recording = kNsysExportImporter.read(exported);
   if (exported.damaged()) source.mark_cut();
   return recording;
 }
+
+}  // namespace
+
+const Importer kNsysReportImporter{.recognises = is_nsys_report, .read = read_nsys_report};
 
 }  // namespace gpuwhy

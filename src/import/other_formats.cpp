@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "import/chrome.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -23,7 +24,15 @@ bool is_xplane(Source& source) {
          contains_any(source.input.head().substr(0, kNameEnd), {"/host:", "/device:", "Task Environment"});
 }
 
+/// Whether it is JSON with both signs near its start.
+bool is_json_with(Source& source, std::string_view sign, std::string_view other_sign = {}) {
+  return is_chrome_trace(source) && contains(source.input.head(), sign) && contains(source.input.head(), other_sign);
+}
+
 bool is_rocprof(Source& source) {
+  if (is_json_with(source, R"("rocprofiler-sdk-tool")") || is_json_with(source, R"("BeginNs")", R"("DurationNs")") ||
+      is_json_with(source, R"("CPU HIP API")", R"("process_name")"))
+    return true;
   if (sqlite::Database* database = source.database())
     return database->query("SELECT 1 FROM sqlite_master WHERE name LIKE 'rocpd%'").next();
   const std::string_view header = first_line(source);
@@ -31,6 +40,10 @@ bool is_rocprof(Source& source) {
          (contains_any(header, {"Agent_Id", "Dispatch_Id", "Dispatch_ID", "TotalDurationNs"}) ||
           (contains(header, "KernelName") && contains(header, "gpu-id")) ||
           (contains(header, "Correlation_Id") && contains(header, "Start_Timestamp")));
+}
+
+bool is_tensorflow_timeline(Source& source) {
+  return is_json_with(source, R"("Allocators")", R"("process_name")") || is_json_with(source, "\"/job:", " Compute\"");
 }
 
 struct Format {
@@ -47,8 +60,13 @@ constexpr Format kFormats[] = {
      "it is an XPlane file of JAX's or TensorFlow's profiler. Give gpuwhy the .trace.json.gz that JAX writes beside "
      "it, or record the program: gpuwhy run -- COMMAND"},
     {is_rocprof,
-     "it is the output of AMD's rocprof, which gpuwhy does not read. For PyTorch on ROCm, give it a torch.profiler "
-     "trace"},
+     "it is the output of AMD's rocprof, which gpuwhy does not read. For PyTorch or JAX on ROCm, give it the trace of "
+     "the framework's own profiler"},
+    {is_tensorflow_timeline,
+     "it is a TensorFlow timeline, which times operators and has no CUDA calls, and so cannot show why the GPU was "
+     "idle. Record the program with `gpuwhy run`"},
+    {[](Source& source) { return is_json_with(source, R"("Session")", R"("session_initialization")"); },
+     "it is ONNX Runtime's profile, which gpuwhy does not read. Record the program with `gpuwhy run`"},
     {[](Source& source) { return starts_with_any(start_of(source), {"#Entity", "# Entity"}); },
      "it is from `dcgmi dmon`, which has no times. Record the GPUs with `gpuwhy watch -o FILE`, or log them with: ",
      true},

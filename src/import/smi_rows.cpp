@@ -1,11 +1,12 @@
+// The CSV of `nvidia-smi --query-gpu`, and `nvidia-smi dmon`, also after an editor or a spreadsheet has saved them.
 #include <fmt/core.h>
 
 #include <deque>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "import/importers.hpp"
 #include "import/log_lines.hpp"
-#include "import/smi.hpp"
 #include "import/smi_log.hpp"
 #include "model/limits.hpp"
 
@@ -213,8 +214,6 @@ std::unique_ptr<EventSource> RowReader::read() {
   return log;
 }
 
-}  // namespace
-
 bool is_smi_rows(Source& source) {
   if (source.database() != nullptr) return false;
   if (!source.options.columns.empty()) return true;
@@ -225,12 +224,16 @@ bool is_smi_rows(Source& source) {
          std::ranges::count_if(lines, is_bare_row) == std::ssize(lines);
 }
 
-std::unique_ptr<EventSource> read_smi_rows(Source& source) {
+Opened read_smi_rows(Source& source) {
   const std::vector<std::string>& given = source.options.columns;
   const std::vector<Column> columns = smi::columns_named(given);
   if (!given.empty() && std::ranges::count(columns, Role::ignored, &Column::role) == std::ssize(columns))
     throw Error("--columns names no field of nvidia-smi's that gpuwhy uses, such as utilization.gpu or memory.used");
   return RowReader(source).read();
 }
+
+}  // namespace
+
+const Importer kSmiRowsImporter{.kind = "an nvidia-smi log", .recognises = is_smi_rows, .read = read_smi_rows};
 
 }  // namespace gpuwhy

@@ -1,6 +1,7 @@
+// nvidia-smi's default table, once or in a loop.
 #include "base/text.hpp"
+#include "import/importers.hpp"
 #include "import/log_lines.hpp"
-#include "import/smi.hpp"
 #include "import/smi_log.hpp"
 #include "model/limits.hpp"
 
@@ -104,13 +105,11 @@ void TableReader::read(std::string_view line) {
   }
 }
 
-}  // namespace
-
 bool is_smi_table(Source& source) {
   return source.database() == nullptr && contains(lower_case(source.input.head()), kTitle);
 }
 
-std::unique_ptr<EventSource> read_smi_table(Source& source) {
+Opened read_smi_table(Source& source) {
   TableReader reader;
   for (logs::LineReader lines(source.input); const auto line = lines.next();) {
     reader.read(*line);
@@ -121,5 +120,9 @@ std::unique_ptr<EventSource> read_smi_table(Source& source) {
   if (reader.unreadable() > 0) log->recording().add_loss("unreadable_lines", static_cast<double>(reader.unreadable()));
   return log;
 }
+
+}  // namespace
+
+const Importer kSmiTableImporter{.recognises = is_smi_table, .read = read_smi_table};
 
 }  // namespace gpuwhy

@@ -1,8 +1,8 @@
-#include "import/torch.hpp"
-
+// torch.profiler's JSON traces, from the autograd profiler's and Kineto's first to today's.
 #include <set>
 
 #include "base/text.hpp"
+#include "import/chrome.hpp"
 #include "import/torch_names.hpp"
 #include "import/traces.hpp"
 #include "model/call_kinds.hpp"
@@ -86,9 +86,9 @@ class HeldUp {
 };
 
 /// A trace is of one process.
-class Importer : public chrome::Importer {
+class TorchDialect : public chrome::Dialect {
  public:
-  Importer() : interner_(recording_), device_(recording_), process_(recording_.processes.add({})) {}
+  TorchDialect() : interner_(recording_), device_(recording_), process_(recording_.processes.add({})) {}
 
   void take(const Event& event) override;
   bool recognised() const override { return recognised_; }
@@ -127,7 +127,7 @@ class Importer : public chrome::Importer {
   bool has_operator_timings_ = false;
 };
 
-void Importer::take(const Event& event) {
+void TorchDialect::take(const Event& event) {
   if (event.phase == 'M' && event.name == "process_name" && event.pid) process_names_[*event.pid] = event.label;
   if (event.phase == 'i' && event.name == "[memory]") add_memory(event);
   if (event.phase != 'X') return;
@@ -156,13 +156,13 @@ void Importer::take(const Event& event) {
   }
 }
 
-StreamId Importer::stream_of(const Event& event, int64_t number, DeviceId device) {
+StreamId TorchDialect::stream_of(const Event& event, int64_t number, DeviceId device) {
   // ROCm has no contexts, and numbers each device's streams alike.
   const int64_t context = event.context.value_or(event.device.value_or(event.pid.value_or(0)));
   return interner_.stream(process_, device, static_cast<uint32_t>(context), static_cast<uint32_t>(number));
 }
 
-void Importer::add_operation(const Event& event, Interval time, OperationKind kind) {
+void TorchDialect::add_operation(const Event& event, Interval time, OperationKind kind) {
   Operation operation{.start = time.start,
                       .end = time.end,
                       .correlation = static_cast<uint64_t>(event.correlation.value_or(0)),
@@ -186,7 +186,7 @@ void Importer::add_operation(const Event& event, Interval time, OperationKind ki
   recording_.operations.push_back(operation);
 }
 
-void Importer::add_call(const Event& event, Interval time) {
+void TorchDialect::add_call(const Event& event, Interval time) {
   const std::string_view name = plain_call_name(event.name);
   if (event.pid) calling_pids_.insert(*event.pid);
   recording_.calls.push_back({.start = time.start,
@@ -199,7 +199,7 @@ void Importer::add_call(const Event& event, Interval time) {
 }
 
 /// A wait names the call that recorded its event, whose correlation id serves as the event's number.
-void Importer::add_targets(const Event& event) {
+void TorchDialect::add_targets(const Event& event) {
   const bool awaits = is_given(event.awaited_record) && is_given(event.awaited_stream);
   const uint32_t awaited = awaits ? static_cast<uint32_t>(*event.awaited_record) + 1 : 0;
   recording_.call_targets.push_back({*event.time, static_cast<uint64_t>(event.correlation.value_or(0)), process_,
@@ -210,7 +210,7 @@ void Importer::add_targets(const Event& event) {
                                      stream_of(event, *event.awaited_stream, {}), awaited});
 }
 
-void Importer::add_range(const Event& event, Interval time, RangeKind kind) {
+void TorchDialect::add_range(const Event& event, Interval time, RangeKind kind) {
   if (!pid_) pid_ = event.pid;
   recording_.ranges.push_back({.start = time.start,
                                .end = time.end,
@@ -226,13 +226,13 @@ void Importer::add_range(const Event& event, Interval time, RangeKind kind) {
   range_stacks_.back() = python_spans_[calls].stack;
 }
 
-void Importer::add_span(HostSpan span, Interval time, ThreadId thread) {
+void TorchDialect::add_span(HostSpan span, Interval time, ThreadId thread) {
   span.start = time.start;
   span.end = time.end;
   spans_.of(process_, thread).push_back(span);
 }
 
-void Importer::add_python_call(const Event& event, Interval time) {
+void TorchDialect::add_python_call(const Event& event, Interval time) {
   const StringId name = python_names_.intern(event.name.substr(0, event.name.find(" at 0x")));
   if (name == StringId::none) return;
   if (!python_spans_.has(name)) python_spans_.edit(name) = torch::python_span(event.name, recording_, interner_);
@@ -240,7 +240,7 @@ void Importer::add_python_call(const Event& event, Interval time) {
   add_span(python_spans_[name], time, thread_of(event));
 }
 
-void Importer::add_delay(const Event& event, Interval time) {
+void TorchDialect::add_delay(const Event& event, Interval time) {
   const DelayKind kind = contains(event.name, "Compiler")      ? DelayKind::jit
                          : contains(event.name, "Loading")     ? DelayKind::loading
                          : contains(event.name, "Buffer Full") ? DelayKind::queue_full
@@ -249,7 +249,7 @@ void Importer::add_delay(const Event& event, Interval time) {
 }
 
 /// What PyTorch's cache has reserved is what it got from CUDA, and so compares with gpuwhy's own recordings.
-void Importer::add_memory(const Event& event) {
+void TorchDialect::add_memory(const Event& event) {
   constexpr int64_t kCuda = 1;
   if (event.device_type != kCuda || !is_given(event.device) || !event.time || event.reserved_bytes.value_or(-1) < 0)
     return;
@@ -258,7 +258,7 @@ void Importer::add_memory(const Event& event) {
     sizes.emplace_back(*event.time, *event.reserved_bytes);
 }
 
-void Importer::sample_host() {
+void TorchDialect::sample_host() {
   // Python's frames tell more than operators do. The analysis explains a thread with none, such as autograd's, by
   // the one that it works for.
   const bool has_python = !python_threads_.empty();
@@ -287,7 +287,7 @@ void Importer::sample_host() {
   spans_.sample(recording_, interner_);
 }
 
-void Importer::describe(const chrome::Summary& summary) {
+void TorchDialect::describe(const chrome::Summary& summary) {
   const StringId host = recording_.strings.intern(summary.host);
   const int64_t pid = calling_pids_.empty() ? pid_.value_or(0) : *calling_pids_.rbegin();
   recording_.processes.edit(process_) = {.pid = static_cast<int32_t>(pid),
@@ -330,7 +330,7 @@ void Importer::describe(const chrome::Summary& summary) {
   }
 }
 
-void Importer::say_what_is_lacking() {
+void TorchDialect::say_what_is_lacking() {
   if (has_operator_timings_) {
     recording_.add_notice(
         "This trace is from the old autograd profiler, which times operators and not kernels, and so cannot show when "
@@ -357,7 +357,7 @@ void Importer::say_what_is_lacking() {
   }
 }
 
-Recording Importer::finish(const chrome::Summary& summary) {
+Recording TorchDialect::finish(const chrome::Summary& summary) {
   describe(summary);
   sample_host();
   recording_.add_fact("source", "torch.profiler");
@@ -376,6 +376,6 @@ Recording Importer::finish(const chrome::Summary& summary) {
 
 }  // namespace
 
-std::unique_ptr<chrome::Importer> make_torch_importer() { return std::make_unique<Importer>(); }
+const Importer kTorchImporter = chrome_importer<TorchDialect>("torch.profiler");
 
 }  // namespace gpuwhy

@@ -1,3 +1,4 @@
+// Chrome's trace event JSON.
 #include <fmt/core.h>
 
 #include <utility>
@@ -68,13 +69,15 @@ class ChromeWriter : public TrackWriter {
   const char* separator_ = "\n";
 };
 
-}  // namespace
-
-void export_chrome(const Recording& recording, const Diagnosis& diagnosis, Output& output) {
+void export_chrome(const ExportInput& input, Output& output) {
   output.next() += R"({"displayTimeUnit":"ns","traceEvents":[)";
   ChromeWriter writer(output);
-  write_tracks(recording, diagnosis, writer);
+  write_tracks(input.recording, input.diagnosis, writer);
   output.next() += "\n]}\n";
 }
+
+}  // namespace
+
+const Exporter kChromeExporter{"chrome", export_chrome};
 
 }  // namespace gpuwhy

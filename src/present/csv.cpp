@@ -1,3 +1,4 @@
+// One table, as RFC 4180 has it but with "\n" after each row.
 #include <fmt/core.h>
 
 #include <unordered_map>
@@ -138,21 +139,23 @@ class CsvWriter {
   std::unordered_map<StringId, std::string> texts_;
 };
 
-}  // namespace
-
-void export_csv(const Recording& recording, const Diagnosis& diagnosis, std::string_view table, Output& output) {
-  CsvWriter writer(recording, output);
-  for_each_event_table(recording, [&](int, const char* name, const auto& rows) {
-    if (name == table) writer.write(rows);
+void export_csv(const ExportInput& input, Output& output) {
+  CsvWriter writer(input.recording, output);
+  for_each_event_table(input.recording, [&](int, const char* name, const auto& rows) {
+    if (name == input.table) writer.write(rows);
   });
-  if (table != "idle") return;
+  if (input.table != "idle") return;
   std::vector<IdleRow> rows;
-  for (const DeviceReport& report : diagnosis.devices) {
+  for (const DeviceReport& report : input.diagnosis.devices) {
     if (!report.trace) continue;
     for (const IdlePiece& piece : report.trace->idle) rows.push_back({piece, report.device});
   }
   writer.write(rows);
 }
+
+}  // namespace
+
+const Exporter kCsvExporter{"csv", export_csv};
 
 std::vector<std::string> csv_tables() {
   std::vector<std::string> names{"idle"};

@@ -1,4 +1,5 @@
-// A recording and its diagnosis, for other tools. Times count from the recording's start.
+// The formats of `gpuwhy export --to`, whose choices and help follow from this list. Times count from the recording's
+// start.
 #pragma once
 
 #include "analyze/diagnosis.hpp"
@@ -6,14 +7,33 @@
 
 namespace gpuwhy {
 
-/// Perfetto's protobuf trace.
-void export_perfetto(const Recording& recording, const Diagnosis& diagnosis, Output& output);
+struct ExportInput {
+  const Recording& recording;
+  const Diagnosis& diagnosis;
+  std::string_view table;  ///< One of `csv_tables`, for CSV.
+};
 
-/// Chrome's trace event JSON.
-void export_chrome(const Recording& recording, const Diagnosis& diagnosis, Output& output);
+struct Exporter {
+  std::string_view name;
+  void (*write)(const ExportInput&, Output&) = nullptr;
+  std::string_view not_for_terminal;  ///< The refusal to write a binary format there.
+};
 
-/// One of `csv_tables`, as RFC 4180 has it but with "\n" after each row.
-void export_csv(const Recording& recording, const Diagnosis& diagnosis, std::string_view table, Output& output);
+// clang-format off
+#define GPUWHY_EXPORTERS(EXPORTER) \
+  EXPORTER(kPerfettoExporter) \
+  EXPORTER(kChromeExporter) \
+  EXPORTER(kCsvExporter)
+// clang-format on
+
+#define GPUWHY_DECLARE(name) extern const Exporter name;
+GPUWHY_EXPORTERS(GPUWHY_DECLARE)
+#undef GPUWHY_DECLARE
+
+#define GPUWHY_ADDRESS(name) &(name),
+inline constexpr const Exporter* kExporters[] = {GPUWHY_EXPORTERS(GPUWHY_ADDRESS)};
+#undef GPUWHY_ADDRESS
+
 std::vector<std::string> csv_tables();
 
 }  // namespace gpuwhy

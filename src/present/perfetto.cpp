@@ -1,3 +1,4 @@
+// Perfetto's protobuf trace.
 #include <protozero/pbf_writer.hpp>
 
 #include <unordered_map>
@@ -124,11 +125,15 @@ class PerfettoWriter : public TrackWriter {
   std::string newly_interned_;
 };
 
+void export_perfetto(const ExportInput& input, Output& output) {
+  PerfettoWriter writer(output);
+  write_tracks(input.recording, input.diagnosis, writer);
+}
+
 }  // namespace
 
-void export_perfetto(const Recording& recording, const Diagnosis& diagnosis, Output& output) {
-  PerfettoWriter writer(output);
-  write_tracks(recording, diagnosis, writer);
-}
+const Exporter kPerfettoExporter{
+    "perfetto", export_perfetto,
+    "a Perfetto trace is not for a terminal: name a file with -o, such as -o trace.pftrace"};
 
 }  // namespace gpuwhy

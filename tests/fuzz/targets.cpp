@@ -50,14 +50,14 @@ void examine(const Recording& recording, size_t turn) {
   const Diagnosis diagnosis = diagnose(recording);
   const job::Summary summary = job::summarize(recording, diagnosis);
   Output output(discard);
-  switch (turn % 6) {
+  switch (const size_t which = turn % (3 + std::size(kExporters))) {
     case 0: text_report(recording, diagnosis, {}, Detail::all, &summary); break;
     case 1: json_report(recording, diagnosis, &summary); break;
-    case 2: export_perfetto(recording, diagnosis, output); break;
-    case 3: export_chrome(recording, diagnosis, output); break;
-    case 4: html_report(recording, diagnosis); break;
+    case 2: html_report(recording, diagnosis); break;
     default:
-      for (const std::string& table : csv_tables()) export_csv(recording, diagnosis, table, output);
+      const Exporter* exporter = kExporters[which - 3];
+      for (const std::string& table : exporter == &kCsvExporter ? csv_tables() : std::vector<std::string>(1))
+        exporter->write({recording, diagnosis, table}, output);
   }
 }
 

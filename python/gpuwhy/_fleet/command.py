@@ -3,20 +3,17 @@
 import argparse
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
+from gpuwhy._core import has_known_extension, known_extensions
 from gpuwhy._fleet import cluster, native, text
 from gpuwhy._fleet.native import AnalysisError
 from gpuwhy._fleet.store import Store
 from gpuwhy._fleet.tables import SCHEMAS, Tables, check_replaceable
 from gpuwhy._output import check_folder, printable, run_command, say
-
-# The names that `gpuwhy report` takes from a folder.
-_TRACE = re.compile(r"[^.].*\.(gpuwhy|json|sqlite|nvvp)(\.gz)?", re.DOTALL)
 
 
 def _positive(word: str) -> int:
@@ -66,7 +63,7 @@ class Fleet:
 
         for folder, folders, names in os.walk(self._root, onerror=unlisted):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
-            paths = (os.path.join(folder, name) for name in sorted(names) if _TRACE.fullmatch(name))
+            paths = (os.path.join(folder, name) for name in sorted(names) if has_known_extension(os.fsencode(name)))
             yield from filter(os.path.isfile, paths)
 
     def summarize(self, scheduler: str | None, threads: int | None) -> None:
@@ -83,7 +80,7 @@ class Fleet:
             else:
                 fresh[path] = status.st_size
         if not self._stamps:
-            raise AnalysisError(f"{self._root} holds no .gpuwhy, .json, .sqlite or .nvvp file")
+            raise AnalysisError(f"{self._root} holds no {known_extensions()} file")
         if self.skipped:
             say(f"skipping {text.counted(self.skipped, 'file')} done before")
         if not fresh:

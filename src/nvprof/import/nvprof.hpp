@@ -7,7 +7,6 @@
 namespace gpuwhy {
 
 bool is_nvprof(Source& source);
-Recording read_nvprof(Source& source);
 
 /// All that nvprof itself would show, which is more than a recording holds.
 nvprof::Profile read_nvprof_profile(Source& source);

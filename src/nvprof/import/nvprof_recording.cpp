@@ -1,6 +1,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "import/importers.hpp"
 #include "import/migrations.hpp"
 #include "import/traces.hpp"
 #include "model/call_kinds.hpp"
@@ -221,6 +222,12 @@ class Converter {
 }  // namespace
 }  // namespace nvprof
 
-Recording read_nvprof(Source& source) { return nvprof::Converter(read_nvprof_profile(source)).convert(); }
+const Importer kNvprofImporter{
+    .kind = "a database",
+    .tool = "nvprof",
+    .extension = ".nvvp",
+    .database = "nvprof's",
+    .recognises = is_nvprof,
+    .read = [](Source& source) -> Opened { return nvprof::Converter(read_nvprof_profile(source)).convert(); }};
 
 }  // namespace gpuwhy
