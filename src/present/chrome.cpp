@@ -37,16 +37,16 @@ class ChromeWriter : public TrackWriter {
     add(track, 'M', fmt::format(R"("name":"{}_sort_index","args":{{"sort_index":{}}})", kind, track.id));
   }
 
-  void slice(const Track& track, const Slice& slice) override {
+  void slice(const Track& track, Interval time, const Slice& slice) override {
     std::string arguments;
     for (const auto& [name, value] : slice.arguments) {
       const auto* const text = std::get_if<std::string>(&value);
       arguments += fmt::format(R"({}"{}":{})", arguments.empty() ? "" : ",", name,
                                text != nullptr ? json_string(*text) : std::to_string(std::get<int64_t>(value)));
     }
-    const std::string start = microseconds(slice.time.start);
+    const std::string start = microseconds(time.start);
     add(track, 'X',
-        fmt::format(R"("ts":{},"dur":{},"cat":"{}","name":{},"args":{{{}}})", start, microseconds(slice.time.length()),
+        fmt::format(R"("ts":{},"dur":{},"cat":"{}","name":{},"args":{{{}}})", start, microseconds(time.length()),
                     slice.category, json_string(slice.name), arguments));
     if (const uint64_t arrow = slice.launches + slice.launched_by; arrow != 0) {
       add(track, slice.launches != 0 ? 's' : 'f',

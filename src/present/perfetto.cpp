@@ -56,16 +56,16 @@ class PerfettoWriter : public TrackWriter {
     });
   }
 
-  void slice(const Track& track, const Slice& slice) override {
-    const bool instant = slice.time.length() == 0;
-    add_event(track, slice.time.start, instant ? event::kInstant : event::kBegin, [&](Message& message) {
+  void slice(const Track& track, Interval time, const Slice& slice) override {
+    const bool instant = time.length() == 0;
+    add_event(track, time.start, instant ? event::kInstant : event::kBegin, [&](Message& message) {
       message.add_uint64(event::kCategoryIds, intern(interned::kCategories, slice.category));
       message.add_uint64(event::kNameId, intern(interned::kEventNames, slice.name));
       if (slice.launches != 0) message.add_fixed64(event::kFlowIds, slice.launches);
       if (slice.launched_by != 0) message.add_fixed64(event::kTerminatingFlowIds, slice.launched_by);
       for (const Argument& argument : slice.arguments) add_argument(message, argument);
     });
-    if (!instant) add_event(track, slice.time.end, event::kEnd, [](Message&) {});
+    if (!instant) add_event(track, time.end, event::kEnd, [](Message&) {});
   }
 
   void value(const Track& track, Nanos time, double value) override {

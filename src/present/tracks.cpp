@@ -1,32 +1,26 @@
+// Names the rows of the layout as docs/export-and-diff.md does, and adds the diagnosis and the counters.
 #include "present/tracks.hpp"
 
 #include <fmt/core.h>
-
-#include <unordered_map>
 
 #include "analyze/kernel_names.hpp"
 #include "analyze/ledger.hpp"
 #include "analyze/stacks.hpp"
 #include "base/text.hpp"
 #include "model/by_device.hpp"
-#include "model/launches.hpp"
 #include "model/names.hpp"
-#include "model/schema.hpp"
+#include "present/layout.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy {
 namespace {
 
-/// One row of the timeline. Viewers drop or garble slices that overlap without nesting, so those get further tracks.
+/// Viewers drop or garble slices that overlap without nesting, so each lane of a row is a track.
 struct Row {
-  struct Lane {
-    Track track;
-    std::vector<Nanos> open;  ///< The ends of the slices around the present time.
-  };
   uint32_t group = 0;
   std::string name;
-  bool nests = false;
-  std::vector<Lane> lanes;
+  Lanes lanes{};
+  std::vector<Track> tracks;
 };
 
 class Tracks {
@@ -38,29 +32,26 @@ class Tracks {
 
  private:
   Track declare(uint32_t group, std::string name, bool counter = false);
-  void put(Row& row, Slice slice);
+  Nanos since_origin(Nanos time) const { return std::max<Nanos>(time - origin_, 0); }
+  void put(Row& row, Interval time, const Slice& slice);
   void add_diagnosis(uint32_t group, const TraceSummary& trace);
   void add_streams(uint32_t group, DeviceId device);
   void add_counters(uint32_t group, DeviceId device);
   void add_memory(uint32_t group, ProcessId process);
-  Slice slice_of(const Operation& operation);
-  Slice slice_of(const Call& call);
-  Slice slice_of(const Range& range);
-
-  struct Names {
-    std::string whole;
-    std::string kernel;  ///< Made when first needed.
-  };
-  Names& names(StringId id);
+  Slice slice_of(const Operation& operation) const;
+  Slice slice_of(const Call& call) const;
+  Slice slice_of(const Range& range) const;
+  static Slice slice_of(const Delay&) { return {}; }  // Delays are not exported.
+  std::string text(StringId id) const { return valid_utf8(demangle(recording_.text(id))); }
 
   const Recording& recording_;
   TrackWriter& writer_;
   Nanos origin_;
   ByDevice<Sample> samples_;
+  Layout layout_;
+  std::vector<Slice> slices_;                ///< By item.
+  std::vector<const Span*> first_launched_;  ///< By call. Its arrow, whose id is its position plus one, ends there.
   uint32_t tracks_ = 0;
-  std::vector<uint32_t> arrow_of_call_;  ///< The position, plus one, of the first operation that it launched.
-  std::vector<bool> has_arrow_;
-  std::unordered_map<StringId, Names> names_;
 };
 
 Tracks::Tracks(const Recording& recording, TrackWriter& writer)
@@ -68,21 +59,19 @@ Tracks::Tracks(const Recording& recording, TrackWriter& writer)
       writer_(writer),
       origin_(recording.origin()),
       samples_(recording.samples),
-      arrow_of_call_(recording.calls.size()),
-      has_arrow_(recording.operations.size()) {
-  const CallIndex calls(recording);
-  for (uint32_t i = 0; i < recording.operations.size(); ++i) {
-    const Index call = calls.launch_of(recording.operations[i]);
-    if (call == kNoIndex || arrow_of_call_[call] != 0) continue;
-    arrow_of_call_[call] = i + 1;
-    has_arrow_[i] = true;
+      layout_(recording),
+      first_launched_(recording.calls.size()) {
+  for (const auto& item : layout_.items)
+    slices_.push_back(std::visit([&](const auto* event) { return slice_of(*event); }, item));
+  for (const auto& [device, rows] : layout_.streams) {
+    for (const auto& [key, row] : rows) {
+      for (const Span& span : row.spans) {
+        if (span.call == kNoIndex) continue;
+        const Span*& first = first_launched_[span.call];
+        if (first == nullptr || span.start < first->start) first = &span;
+      }
+    }
   }
-}
-
-Tracks::Names& Tracks::names(StringId id) {
-  const auto [entry, added] = names_.try_emplace(id);
-  if (added) entry->second.whole = valid_utf8(demangle(recording_.text(id)));
-  return entry->second;
 }
 
 Track Tracks::declare(uint32_t group, std::string name, bool counter) {
@@ -91,48 +80,38 @@ Track Tracks::declare(uint32_t group, std::string name, bool counter) {
   return track;
 }
 
-void Tracks::put(Row& row, Slice slice) {
-  slice.time = {std::max<Nanos>(slice.time.start - origin_, 0), std::max<Nanos>(slice.time.end - origin_, 0)};
-  const auto fits = [&](Row::Lane& lane) {
-    while (!lane.open.empty() && lane.open.back() <= slice.time.start) lane.open.pop_back();
-    return lane.open.empty() || (row.nests && slice.time.end <= lane.open.back());
-  };
-  auto lane = std::ranges::find_if(row.lanes, fits);
-  if (lane == row.lanes.end()) {
-    const std::string name = row.lanes.empty() ? row.name : fmt::format("{} ({})", row.name, row.lanes.size() + 1);
-    lane = row.lanes.insert(lane, {declare(row.group, name)});
-  }
-  lane->open.push_back(slice.time.end);
-  writer_.slice(lane->track, slice);
+void Tracks::put(Row& row, Interval time, const Slice& slice) {
+  time = {since_origin(time.start), since_origin(time.end)};
+  const size_t lane = row.lanes.place(time);
+  if (lane == row.tracks.size())
+    row.tracks.push_back(declare(row.group, lane == 0 ? row.name : fmt::format("{} ({})", row.name, lane + 1)));
+  writer_.slice(row.tracks[lane], time, slice);
 }
 
 void Tracks::add_diagnosis(uint32_t group, const TraceSummary& trace) {
   if (trace.steps) {
     Row steps{group, "steps"};
     for (size_t i = 0; i < trace.steps->count(); ++i) {
-      put(steps, {{trace.steps->starts[i], trace.steps->starts[i + 1]},
-                  "step",
-                  "step",
-                  {{"number", static_cast<int64_t>(i + 1)}}});
+      put(steps, {trace.steps->starts[i], trace.steps->starts[i + 1]},
+          {"step", "step", {{"number", static_cast<int64_t>(i + 1)}}});
     }
   }
   const StackReader stacks(recording_);
   Row idle{group, "idle"};
   for (const IdlePiece& piece : trace.idle) {
-    Slice slice{when(piece), "idle", name_of(piece.cause)};
+    Slice slice{"idle", std::string(name_of(piece.cause))};
     if (const FrameId where = stacks.where(piece.stack); where != FrameId::none)
       slice.arguments.push_back({"where", valid_utf8(describe(recording_, where))});
-    put(idle, std::move(slice));
+    put(idle, when(piece), slice);
   }
   Row holes{group, "not traced"};
   if (trace.traced.empty()) return;
   for (const Interval hole : IntervalSet({recording_.extent()}).subtract(trace.traced))
-    put(holes, {hole, "hole", "not traced"});
+    put(holes, hole, {"hole", "not traced"});
 }
 
-Slice Tracks::slice_of(const Operation& operation) {
-  const auto position = static_cast<size_t>(&operation - recording_.operations.data());
-  Slice slice{.time = when(operation), .launched_by = has_arrow_[position] ? position + 1 : 0};
+Slice Tracks::slice_of(const Operation& operation) const {
+  Slice slice;
   std::vector<Argument>& arguments = slice.arguments;
   if (operation.kind == OperationKind::copy) {
     slice.category = "gpu.copy";
@@ -143,10 +122,8 @@ Slice Tracks::slice_of(const Operation& operation) {
     slice.category = "gpu.memset";
     slice.name = "memset";
   } else {
-    Names& known = names(operation.name);
-    if (known.kernel.empty()) known.kernel = valid_utf8(short_kernel_name(recording_.text(operation.name)));
     slice.category = operation.kind == OperationKind::graph ? "gpu.graph" : "gpu.kernel";
-    slice.name = known.kernel;
+    slice.name = valid_utf8(short_kernel_name(recording_.text(operation.name)));
   }
   if (operation.bytes) arguments.push_back({"bytes", static_cast<int64_t>(std::llround(*operation.bytes))});
   if (operation.shape != ShapeId::none) {
@@ -156,57 +133,53 @@ Slice Tracks::slice_of(const Operation& operation) {
     arguments.push_back({"registers", int64_t{shape.registers}});
     arguments.push_back({"shared_bytes", int64_t{shape.static_shared_bytes} + shape.dynamic_shared_bytes});
   }
-  if (operation.name != StringId::none && names(operation.name).whole != slice.name)
-    arguments.push_back({"full_name", names(operation.name).whole});
+  if (std::string whole = text(operation.name); !whole.empty() && whole != slice.name)
+    arguments.push_back({"full_name", std::move(whole)});
   return slice;
 }
 
-Slice Tracks::slice_of(const Call& call) {
-  Slice slice{.time = when(call),
-              .category = "cuda",
-              .name = names(call.name).whole,
-              .launches = arrow_of_call_[static_cast<size_t>(&call - recording_.calls.data())]};
+Slice Tracks::slice_of(const Call& call) const {
+  Slice slice{"cuda", text(call.name)};
   if (call.result != 0) slice.arguments.push_back({"result", int64_t{call.result}});
   return slice;
 }
 
-Slice Tracks::slice_of(const Range& range) {
-  Slice slice{when(range), range.kind == RangeKind::framework_operator ? "operator" : "range", names(range.name).whole};
-  if (range.domain != StringId::none) slice.arguments.push_back({"domain", names(range.domain).whole});
+Slice Tracks::slice_of(const Range& range) const {
+  Slice slice{range.kind == RangeKind::framework_operator ? "operator" : "range", text(range.name)};
+  if (range.domain != StringId::none) slice.arguments.push_back({"domain", text(range.domain)});
   return slice;
 }
 
 void Tracks::add_streams(uint32_t group, DeviceId device) {
-  std::map<std::tuple<ProcessId, uint32_t, StreamId>, std::vector<const Operation*>> streams;
-  for (const Operation& operation : recording_.operations) {
-    if (operation.device == device)
-      streams[{operation.process, recording_.streams[operation.stream].number, operation.stream}].push_back(&operation);
-  }
-  if (streams.empty()) return;
-  const bool shared = std::get<ProcessId>(streams.begin()->first) != std::get<ProcessId>(streams.rbegin()->first);
-  for (const auto& [key, operations] : streams) {
-    Row row{group, fmt::format("stream {}", std::get<uint32_t>(key))};
-    if (shared) row.name += fmt::format(" of process {}", recording_.processes[std::get<ProcessId>(key)].pid);
-    for (const Operation* operation : operations) put(row, slice_of(*operation));
+  std::vector<const Layout::StreamRow*> streams;
+  for (const auto& [key, row] : layout_.streams[device]) streams.push_back(&row);
+  std::ranges::stable_sort(streams, {}, &Layout::StreamRow::place);
+  for (const Layout::StreamRow* stream : streams) {
+    Row row{group, fmt::format("stream {}", stream->number)};
+    if (streams.front()->process != streams.back()->process)
+      row.name += fmt::format(" of process {}", recording_.processes[stream->process].pid);
+    for (const Span& span : stream->spans) {
+      Slice& slice = slices_[span.item];
+      slice.launched_by = span.call != kNoIndex && first_launched_[span.call] == &span ? span.call + 1 : 0;
+      put(row, when(span), slice);
+    }
   }
 }
 
 void Tracks::add_counters(uint32_t group, DeviceId device) {
-  Columns<Sample>::each([&](const char* name, auto member, Coding) {
-    if constexpr (std::is_same_v<decltype(member), Reading Sample::*>) {
-      std::optional<Track> track;
-      for (const Sample* sample : samples_[device]) {
-        if (!std::isfinite(*(sample->*member))) continue;
-        if (!track) track = declare(group, name, true);
-        writer_.value(*track, std::max<Nanos>(sample->time - origin_, 0), *(sample->*member));
-      }
+  for (const Metric& metric : gpu_metrics()) {
+    std::optional<Track> track;
+    for (const Sample* sample : samples_[device]) {
+      if (!std::isfinite(*(sample->*metric.column))) continue;
+      if (!track) track = declare(group, metric.name, true);
+      writer_.value(*track, since_origin(sample->time), *(sample->*metric.column));
     }
-  });
+  }
 }
 
 void Tracks::add_device(const DeviceReport& report) {
   const Device& device = recording_.devices[report.device];
-  const std::string name = fmt::format("{} {}", device_name(recording_, report.device), names(device.name).whole);
+  const std::string name = fmt::format("{} {}", device_name(recording_, report.device), text(device.name));
   const uint32_t group = declare(0, std::string(trim(name))).id;
   if (report.trace) add_diagnosis(group, *report.trace);
   add_streams(group, report.device);
@@ -219,36 +192,32 @@ void Tracks::add_memory(uint32_t group, ProcessId process) {
   while (const Allocation* row = ledger.step(kForever)) {
     const auto [track, added] = tracks.try_emplace(row->device);
     if (added) track->second = declare(group, "allocated_bytes on " + device_name(recording_, row->device), true);
-    writer_.value(track->second, std::max<Nanos>(row->time - origin_, 0),
-                  static_cast<double>(ledger.held(row->device)));
+    writer_.value(track->second, since_origin(row->time), static_cast<double>(ledger.held(row->device)));
   }
 }
 
 void Tracks::add_process(ProcessId id) {
-  struct Item {
-    Interval time;
-    const Range* range = nullptr;
-    const Call* call = nullptr;
-  };
-  std::map<ThreadId, std::vector<Item>> threads;
-  for (const Range& range : recording_.ranges) {
-    if (range.process == id) threads[range.thread].push_back({when(range), &range});
-  }
-  for (const Call& call : recording_.calls) {
-    if (call.process == id) threads[call.thread].push_back({when(call), nullptr, &call});
-  }
   const Process& process = recording_.processes[id];
+  auto& threads = layout_.threads[id];
+  std::erase_if(threads,
+                [](const auto& thread) { return thread.second.ranges.empty() && thread.second.calls.empty(); });
   if (threads.empty() && !process.opened_gpu) return;
 
   constexpr size_t kLongestCommand = 60;
   std::string name = process.rank >= 0 ? fmt::format("rank {}, process {}", process.rank, process.pid)
                                        : fmt::format("process {}", process.pid);
-  if (process.command != StringId::none) name += " " + shorten(names(process.command).whole, kLongestCommand);
+  if (process.command != StringId::none) name += " " + shorten(text(process.command), kLongestCommand);
   const uint32_t group = declare(0, name).id;
-  for (auto& [thread, items] : threads) {
-    std::ranges::stable_sort(items, {}, [](const Item& item) { return std::pair(item.time.start, -item.time.end); });
-    Row row{group, fmt::format("thread {}", thread), true};
-    for (const Item& item : items) put(row, item.range != nullptr ? slice_of(*item.range) : slice_of(*item.call));
+  for (auto& [thread, rows] : threads) {
+    std::vector<Span> spans = std::move(rows.ranges);
+    std::ranges::copy_if(rows.calls, std::back_inserter(spans), [](const Span& span) { return span.call != kNoIndex; });
+    sort_outer_first(spans);
+    Row row{group, fmt::format("thread {}", thread), Lanes(true)};
+    for (const Span& span : spans) {
+      Slice& slice = slices_[span.item];
+      slice.launches = span.call != kNoIndex && first_launched_[span.call] != nullptr ? span.call + 1 : 0;
+      put(row, when(span), slice);
+    }
   }
   add_memory(group, id);
 }

@@ -1,7 +1,6 @@
 // What a timeline viewer is to show, whatever its file format.
 #pragma once
 
-#include <span>
 #include <variant>
 
 #include "analyze/diagnosis.hpp"
@@ -20,11 +19,9 @@ struct Argument {
   std::variant<int64_t, std::string> value;
 };
 
-/// Slices of one track come in order of their start, and nest.
 struct Slice {
-  Interval time;
   std::string_view category;
-  std::string_view name;  ///< Valid UTF-8, as every text is.
+  std::string name;  ///< Valid UTF-8, as every text is.
   std::vector<Argument> arguments;
   uint64_t launches = 0;     ///< The id of an arrow that starts here, or 0.
   uint64_t launched_by = 0;  ///< That of one that ends here.
@@ -36,7 +33,9 @@ class TrackWriter {
 
   /// Comes before anything on the track.
   virtual void declare(const Track& track) = 0;
-  virtual void slice(const Track& track, const Slice& slice) = 0;
+
+  /// Slices of one track come in order of their start, and nest.
+  virtual void slice(const Track& track, Interval time, const Slice& slice) = 0;
   virtual void value(const Track& track, Nanos time, double value) = 0;
 };
 

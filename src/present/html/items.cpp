@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "analyze/kernel_names.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -67,64 +65,39 @@ std::string_view paint_of(CallKind kind) {
 
 }  // namespace
 
-Index Items::add(Item item) {
-  items_.push_back(std::move(item));
-  return static_cast<Index>(items_.size() - 1);
+Item describe_event(const Recording& recording, const Operation& operation) {
+  const bool computes = operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph;
+  return computes ? describe_kernel(recording, operation) : describe_transfer(recording, operation);
 }
 
-Index Items::of(const Operation& operation) {
-  if (operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph) {
-    return find([&] { return describe_kernel(source_.recording, operation); }, Sort::kernel, operation.name,
-                operation.shape, operation.device);
-  }
-  return find([&] { return describe_transfer(source_.recording, operation); }, Sort::transfer, operation.kind,
-              operation.direction, operation.source, operation.destination, operation.peer,
-              std::bit_cast<uint64_t>(*operation.bytes));
+Item describe_event(const Recording& recording, const Call& call) {
+  Item item{paint_of(call.kind), recording.text(call.name)};
+  if (call.result != 0) add_detail(item, "Returned", fmt::format("CUDA error {}", call.result));
+  return item;
 }
 
-Index Items::of(const Call& call) {
-  const auto describe_call = [&] {
-    Item item{paint_of(call.kind), source_.recording.text(call.name)};
-    if (call.result != 0) add_detail(item, "Returned", fmt::format("CUDA error {}", call.result));
-    return item;
-  };
-  return find(describe_call, Sort::call, call.name, call.kind, call.result);
+Item describe_event(const Recording& recording, const Range& range) {
+  Item item{range.kind == RangeKind::mark ? "mark" : "range", recording.text(range.name)};
+  if (range.domain != StringId::none) add_detail(item, "Domain", recording.text(range.domain));
+  return item;
 }
 
-Index Items::of(const Range& range) {
-  const auto describe_range = [&] {
-    Item item{range.kind == RangeKind::mark ? "mark" : "range", source_.recording.text(range.name)};
-    if (range.domain != StringId::none) add_detail(item, "Domain", source_.recording.text(range.domain));
-    return item;
-  };
-  return find(describe_range, Sort::range, range.name, range.domain, range.kind);
+Item describe_event(const Recording&, const Delay& delay) {
+  return {"delay", delay.kind == DelayKind::jit          ? "the driver compiles"
+                   : delay.kind == DelayKind::loading    ? "the driver loads code"
+                   : delay.kind == DelayKind::queue_full ? "the launch queue is full"
+                                                         : "the tracer's own work"};
 }
 
-Index Items::of(const Delay& delay) {
-  const char* const label = delay.kind == DelayKind::jit          ? "the driver compiles"
-                            : delay.kind == DelayKind::loading    ? "the driver loads code"
-                            : delay.kind == DelayKind::queue_full ? "the launch queue is full"
-                                                                  : "the tracer's own work";
-  return find([&] { return Item{"delay", label}; }, Sort::delay, delay.kind);
-}
-
-Index Items::of(const Activity& activity) {
-  const auto describe_activity = [&] {
-    const bool runs = activity.state == ThreadState::running || activity.state == ThreadState::collecting_garbage;
-    const std::string state(name_of(activity.state));
-    const FrameId where = source_.host.stacks().where(activity.stack);
-    Item item{.paint = runs ? "running" : "waiting",
-              .label = where != FrameId::none ? describe(source_.recording, where) : state,
-              .stack = activity.stack};
-    add_detail(item, "State", state);
-    return item;
-  };
-  return find(describe_activity, Sort::activity, activity.stack, activity.state);
-}
-
-Index Items::idle(Cause cause, StackId stack) {
-  return find([&] { return Item{.paint = name_of(cause), .label = std::string(name_of(cause)), .stack = stack}; },
-              Sort::idle, cause, stack);
+Item describe_activity(const Source& source, const Activity& activity) {
+  const bool runs = activity.state == ThreadState::running || activity.state == ThreadState::collecting_garbage;
+  const std::string state(name_of(activity.state));
+  const FrameId where = source.host.stacks().where(activity.stack);
+  Item item{.paint = runs ? "running" : "waiting",
+            .label = where != FrameId::none ? describe(source.recording, where) : state,
+            .stack = activity.stack};
+  add_detail(item, "State", state);
+  return item;
 }
 
 std::string kernel_name(const Recording& recording, StringId symbol) {

@@ -1,4 +1,5 @@
-// Lays a recording out in groups of rows: each GPU with the processes that feed it, then the readings.
+// Puts the layout's rows in groups, with the rows of the diagnosis: each GPU with the processes that feed it, then the
+// readings. Rows that hold little of the work go in groups that start folded.
 #include <fmt/core.h>
 
 #include <set>
@@ -24,21 +25,15 @@ constexpr size_t kOpenHelpers = 2;
 /// A thread that launches less of its process's work, such as a compiler's that times a few kernels, does not feed it.
 constexpr double kLeastLaunchShare = 0.02;
 
-struct ThreadEvents {
-  Lane ranges;
-  Lane calls;
-  bool has_stacks = false;
-};
-
-class Layout {
+class Grouping {
  public:
-  Layout(const Source& source, View& view)
-      : source_(source), recording_(source.recording), view_(view), items_(source, view.items) {}
+  Grouping(const Source& source, View& view)
+      : source_(source), recording_(source.recording), view_(view), layout_(recording_) {}
 
   void run();
 
  private:
-  void sort_events();
+  Index add_item(Item item);
   std::vector<Lane> in_lanes(Lane spans);
   Index add_untraced(const IntervalSet& traced);
   Lane gaps(const TraceSummary& trace);
@@ -53,71 +48,48 @@ class Layout {
   const Source& source_;
   const Recording& recording_;
   View& view_;
-  Items items_;
-  std::map<DeviceId, std::map<StreamId, Lane>> streams_;
+  Layout layout_;
+  std::map<std::pair<Cause, StackId>, Index> idle_items_;
+  std::map<std::pair<ThreadState, StackId>, Index> activity_items_;
   std::map<DeviceId, std::set<ProcessId>> feeders_;
-  std::map<ProcessId, std::map<ThreadId, ThreadEvents>> threads_;
   std::map<ProcessId, Tally<ThreadId>> launches_;
   IntervalSet loaded_;         ///< The time of which the recording has the events.
   Index unloaded_ = kNoIndex;  ///< The rest, where there is any.
   uint64_t too_deep_ = 0;
 };
 
-void Layout::sort_events() {
-  for (const Operation& operation : recording_.operations) {
-    const Index call = source_.calls.launch_of(operation);
-    streams_[operation.device][operation.stream].push_back(
-        {operation.start, operation.end, items_.of(operation), call});
-    if (call != kNoIndex) launches_[operation.process].add(recording_.calls[call].thread);
-    feeders_[operation.device].insert(operation.process);
-  }
-  for (Index i = 0; i < recording_.calls.size(); ++i) {
-    const Call& call = recording_.calls[i];
-    threads_[call.process][call.thread].calls.push_back({call.start, call.end, items_.of(call), i});
-  }
-  for (const Delay& delay : recording_.delays) {
-    // One of the tracer's own threads is no part of the program.
-    const auto thread = threads_[delay.process].find(delay.thread);
-    if (thread == threads_[delay.process].end()) continue;
-    thread->second.calls.push_back({delay.start, delay.end, items_.of(delay)});
-  }
-  for (const Range& range : recording_.ranges)
-    threads_[range.process][range.thread].ranges.push_back({range.start, range.end, items_.of(range)});
-  for (const HostSample& sample : recording_.host_samples) {
-    if (sample.stack != StackId::none) threads_[sample.process][sample.thread].has_stacks = true;
-  }
+Index Grouping::add_item(Item item) {
+  view_.items.push_back(std::move(item));
+  return static_cast<Index>(view_.items.size() - 1);
 }
 
 /// Each span goes in the first lane that is free, so that an inner one lies below the one around it.
-std::vector<Lane> Layout::in_lanes(Lane spans) {
-  const auto order = [](const Span& span) { return std::pair(span.start, -span.end); };
-  if (!std::ranges::is_sorted(spans, {}, order)) std::ranges::stable_sort(spans, {}, order);
+std::vector<Lane> Grouping::in_lanes(Lane spans) {
+  sort_outer_first(spans);
+  Lanes packer(false, kMostLanes);
   std::vector<Lane> lanes;
   for (Span span : spans) {
     span.end = std::max(span.end, span.start);
-    const auto free = std::ranges::find_if(lanes, [&](const Lane& lane) { return lane.back().end <= span.start; });
-    if (free != lanes.end()) {
-      free->push_back(span);
-    } else if (lanes.size() < kMostLanes) {
-      lanes.push_back({span});
-    } else {
+    if (const size_t lane = packer.place(when(span)); lane == kMostLanes) {
       ++too_deep_;
+    } else {
+      (lane < lanes.size() ? lanes[lane] : lanes.emplace_back()).push_back(span);
     }
   }
   return lanes;
 }
 
-Index Layout::add_untraced(const IntervalSet& traced) {
+Index Grouping::add_untraced(const IntervalSet& traced) {
   view_.untraced.push_back(IntervalSet({source_.extent}).subtract(traced.intersect(loaded_)));
   return static_cast<Index>(view_.untraced.size() - 1);
 }
 
 /// Pieces of one cause that touch become one span, with the stack that took most of it.
-Lane Layout::gaps(const TraceSummary& trace) {
+Lane Grouping::gaps(const TraceSummary& trace) {
   Lane lane;
   const auto add_outside = [&](Interval time, Cause paint, const char* label) {
     for (const Interval part : trace.traced.intersect(IntervalSet({time})))
-      lane.push_back({part.start, part.end, items_.add({name_of(paint), label})});
+      lane.push_back({part.start, part.end, add_item({name_of(paint), label})});
   };
   if (trace.busy.empty()) {
     add_outside(source_.extent, Cause::unknown, "no operation that takes time");
@@ -134,7 +106,10 @@ Lane Layout::gaps(const TraceSummary& trace) {
       time.end = piece->end;
       if (piece->stack != StackId::none) sampled.add(piece->stack, piece->end - piece->start);
     }
-    lane.push_back({time.start, time.end, items_.idle(cause, sampled.top())});
+    const auto [item, added] = idle_items_.try_emplace({cause, sampled.top()});
+    if (added)
+      item->second = add_item({.paint = name_of(cause), .label = std::string(name_of(cause)), .stack = sampled.top()});
+    lane.push_back({time.start, time.end, item->second});
   }
   const Nanos last = trace.busy.intervals().back().end;
   add_outside({trace.idle.empty() ? last : std::max(last, trace.idle.back().end), source_.extent.end}, Cause::shutdown,
@@ -142,9 +117,9 @@ Lane Layout::gaps(const TraceSummary& trace) {
   return lane;
 }
 
-Lane Layout::steps(const TraceSummary& trace) {
-  const Index usual = items_.add({"step", "step", "", "Median\t" + time_of(trace.steps->median_ns) + "\n"});
-  const Index slow = items_.add({"slow-step", "slow step", "", view_.items[usual].details});
+Lane Grouping::steps(const TraceSummary& trace) {
+  const Index usual = add_item({"step", "step", "", "Median\t" + time_of(trace.steps->median_ns) + "\n"});
+  const Index slow = add_item({"slow-step", "slow step", "", view_.items[usual].details});
   const std::vector<Nanos>& starts = trace.steps->starts;
   Lane lane;
   for (size_t i = 1; i < starts.size(); ++i) {
@@ -157,11 +132,13 @@ Lane Layout::steps(const TraceSummary& trace) {
   return lane;
 }
 
-Lane Layout::stacks(Host::Thread thread) {
+Lane Grouping::stacks(Host::Thread thread) {
   Lane lane;
   for (const auto& [time, activity] : sampled_time(source_.host, thread)) {
     if (activity->stack == StackId::none && activity->state == ThreadState::unknown) continue;
-    const Index item = items_.of(*activity);
+    const auto [known, added] = activity_items_.try_emplace({activity->state, activity->stack});
+    if (added) known->second = add_item(describe_activity(source_, *activity));
+    const Index item = known->second;
     if (!lane.empty() && lane.back().item == item && lane.back().end == time.start) {
       lane.back().end = time.end;
     } else {
@@ -171,13 +148,13 @@ Lane Layout::stacks(Host::Thread thread) {
   return lane;
 }
 
-void Layout::add_group(Group group) {
+void Grouping::add_group(Group group) {
   if (!group.rows.empty()) view_.groups.push_back(std::move(group));
 }
 
-void Layout::add_gpu(const DeviceReport& report) {
+void Grouping::add_gpu(const DeviceReport& report) {
   // A part that lies between two windows has no trace, and is hatched throughout.
-  if (report.trace ? !streams_.contains(report.device) : recording_.traced.empty()) return;
+  if (report.trace ? !layout_.streams.contains(report.device) : recording_.traced.empty()) return;
   const TraceSummary nothing;
   const TraceSummary& trace = report.trace ? *report.trace : nothing;
   const Index untraced = add_untraced(trace.traced);
@@ -189,7 +166,7 @@ void Layout::add_gpu(const DeviceReport& report) {
   Lane stalls;
   for (const Gap& stall : trace.stalls.longest) {
     const Item item{.paint = "alarm", .label = gap_place(recording_, stall), .stack = stall.stack};
-    stalls.push_back({stall.time.start, stall.time.end, items_.add(item)});
+    stalls.push_back({stall.time.start, stall.time.end, add_item(item)});
   }
   if (!stalls.empty())
     group.rows.push_back({"alarms", "Stalls", "from samples", report.device, {}, 0, in_lanes(stalls)});
@@ -197,26 +174,26 @@ void Layout::add_gpu(const DeviceReport& report) {
 
   // Libraries make streams that only work during start-up.
   const Interval steady = trace.steady_ns > 0 ? trace.steady : source_.extent;
-  Tally<StreamId> work;
-  for (const auto& [stream, spans] : streams_[report.device]) {
-    for (const Span& span : spans) work.add(stream, steady.overlap({span.start, span.end + 1}));
+  auto& streams = layout_.streams[report.device];
+  Tally<std::pair<StreamId, ProcessId>> work;
+  for (const auto& [key, stream] : streams) {
+    for (const Span& span : stream.spans) work.add(key, steady.overlap({span.start, span.end + 1}));
   }
-  std::vector<std::pair<StreamId, double>> ranked = work.ranked();
+  auto ranked = work.ranked();
   const auto working =
       static_cast<size_t>(std::ranges::count_if(work, [](const auto& entry) { return entry.second > 0; }));
   const size_t shown = working > kOpenStreams + 1 ? kOpenStreams : working > 0 ? working : ranked.size();
-  const auto number = [&](const auto& entry) {
-    return std::pair(recording_.streams[entry.first].process, recording_.streams[entry.first].number);
-  };
-  std::ranges::sort(ranked.begin(), ranked.begin() + static_cast<ptrdiff_t>(shown), {}, number);
+  const auto place = [&](const auto& entry) { return streams[entry.first].place(); };
+  std::ranges::sort(ranked.begin(), ranked.begin() + static_cast<ptrdiff_t>(shown), {}, place);
   Group rest{group.title, format_count(ranked.size() - shown, "more stream", "more streams"), false};
   size_t placed = 0;
-  for (const auto& [id, time] : ranked) {
+  for (const auto& [key, time] : ranked) {
+    const auto [id, process] = key;
     const Stream& stream = recording_.streams[id];
     Row added = row("operations", recording_.streams.has(id) ? fmt::format("Stream {}", stream.number) : "No stream",
-                    in_lanes(std::move(streams_[report.device][id])));
-    added.process = stream.process;
-    added.note = feeders_[report.device].size() > 1 ? fmt::format("pid {}", recording_.processes[stream.process].pid)
+                    in_lanes(std::move(streams[key].spans)));
+    added.process = process;
+    added.note = feeders_[report.device].size() > 1          ? fmt::format("pid {}", recording_.processes[process].pid)
                  : stream.kind == StreamKind::legacy_default ? "default"
                                                              : "";
     (placed++ < shown ? group : rest).rows.push_back(std::move(added));
@@ -225,9 +202,9 @@ void Layout::add_gpu(const DeviceReport& report) {
   add_group(std::move(rest));
 }
 
-void Layout::add_thread(Host::Thread thread, Index untraced, Group& group) {
+void Grouping::add_thread(Host::Thread thread, Index untraced, Group& group) {
   const auto [process, id] = thread;
-  ThreadEvents& events = threads_[process][id];
+  Layout::ThreadRows& events = layout_.threads[process][id];
   const bool main = id != 0 && static_cast<int32_t>(id) == recording_.processes[process].pid;
   const auto add = [&](std::string_view kind, const char* label, Lane spans, Index holes) {
     if (spans.empty()) return;
@@ -246,9 +223,9 @@ void Layout::add_thread(Host::Thread thread, Index untraced, Group& group) {
 }
 
 /// A process that never calls CUDA, such as a loader's worker, goes in `others`.
-void Layout::add_process(ProcessId process, bool open, Group& others) {
-  const auto found = threads_.find(process);
-  if (found == threads_.end()) return;
+void Grouping::add_process(ProcessId process, bool open, Group& others) {
+  const auto found = layout_.threads.find(process);
+  if (found == layout_.threads.end()) return;
   const Process& about = recording_.processes[process];
   std::vector<Interval> traced;
   for (const Traced& window : recording_.traced.rows()) {
@@ -280,16 +257,16 @@ void Layout::add_process(ProcessId process, bool open, Group& others) {
   }
   if (uses_gpu) std::ranges::move(process_charts(source_, process), std::back_inserter(group.rows));
   add_group(std::move(group));
-  threads_.erase(found);
+  layout_.threads.erase(found);
 }
 
-void Layout::add_readings(const DeviceReport& report, bool open) {
+void Grouping::add_readings(const DeviceReport& report, bool open) {
   Group group{gpu_title(recording_, report.device) + " readings",
               recording_.text(recording_.devices[report.device].name), open, device_charts(source_, report.device)};
   if (report.samples.throttled) {
     Row row{"alarms", "Throttling", report.samples.throttled->empty() ? "none" : "", report.device};
     for (const auto& [reason, times] : *report.samples.throttled) {
-      const Index item = items_.add({"alarm", std::string(clock_reason_words(reason)), reason});
+      const Index item = add_item({"alarm", std::string(clock_reason_words(reason)), reason});
       Lane& lane = row.lanes.emplace_back();
       for (const Interval time : times) lane.push_back({time.start, time.end, item});
     }
@@ -299,21 +276,30 @@ void Layout::add_readings(const DeviceReport& report, bool open) {
   Lane faults;
   for (const DeviceEvent& event : recording_.device_events) {
     if (event.device == report.device)
-      faults.push_back({event.time, event.time, items_.add({"alarm", event_label(event)})});
+      faults.push_back({event.time, event.time, add_item({"alarm", event_label(event)})});
   }
   if (!faults.empty())
     group.rows.insert(group.rows.begin(), {"alarms", "Faults", "", report.device, {}, 0, in_lanes(std::move(faults))});
   add_group(std::move(group));
 }
 
-void Layout::run() {
+void Grouping::run() {
   std::vector<Interval> loaded;
   for (const DeviceReport& report : source_.diagnosis.devices) {
     if (report.trace) std::ranges::copy(report.trace->traced, std::back_inserter(loaded));
   }
   loaded_ = IntervalSet(source_.excerpts ? std::move(loaded) : std::vector{source_.extent});
   if (source_.excerpts) unloaded_ = add_untraced(loaded_);
-  sort_events();
+  for (const auto& item : layout_.items)
+    add_item(std::visit([&](const auto* event) { return describe_event(recording_, *event); }, item));
+  for (const auto& [device, rows] : layout_.streams) {
+    for (const auto& [key, row] : rows) {
+      feeders_[device].insert(row.process);
+      for (const Span& span : row.spans) {
+        if (span.call != kNoIndex) launches_[row.process].add(recording_.calls[span.call].thread);
+      }
+    }
+  }
   const std::vector<const DeviceReport*> used = devices_in_use(source_.diagnosis);
   const bool few_processes = used.size() <= kOpenGpus || source_.diagnosis.processes.size() <= kOpenGpus;
   Group others{"Other threads and processes", "", false};
@@ -321,8 +307,8 @@ void Layout::run() {
     add_gpu(*report);
     for (const ProcessId process : feeders_[report->device]) add_process(process, few_processes, others);
   }
-  const bool few_helpers = feeders_.empty() || threads_.size() <= kOpenHelpers;
-  while (!threads_.empty()) add_process(threads_.begin()->first, few_helpers, others);
+  const bool few_helpers = feeders_.empty() || layout_.threads.size() <= kOpenHelpers;
+  while (!layout_.threads.empty()) add_process(layout_.threads.begin()->first, few_helpers, others);
   others.note = format_count(others.rows.size(), "row", "rows");
   add_group(std::move(others));
 
@@ -338,6 +324,6 @@ void Layout::run() {
 
 }  // namespace
 
-void add_timeline(const Source& source, View& view) { Layout(source, view).run(); }
+void add_timeline(const Source& source, View& view) { Grouping(source, view).run(); }
 
 }  // namespace gpuwhy::html

@@ -10,7 +10,7 @@
 #include "analyze/diagnosis.hpp"
 #include "analyze/host.hpp"
 #include "model/by_device.hpp"
-#include "model/launches.hpp"
+#include "present/layout.hpp"
 
 namespace gpuwhy::html {
 
@@ -21,13 +21,6 @@ struct Item {
   std::string name;        ///< In full, where that differs.
   std::string details;     ///< Lines of a key, a tab and a value.
   StackId stack{};
-};
-
-struct Span {
-  Nanos start = 0;
-  Nanos end = 0;
-  Index item = 0;
-  Index call = kNoIndex;  ///< In `Recording::calls`: a call's own row, or the call that launched an operation.
 };
 
 /// In order of time, and none overlaps another.
@@ -115,7 +108,6 @@ struct Source {
       : recording(source),
         diagnosis(found),
         host(source),
-        calls(source),
         samples(source.samples),
         extent(source.extent()),
         excerpts(in_excerpts) {}
@@ -123,7 +115,6 @@ struct Source {
   const Recording& recording;
   const Diagnosis& diagnosis;
   Host host;
-  CallIndex calls;
   ByDevice<Sample> samples;
   Interval extent;
   bool excerpts;
