@@ -34,7 +34,7 @@ class Sweep {
   void open(const HostSpan& span) {
     HostSpan inside = open_.empty() ? HostSpan{} : open_.back();
     inside.end = span.end;
-    if (span.state != ThreadState::unknown || span.unsure) inside.state = span.state;
+    if (span.state != ThreadState::unknown || span.overrides_state) inside.state = span.state;
     if (span.stack != StackId::none) {
       inside.stack = span.stack;
     } else if (span.frame != FrameId::none && !inside.opaque) {

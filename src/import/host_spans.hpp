@@ -1,4 +1,4 @@
-// Other tools time what a thread does, where gpuwhy samples it. This makes the one from the other.
+// Other tools time what a thread does, where gpuwhy samples it. This turns their timed spans into samples.
 #pragma once
 
 #include <map>
@@ -16,7 +16,7 @@ struct HostSpan {
   StackId stack{};      ///< Where it is not none, it is the whole stack, whatever the spans around it are.
   ThreadState state{};  ///< What the thread does while this is its innermost span. Unknown: as in the one around it.
   bool opaque = false;  ///< The frames of the spans inside it tell less than its own, and are left out.
-  bool unsure = false;  ///< Its state is `state` even where that is unknown.
+  bool overrides_state = false;  ///< Its state is `state` even where that is unknown.
 };
 
 class HostSpans {

@@ -1,6 +1,9 @@
+// Nsight Systems has three views of a thread: NVTX ranges, timed calls of the C library, and CPU samples. Each becomes
+// a `HostSpan`, and the nested spans are then resampled evenly, to give the host samples that the analysis expects.
 #include "base/text.hpp"
 #include "import/nsys_export.hpp"
 #include "import/torch_names.hpp"
+#include "model/labels.hpp"
 
 namespace gpuwhy::nsys {
 namespace {
@@ -91,9 +94,8 @@ void HostReader::read_ranges() {
   for (size_t i = 0; i < recording_.ranges.size(); ++i) {
     Range& range = recording_.ranges[i];
     range.domain = domains[{range.process, domain_of_range[i]}];
-    if (range.kind == RangeKind::mark) continue;
-    if (recording_.text(range.domain) == "gpuwhy.step") range.kind = RangeKind::step;
-    if (recording_.text(range.domain) == "gpuwhy.epoch") range.kind = RangeKind::epoch;
+    const RangeKind kind = range_kind_in(recording_.text(range.domain));
+    if (range.kind != RangeKind::mark && kind != RangeKind::range) range.kind = kind;
   }
   if (pytorch) recording_.add_fact("framework", "pytorch");
 }

@@ -132,7 +132,7 @@ Reading read_number(const Column& column, std::string_view cell) {
                                                         : whole && !in_giga ? logs::Digits::whole
                                                                             : logs::Digits::small);
   const Reading size = size_of(kind, unit.empty() ? column.unit : unit);
-  if (!size) throw Error(fmt::format("`{}` cannot be a value of {}", cell, column.label));
+  if (!size) throw column.refusal(cell);
   if (kind == percent && unit.empty() && value > 0 && value < 1 && column.field->reading == &Sample::utilization_pct) {
     throw logs::Ambiguity(
         fmt::format("`{}` under {} could be a share of 1 or of 100, since nvidia-smi writes whole percentages. Save "

@@ -42,6 +42,9 @@ struct Column {
   std::string unit;  ///< From the header: "MiB" of "memory.used [MiB]".
 
   Role role() const { return field != nullptr ? field->role : Role::ignored; }
+  Error refusal(std::string_view cell) const {
+    return Error("`" + std::string(cell) + "` cannot be a value of " + label);
+  }
 };
 
 /// dmon's names are too short to count unless they come with its `gpu` column.

@@ -1,3 +1,7 @@
+// A log may not say which GPU a row is of, and its times are those of a wall clock. So rows are kept packed until the
+// end, and both are settled from the whole log. Where no column identifies a GPU, the rows are taken as round-robin,
+// with a period from repeated headers or from bursts of close timestamps. Then the jumps of the clock, such as daylight
+// saving time's, are removed from each GPU's times.
 #include "import/smi_log.hpp"
 
 #include <fmt/core.h>
@@ -23,7 +27,7 @@ constexpr Nanos kSleepFactor = 5;
 int32_t whole_number(const Column& column, std::string_view cell) {
   const logs::Quantity number = logs::parse_quantity(cell, logs::Digits::small);
   if (!number.unit.empty() || number.value < 0 || number.value > UINT16_MAX || std::fmod(number.value, 1) != 0)
-    throw Error(fmt::format("`{}` cannot be a value of {}", cell, column.label));
+    throw column.refusal(cell);
   return static_cast<int32_t>(number.value);
 }
 
@@ -32,7 +36,7 @@ uint64_t mask_of(const Column& column, std::string_view cell) {
   if (column.role() == Role::reasons) {
     const auto mask =
         text.starts_with("0x") ? parse_integer<uint64_t>(text.substr(2), 16) : parse_integer<uint64_t>(text);
-    if (!mask) throw Error(fmt::format("`{}` cannot be a value of {}", cell, column.label));
+    if (!mask) throw column.refusal(cell);
     return std::min<uint64_t>(*mask, UINT32_MAX);  // A larger one is as impossible, and would not fit a reading.
   }
   if (text == "not active" || text == "false") return 0;
@@ -146,11 +150,11 @@ void Log::add_process(int32_t index, uint32_t pid, Reading memory_bytes) {
   forget_impossible(processes_.back(), gpus_.all()[gpu_of_row_[row->second]].device);
 }
 
-bool Log::takes_turns() const { return std::ranges::none_of(gpus_.all(), &Gpu::is_identified); }
+bool Log::is_round_robin() const { return std::ranges::none_of(gpus_.all(), &Gpu::is_identified); }
 
 /// 0 where the rows say which GPU they are of.
-size_t Log::count_turns(std::optional<int> given, const std::deque<Nanos>& times) {
-  if (!takes_turns()) return 0;
+size_t Log::count_round_robin_gpus(std::optional<int> given, const std::deque<Nanos>& times) {
+  if (!is_round_robin()) return 0;
   if (given) return static_cast<size_t>(*given);
   auto turns = common_length(starts_run_, size());
   if (!turns) turns = common_length(burst_starts(times), size());
@@ -187,7 +191,7 @@ void Log::add_devices(size_t turns) {
   }
 }
 
-void Log::mend_times(std::deque<Nanos>& times) {
+void Log::correct_times(std::deque<Nanos>& times) {
   struct Series {
     std::vector<uint32_t> rows;
     std::vector<size_t> restarts;
@@ -235,10 +239,10 @@ void Log::mend_times(std::deque<Nanos>& times) {
 
 std::unique_ptr<EventSource> Log::finish(std::optional<int> gpus) {
   std::deque<Nanos> times = stamps_.resolve();
-  add_devices(count_turns(gpus, times));
+  add_devices(count_round_robin_gpus(gpus, times));
   recording().add_fact("source", "nvidia-smi");
   recording().add_notice("An nvidia-smi log has no kernels, copies or source lines: `gpuwhy run` records them.");
-  mend_times(times);
+  correct_times(times);
   const Nanos first = std::ranges::min(times);
   for (Nanos& time : times) time -= first;
   for (ProcessSample& sample : processes_) {

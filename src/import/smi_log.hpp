@@ -25,7 +25,7 @@ class Log {
   size_t size() const { return gpu_of_row_.size(); }
 
   /// Whether only their order tells which GPU the rows are of.
-  bool takes_turns() const;
+  bool is_round_robin() const;
 
   /// `gpus` is how many take turns, where the user has said. Throws `Error`.
   std::unique_ptr<EventSource> finish(std::optional<int> gpus);
@@ -34,9 +34,9 @@ class Log {
   Recording& recording() { return samples_->recording(); }
   void read_cell(const Column& column, std::string_view cell, Sample& sample, Gpu& gpu);
   void drop_impossible(const std::vector<Column>& columns, const logs::Cells& cells, Sample& sample, Device& device);
-  size_t count_turns(std::optional<int> given, const std::deque<Nanos>& times);
+  size_t count_round_robin_gpus(std::optional<int> given, const std::deque<Nanos>& times);
   void add_devices(size_t turns);
-  void mend_times(std::deque<Nanos>& times);
+  void correct_times(std::deque<Nanos>& times);
 
   std::unique_ptr<PackedSamples> samples_ = std::make_unique<PackedSamples>();
   logs::StampReader stamp_reader_;

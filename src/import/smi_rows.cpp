@@ -201,7 +201,7 @@ std::unique_ptr<EventSource> RowReader::read() {
         "and --gpus N if none of them is the index");
   }
   // One missing row would give every later one to the wrong GPU.
-  const bool shifts = skipped_rows_ > 0 && log_.takes_turns() && source_.options.gpus.value_or(1) > 1;
+  const bool shifts = skipped_rows_ > 0 && log_.is_round_robin() && source_.options.gpus.value_or(1) > 1;
   if (skipped_rows_ > log_.size() || shifts) throw Error(first_fault_);
   if (log_.size() == 0) throw Error(skipped_ > 0 ? first_fault_ : "it has no row under its header");
   auto log = log_.finish(source_.options.gpus);

@@ -16,7 +16,7 @@ class Source {
   /// Null where the file is not an SQLite database. Throws `Error`.
   sqlite::Database* database();
 
-  /// For an importer to say that the content stops in mid-air.
+  /// For an importer to say that the content is truncated.
   void mark_cut() { cut_ = true; }
 
   /// Whether any layer found the file cut short or damaged.

@@ -280,7 +280,7 @@ void TorchDialect::sample_host() {
     }
     if (name.starts_with("aten::") && held_up(range)) {
       span.state = ThreadState::unknown;
-      span.unsure = true;
+      span.overrides_state = true;
     }
     add_span(span, when(range), range.thread);
   }

@@ -49,7 +49,7 @@ std::string data_within(const html::Source& source, const html::View& view, size
     if (std::string data = html::encode(source, view, {}); data.size() <= room) return data;
   }
   for (size_t kept = std::min(spans, kMostSpans);;) {
-    html::Thinning thinning = kept < spans ? html::keep_most_telling(source, view, kept) : html::Thinning{};
+    html::Thinning thinning = kept < spans ? html::thin_to_fit(source, view, kept) : html::Thinning{};
     thinning.grain = kCoarseGrain;
     std::string data = html::encode(source, view, thinning);
     if (data.size() <= room || kept <= kFewestSpans) return data;

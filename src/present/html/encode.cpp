@@ -1,3 +1,6 @@
+// Writes a `View` as JSON, but for the long arrays of numbers, which go into binary columns that the JSON points to.
+// Times and curves are delta-encoded so that they compress. Items, stacks, frames and texts are numbered as they are
+// first used, so that the page carries only those that thinning has left.
 #include "present/html/encode.hpp"
 
 #include <fmt/core.h>

@@ -30,7 +30,7 @@ size_t count_spans(const View& view) {
   return count;
 }
 
-Thinning keep_most_telling(const Source& source, const View& view, size_t most_spans) {
+Thinning thin_to_fit(const Source& source, const View& view, size_t most_spans) {
   std::vector<Nanos> starts;
   size_t full_lanes = 1;
   for_each_lane(view, [&](const Lane& lane) {

@@ -29,7 +29,7 @@ struct ThinLane {
 size_t count_spans(const View& view);
 
 /// Leaves about `most_spans`, around the findings, the longest gap, and the start and middle of the steady part.
-Thinning keep_most_telling(const Source& source, const View& view, size_t most_spans);
+Thinning thin_to_fit(const Source& source, const View& view, size_t most_spans);
 
 /// No block reaches across the start of an `untraced` time.
 ThinLane thin(const Lane& lane, const std::vector<Item>& items, const Thinning& thinning, const IntervalSet& untraced);
