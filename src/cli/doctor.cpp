@@ -9,9 +9,9 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "cli/apart.hpp"
 #include "cli/command.hpp"
 #include "cli/locality.hpp"
+#include "cli/subprocess.hpp"
 #include "cli/terminal.hpp"
 #include "import/load.hpp"
 #include "model/names.hpp"
@@ -221,7 +221,7 @@ std::string examine_tracing() {
 
 bool cuda_starts() {
   try {
-    return !ask_apart([] { return Cuda().version(); }).empty();
+    return !ask_in_subprocess([] { return Cuda().version(); }).empty();
   } catch (const Error&) {
     return false;
   }
@@ -231,7 +231,7 @@ int examine() {
   const TextStyle style = style_for(STDOUT_FILENO);
   Checklist list(style);
   try {
-    print(ask_apart([&] { return examine_sampling(style); }));
+    print(ask_in_subprocess([&] { return examine_sampling(style); }));
   } catch (const Error& error) {
     list.page().paragraph("", cuda_starts() ? "CUDA runs here, but no GPU can be sampled." : "CUDA cannot run here.",
                           Tone::strong);
@@ -243,15 +243,15 @@ int examine() {
   }
   const char* trying = "anything of a CUDA program";
   try {
-    list.yes(ask_apart(examine_cuda));
+    list.yes(ask_in_subprocess(examine_cuda));
     trying = "kernels, copies and allocations";
-    list.yes(fmt::format("{}, traced with {}", trying, ask_apart(examine_tracing)));
+    list.yes(fmt::format("{}, traced with {}", trying, ask_in_subprocess(examine_tracing)));
   } catch (const Error& error) {
     list.no(trying, error.what());
   }
   // A child asks about its parent, which is as much a stranger to it as any job.
   list.check("Python stacks of a running job of yours, with `watch --pid`",
-             ask_apart([] { return missing_permission(getppid()); }));
+             ask_in_subprocess([] { return missing_permission(getppid()); }));
   print(list.page().text());
   return 0;
 }

@@ -37,7 +37,7 @@ void Follower::add(const Recording& recording) {
   }
 }
 
-bool Follower::go_on() {
+bool Follower::update() {
   host_.sample_all_threads(on_gpu_);
   // For a moment in an exec, no row is open.
   return any_alive_ || !tree_.scan().empty();

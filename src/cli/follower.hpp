@@ -18,7 +18,7 @@ class Follower {
   void add(const Recording& recording);
 
   /// Acts on what `add` has seen. False once all the processes have ended.
-  bool go_on();
+  bool update();
 
   void stop() { host_.stop(); }
 

@@ -13,7 +13,7 @@
 #include "base/os.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "cli/apart.hpp"
+#include "cli/subprocess.hpp"
 #include "cli/terminal.hpp"
 #include "model/names.hpp"
 #include "present/text_tables.hpp"
@@ -121,7 +121,7 @@ std::string measure_device(int ordinal, TextStyle style) {
 Cpus choose_near_cpus() {
   try {
     if (numa_nodes().size() < 2) throw Error("This machine has one NUMA node.");
-    const std::string near = ask_apart(near_cpus_of_visible);
+    const std::string near = ask_in_subprocess(near_cpus_of_visible);
     Cpus cpus = allowed_of(parse_cpus(near));
     if (cpus.empty()) throw Error("None of the CPUs near the GPU (" + near + ") is allowed here.");
     say("bound to CPUs " + format_cpus(cpus) + ", near the GPU");
@@ -133,7 +133,7 @@ Cpus choose_near_cpus() {
 }
 
 bool print_bandwidth() {
-  const size_t count = std::stoul(ask_apart([] {
+  const size_t count = std::stoul(ask_in_subprocess([] {
     std::vector<Gpu> none;
     return std::to_string(Cuda().devices_among(none).size());
   }));
@@ -141,7 +141,7 @@ bool print_bandwidth() {
   bool all = true;
   for (int ordinal = 0; ordinal < static_cast<int>(count); ++ordinal) {
     try {
-      print((ordinal > 0 ? "\n" : "") + ask_apart([&] { return measure_device(ordinal, style); }));
+      print((ordinal > 0 ? "\n" : "") + ask_in_subprocess([&] { return measure_device(ordinal, style); }));
     } catch (const Error& error) {
       say(fmt::format("CUDA device {} was not measured. {}", ordinal, error.what()));
       all = false;

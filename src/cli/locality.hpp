@@ -1,4 +1,4 @@
-// What the way between the CPUs and a GPU costs, and keeping a program on the short one.
+// NUMA locality: measuring the bandwidth between each node and GPU, and binding a program to its GPUs' node.
 #pragma once
 
 #include "sample/topology.hpp"

@@ -43,7 +43,7 @@ std::string record(Recorder& recorder, Child& child, const std::string& command,
 }
 
 void present_aside(Child& child, const std::function<void(const std::string&)>& present, const std::string& path) {
-  const bool finished = child.run_aside([&] {
+  const bool finished = child.run_in_subprocess([&] {
     try {
       present(path);
     } catch (const std::exception& error) {

@@ -30,8 +30,8 @@ constexpr Nanos kPeakPeriod = 100 * kMillisecond;
 constexpr Nanos kFollowedPeakPeriod = 10 * kMillisecond;
 
 /// Without persistence mode, the driver takes seconds to bring up each GPU.
-constexpr Nanos kStartPatience = 60 * kSecond;
-constexpr Nanos kSamplePatience = 5 * kSecond;
+constexpr Nanos kStartTimeout = 60 * kSecond;
+constexpr Nanos kSampleTimeout = 5 * kSecond;
 
 struct WatchRequest {
   std::optional<std::string> output;
@@ -88,7 +88,7 @@ class Session {
   bool wait_until(Nanos time);
   void handle_signals();
   void handle_key(const std::string& key);
-  void take_in();
+  void take_samples();
   void print_lines();
   void draw();
 
@@ -113,15 +113,15 @@ SamplingPlan Session::plan() const {
   return {.period = follows ? kShortestInterval : request_.interval,
           .naming = follows ? Naming::members : Naming::everyone,
           .peak_period = follows ? kFollowedPeakPeriod : kPeakPeriod,
-          .frugal = !request_.output && !request_.address,
+          .skip_costly_calls = !request_.output && !request_.address,
           .on_sample = [fd = sampled_.get()] { eventfd_write(fd, 1); }};
 }
 
 bool Session::wait_until(Nanos time) {
   std::array<pollfd, 3> sources{
       {{sampled_.get(), POLLIN}, {signals_.get(), POLLIN}, {screen_ ? screen_->keyboard() : -1, POLLIN}}};
-  const Nanos patience = std::clamp<Nanos>(time - monotonic_ns(), 0, kStartPatience);
-  poll(sources.data(), sources.size(), static_cast<int>(patience / kMillisecond) + 1);
+  const Nanos timeout = std::clamp<Nanos>(time - monotonic_ns(), 0, kStartTimeout);
+  poll(sources.data(), sources.size(), static_cast<int>(timeout / kMillisecond) + 1);
   if (sources[2].revents != 0) {
     for (const std::string& key : screen_->read_keys()) handle_key(key);
   }
@@ -161,13 +161,13 @@ void Session::handle_key(const std::string& key) {
   if ((key == "up" || key == "k") && choices_.first_row > 0) --choices_.first_row;
 }
 
-void Session::take_in() {
+void Session::take_samples() {
   journal_.flush([&](const Recording& part) {
     machine_.add(part);
     if (follower_) follower_->add(part);
   });
   if (server_) server_->publish(machine_);
-  if (follower_ && !follower_->go_on()) stopping_ = true;
+  if (follower_ && !follower_->update()) stopping_ = true;
 }
 
 void Session::print_lines() {
@@ -183,7 +183,7 @@ void Session::draw() {
   if (!screen_) return;
   const Screen::Size size = Screen::size();
   WatchScreen frame{{style_for(STDOUT_FILENO).color, size.columns}, size.rows, time_stamp("%T"), request_.interval};
-  if (const Nanos silence = monotonic_ns() - machine_.time; silence > request_.interval + kSamplePatience)
+  if (const Nanos silence = monotonic_ns() - machine_.time; silence > request_.interval + kSampleTimeout)
     frame.alerts.push_back(fmt::format("These figures are old: the driver has not answered for {}.",
                                        format_time(static_cast<double>(silence))));
   if (!journal_.failure().empty()) frame.alerts.push_back("The recording has stopped: " + journal_.failure());
@@ -199,7 +199,7 @@ void Session::draw() {
 bool Session::start() {
   if (choices_.followed) follower_.emplace(static_cast<pid_t>(*choices_.followed), journal_, tree_);
   gpus_.start(0);
-  for (const Nanos limit = monotonic_ns() + kStartPatience; !wait_until(limit);) {
+  for (const Nanos limit = monotonic_ns() + kStartTimeout; !wait_until(limit);) {
     if (stopping_) return false;
     if (monotonic_ns() > limit) throw Error("the driver does not answer; `sudo dmesg` may say why");
   }
@@ -215,7 +215,7 @@ bool Session::start() {
   }
   if (request_.address) server_.emplace(*request_.address, machine_);
   if (request_.output) journal_.write_to(format::create_file(*request_.output, request_.overwrite), {});
-  take_in();
+  take_samples();
   if (server_) say("serving " + server_->url());
   wants_screen_ = !request_.quiet && request_.duration != 0 && Screen::is_available();
   return true;
@@ -231,14 +231,14 @@ void Session::loop() {
       shown = now;
       machine_.extend_histories();
       wants_screen_ ? draw() : print_lines();
-    } else if (now > machine_.time + request_.interval + kSamplePatience) {
+    } else if (now > machine_.time + request_.interval + kSampleTimeout) {
       draw();
     }
     if (stopping_ || now >= end) return;
-    fresh = wait_until(std::min(end, now + request_.interval + kSamplePatience));
+    fresh = wait_until(std::min(end, now + request_.interval + kSampleTimeout));
     // The file grows by a chunk a second, however often there is a sample.
     fresh = fresh && monotonic_ns() + half_period >= std::min(machine_.time + kSecond, shown + request_.interval);
-    if (fresh) take_in();
+    if (fresh) take_samples();
   }
 }
 
@@ -246,7 +246,7 @@ void Session::finish() {
   screen_.reset();
   gpus_.stop();
   if (follower_) follower_->stop();
-  take_in();
+  take_samples();
   journal_.close();
   if (follower_) {
     constexpr size_t kIdleRows = 8;

@@ -1,3 +1,7 @@
+// Job control must work as if gpuwhy were not between the shell and the program. gpuwhy forwards the signals that it
+// gets, stops when the program stops, and exits as it did. Two small processes help. The witness is a member of the
+// same process group: if it got a signal too, the whole group did, and forwarding would deliver it twice. The waker
+// exists while gpuwhy is stopped, and continues it if the program is continued or killed on its own.
 #include "record/child.hpp"
 
 #include <fcntl.h>
@@ -19,11 +23,11 @@ namespace gpuwhy {
 namespace {
 
 /// Schedulers signal a job's processes one after another, so the witness waits this long for its own copy.
-constexpr timespec kWitnessPatience{0, 50'000'000};
-constexpr int kAnswerPatienceMs = 500;
+constexpr timespec kWitnessTimeout{0, 50'000'000};
+constexpr int kAnswerTimeoutMs = 500;
 
 /// Ending the file can take 5 s, and Docker kills a container 10 s after its SIGTERM.
-constexpr int64_t kAsideAfterSigterm = 3'000'000'000;
+constexpr int64_t kTaskTimeAfterSigterm = 3'000'000'000;
 
 /// How soon gpuwhy notices that its stopped program has been continued or killed without it.
 constexpr int kWakerTickMs = 20;
@@ -57,7 +61,7 @@ void rename_process(std::string_view name) {
     sigset_t asked;
     sigemptyset(&asked);
     sigaddset(&asked, signal);
-    const char received = sigtimedwait(&asked, nullptr, &kWitnessPatience) == signal ? 1 : 0;
+    const char received = sigtimedwait(&asked, nullptr, &kWitnessTimeout) == signal ? 1 : 0;
     if (write(0, &received, 1) != 1) break;
   }
   _exit(0);
@@ -124,7 +128,7 @@ Child::Child(const Handover& handover) : pid_(handover.pid), witness_(handover.w
 }
 
 Child::Handover Child::hand_over() const {
-  if (aside_ > 0) kill(aside_, SIGKILL);
+  if (task_pid_ > 0) kill(task_pid_, SIGKILL);
   return {pid_, witness_.get(), status_.value_or(-1)};
 }
 
@@ -142,7 +146,7 @@ bool Child::reached_the_group(int signal) const {
   pollfd answer{witness_.get(), POLLIN};
   char received = 0;
   return send(witness_.get(), &signal, sizeof signal, MSG_NOSIGNAL) == sizeof signal &&
-         TEMP_FAILURE_RETRY(poll(&answer, 1, kAnswerPatienceMs)) > 0 && read(witness_.get(), &received, 1) == 1 &&
+         TEMP_FAILURE_RETRY(poll(&answer, 1, kAnswerTimeoutMs)) > 0 && read(witness_.get(), &received, 1) == 1 &&
          received != 0;
 }
 
@@ -164,7 +168,7 @@ void Child::pass_on(SignalInbox::Received received) {
   if (signal == SIGCHLD || (signal == SIGCONT && waker_ > 0 && received.sender == waker_)) return;
   terminated_ |= signal == SIGTERM;
   const bool ends = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
-  if (ends && aside_ > 0 && !is_ignored(signal)) kill(aside_, SIGKILL);
+  if (ends && task_pid_ > 0 && !is_ignored(signal)) kill(task_pid_, SIGKILL);
   if (status_) return;
   const bool has_it = reached_the_group(signal) && getpgid(pid_) == getpgrp();
   // SIGCONT discards a pending stop, also the witness's. So a stop that it has overtaken is dropped here too.
@@ -185,9 +189,9 @@ int Child::reap() {
     if (changed == pid_ && !status_) stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
     if (WIFSTOPPED(status)) continue;
     if (changed == pid_ && !status_) status_ = status;
-    if (changed != aside_) continue;
-    aside_ = 0;
-    aside_status_ = status;
+    if (changed != task_pid_) continue;
+    task_pid_ = 0;
+    task_status_ = status;
   }
   return stop_signal;
 }
@@ -207,22 +211,22 @@ void Child::wait() {
   for (pollfd waiting{fd(), POLLIN}; !handle_signals();) poll(&waiting, 1, -1);
 }
 
-bool Child::run_aside(const std::function<void()>& task) {
+bool Child::run_in_subprocess(const std::function<void()>& task) {
   handle_signals();
-  const int64_t deadline = terminated_ && status_ ? monotonic_ns() + kAsideAfterSigterm : INT64_MAX;
-  aside_ = fork();
-  if (aside_ == 0) {
+  const int64_t deadline = terminated_ && status_ ? monotonic_ns() + kTaskTimeAfterSigterm : INT64_MAX;
+  task_pid_ = fork();
+  if (task_pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     task();
     _exit(0);
   }
-  if (aside_ < 0) task();
+  if (task_pid_ < 0) task();
   constexpr int kTickMs = 100;
-  for (pollfd waiting{fd(), POLLIN}; aside_ > 0; handle_signals()) {
-    if (monotonic_ns() > deadline) kill(aside_, SIGKILL);
+  for (pollfd waiting{fd(), POLLIN}; task_pid_ > 0; handle_signals()) {
+    if (monotonic_ns() > deadline) kill(task_pid_, SIGKILL);
     poll(&waiting, 1, kTickMs);
   }
-  return aside_status_ == 0;
+  return task_status_ == 0;
 }
 
 std::string Child::ending() const {

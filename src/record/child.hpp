@@ -38,7 +38,7 @@ class Child {
   /// Takes over after exec. Throws `Error` where the program is not our child.
   explicit Child(const Handover& handover);
 
-  /// Also ends the task of `run_aside`. Safe in a signal handler, as are `wait` and `exit_like_program`.
+  /// Also ends the task of `run_in_subprocess`. Safe in a signal handler, as are `wait` and `exit_like_program`.
   Handover hand_over() const;
 
   pid_t pid() const { return pid_; }
@@ -55,7 +55,7 @@ class Child {
 
   /// Runs `task` in a process of its own, so that neither its crash nor its length changes how this one ends. Signals
   /// are passed on meanwhile. It is cut short by a request to stop, or soon after an earlier one. True if it finished.
-  bool run_aside(const std::function<void()>& task);
+  bool run_in_subprocess(const std::function<void()>& task);
 
   /// "exited with status 0", or "was killed by signal 15 (Terminated)".
   std::string ending() const;
@@ -76,8 +76,8 @@ class Child {
   SignalInbox signals_;
   Fd witness_;
   std::optional<int> status_;
-  pid_t aside_ = 0;
-  int aside_status_ = 0;
+  pid_t task_pid_ = 0;
+  int task_status_ = 0;
   pid_t waker_ = 0;
   bool terminated_ = false;
   bool passed_a_stop_ = false;

@@ -26,7 +26,7 @@ GpuSampler::GpuSampler(Nvml& nvml, Journal& journal, ProcessTree& tree, const Sa
       open_(open_gpus(nvml)),
       xids_(nvml, open_.gpus),
       names_(journal, tree, plan.naming) {
-  if (plan.frugal) std::ranges::for_each(open_.gpus, &Gpu::skip_counters);
+  if (plan.skip_costly_calls) std::ranges::for_each(open_.gpus, &Gpu::skip_counters);
   guard_([&] {
     auto entry = journal_.open();
     for (Gpu& gpu : open_.gpus) watched_.push_back({gpu, entry.device(gpu.description())});
@@ -64,7 +64,7 @@ void GpuSampler::sample(Watched& watched, bool last) {
   Gpu::Readings readings = watched.gpu.sample(now, last);
   const std::vector<NvLinkDescription> links = watched.gpu.new_nvlinks(now);
   std::vector<ProcessSample> processes =
-      watched.gpu.processes().sample(now, last, plan_.frugal ? kFrugalUtilizationPeriod : kSlowPeriod);
+      watched.gpu.processes().sample(now, last, plan_.skip_costly_calls ? kFrugalUtilizationPeriod : kSlowPeriod);
   check(watched, processes);
   has_grown(watched, processes);
   guard_([&] {
@@ -91,7 +91,7 @@ void GpuSampler::put_readings(Watched& watched, Gpu::Readings& readings, const s
   }
   if (!std::exchange(watched.lost, readings.lost) && readings.lost)
     recording.device_events.push_back({now, watched.id, DeviceEventKind::lost});
-  if (readings.implausible_watts && !std::exchange(watched.power_doubted, true)) {
+  if (readings.implausible_watts && !std::exchange(watched.warned_of_power, true)) {
     recording.add_notice(fmt::format("The driver gave an implausible {:.0f} W for {}. Such readings are left out.",
                                      *readings.implausible_watts, device_label(recording.devices[watched.id])),
                          {}, now);

@@ -33,7 +33,7 @@ class GpuSampler {
     DeviceId id;
     std::map<uint32_t, double> held;  ///< Bytes by the driver's PID, when last read.
     bool lost = false;
-    bool power_doubted = false;
+    bool warned_of_power = false;
   };
 
   void sample(Watched& watched, bool last);

@@ -10,7 +10,7 @@
 namespace gpuwhy {
 namespace {
 
-constexpr std::chrono::seconds kStopPatience{2};
+constexpr std::chrono::seconds kStopTimeout{2};
 
 }  // namespace
 
@@ -37,7 +37,7 @@ class GpuWatcher::Loop {
     if (phase_ != Phase::running) return;
     phase_ = Phase::stopping;
     changed_.notify_all();
-    if (!changed_.wait_for(lock, kStopPatience, [&] { return phase_ == Phase::done; })) {
+    if (!changed_.wait_for(lock, kStopTimeout, [&] { return phase_ == Phase::done; })) {
       journal_.open().recording.add_notice("Samples stop early: a call to the driver did not return.");
     }
     phase_ = Phase::done;

@@ -19,7 +19,7 @@ struct SamplingPlan {
   Nanos period = 0;
   Naming naming = Naming::by_tracers;
   Nanos peak_period = kForever;     ///< The processes' memory is also polled this often between samples.
-  bool frugal = false;              ///< Spares the costly calls that a live view can do without.
+  bool skip_costly_calls = false;   ///< Spares the costly calls that a live view can do without.
   std::function<void()> on_sample;  ///< Called on the sampling thread after each sample, and if it cannot sample.
 };
 

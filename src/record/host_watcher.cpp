@@ -6,13 +6,13 @@ namespace gpuwhy {
 namespace {
 
 /// A short run needs many samples a second to find a line; a long one gathers enough at a lower rate.
-constexpr Nanos kEagerPeriod = 2 * kMillisecond;
-constexpr Nanos kEagerTime = 30 * kSecond;
-constexpr Nanos kEagerTimeInWindow = 5 * kSecond;
+constexpr Nanos kFastestPeriod = 2 * kMillisecond;
+constexpr Nanos kFastestTime = 30 * kSecond;
+constexpr Nanos kFastestTimeInWindow = 5 * kSecond;
 constexpr Nanos kSteadyPeriod = 5 * kMillisecond;
 
 /// While every process in focus is between windows.
-constexpr Nanos kRestingPeriod = 50 * kMillisecond;
+constexpr Nanos kBetweenWindowsPeriod = 50 * kMillisecond;
 
 /// While no process has started CUDA.
 constexpr Nanos kWaitingPeriod = 10 * kMillisecond;
@@ -35,7 +35,7 @@ std::optional<PythonLayout> HostWatcher::focus(pid_t pid, ProcessId id) {
   const std::scoped_lock lock(mutex_);
   WatchedProcess& process = watched_.try_emplace(id, pid, id, sinks_).first->second;
   process.set_focus();
-  eager_until_ = monotonic_ns() + kEagerTime;
+  fastest_until_ = monotonic_ns() + kFastestTime;
   if (!process.find_python()) process.set_native();
   return process.python_layout();
 }
@@ -47,8 +47,8 @@ void HostWatcher::add_feeding_thread(ProcessId id, ThreadId thread) {
 
 void HostWatcher::set_traced(ProcessId id, bool traced) {
   const std::scoped_lock lock(mutex_);
-  if (const auto process = watched_.find(id); process != watched_.end()) process->second.set_resting(!traced);
-  if (traced) eager_until_ = std::max(eager_until_, monotonic_ns() + kEagerTimeInWindow);
+  if (const auto process = watched_.find(id); process != watched_.end()) process->second.set_between_windows(!traced);
+  if (traced) fastest_until_ = std::max(fastest_until_, monotonic_ns() + kFastestTimeInWindow);
 }
 
 void HostWatcher::sample_all_threads(const std::set<ProcessId>& ids) {
@@ -83,11 +83,12 @@ void HostWatcher::run(const std::stop_token& stop) {
     for (auto& [id, process] : watched_) {
       if (sampling_) process.tick(now);
     }
-    const bool any_close = std::ranges::any_of(watched_, [](const auto& entry) { return entry.second.is_close(); });
-    const Nanos period = eager_until_ == 0 || !sampling_ ? kWaitingPeriod
-                         : !any_close                    ? kRestingPeriod
-                         : now < eager_until_            ? kEagerPeriod
-                                                         : kSteadyPeriod;
+    const bool any_fast =
+        std::ranges::any_of(watched_, [](const auto& entry) { return entry.second.is_sampled_fast(); });
+    const Nanos period = fastest_until_ == 0 || !sampling_ ? kWaitingPeriod
+                         : !any_fast                       ? kBetweenWindowsPeriod
+                         : now < fastest_until_            ? kFastestPeriod
+                                                           : kSteadyPeriod;
     lock.unlock();
     std::this_thread::sleep_for(
         std::chrono::nanoseconds(static_cast<Nanos>(static_cast<double>(period) * jitter(random))));

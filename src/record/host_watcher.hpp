@@ -45,7 +45,7 @@ class HostWatcher {
   HostSinks sinks_;
   std::mutex mutex_;
   std::map<ProcessId, WatchedProcess> watched_;
-  Nanos eager_until_ = 0;
+  Nanos fastest_until_ = 0;
   std::atomic<bool> sampling_{false};
   std::jthread thread_;
 };

@@ -1,3 +1,8 @@
+// Most messages become one row each. The hard part is `Recording::traced`, since the analysis takes traced time with no
+// operation for idle time. Work that was queued before a window opened runs untraced inside it. So unless the tracer
+// saw an empty queue, an interval starts only at the first traced operation, and when it closes, its start moves up to
+// the first operation of each stream that was busy before. The tracer's status messages drive a state machine that
+// opens and closes the intervals, and time lost to a hole or an interruption is counted as a loss.
 #include "record/ingest.hpp"
 
 #include "base/text.hpp"

@@ -64,7 +64,7 @@ void ProcessTree::adopt_descendants() {
   for (const pid_t pid : all_pids()) {
     if (members_.contains(pid)) continue;
     strangers.insert(pid);
-    const auto status = strangers_.contains(pid) || pid == getpid() ? std::nullopt : process_status(pid);
+    const auto status = non_members_.contains(pid) || pid == getpid() ? std::nullopt : process_status(pid);
     if (status && status->state != 'Z') newcomers[pid] = *status;
   }
   for (size_t adopted = 1; adopted > 0;) {
@@ -75,7 +75,7 @@ void ProcessTree::adopt_descendants() {
       return true;
     });
   }
-  strangers_ = std::move(strangers);
+  non_members_ = std::move(strangers);
 }
 
 std::vector<ProcessTree::Member> ProcessTree::scan() {

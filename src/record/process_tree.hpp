@@ -58,7 +58,7 @@ class ProcessTree {
   bool keep_arguments_;
   std::mutex mutex_;
   std::map<pid_t, Known> members_;
-  std::set<pid_t> strangers_;
+  std::set<pid_t> non_members_;
   std::vector<std::string> needed_;
   std::map<ProcessId, std::string> obstacles_;
 };

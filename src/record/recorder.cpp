@@ -55,7 +55,7 @@ struct Recorder::Parts {
   Parts(Fd file, const RecorderOptions& chosen) : options(chosen), journal(std::move(file), chosen.max_bytes) {}
 
   void listen();
-  bool wait(Nanos patience, int fd);
+  bool wait(Nanos timeout, int fd);
 
   RecorderOptions options;
   Journal journal;
@@ -86,10 +86,10 @@ void Recorder::Parts::listen() {
   if (!is_taken(kNvtxInjection)) environment.push_back(std::string(kNvtxInjection) + "=" + library);
 }
 
-bool Recorder::Parts::wait(Nanos patience, int fd) {
-  if (server) return server->serve(patience, fd);
+bool Recorder::Parts::wait(Nanos timeout, int fd) {
+  if (server) return server->serve(timeout, fd);
   pollfd waiting{fd, POLLIN};
-  return poll(&waiting, 1, static_cast<int>(std::max<Nanos>(patience, 0) / kMillisecond) + 1) > 0;
+  return poll(&waiting, 1, static_cast<int>(std::max<Nanos>(timeout, 0) / kMillisecond) + 1) > 0;
 }
 
 Recorder::Recorder(Fd file, const RecorderOptions& options)

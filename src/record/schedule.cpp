@@ -1,3 +1,7 @@
+// After the opening, this is a token bucket. Each period adds one allowance, up to `kMostCredit`. What the tracer sends
+// is charged at its estimated cost in the program's time or in the file's bytes, whichever is the larger share of the
+// budget, and tracing is on while credit remains. The moment at which the allowance comes is pseudo-random, seeded by
+// the job and the period, so that ranks open their windows together without talking to each other.
 #include "record/schedule.hpp"
 
 #include <random>
@@ -38,11 +42,11 @@ bool TraceSchedule::in_opening(Nanos wall_clock, const Traffic& traffic) {
   if (wall_clock >= tick_ends_ || tick_ends_ - wall_clock > tick) {
     tick_ends_ = wall_clock + tick;
     const bool worked = traffic.operations > charged_.operations;
-    worked_ += worked ? tick : 0;
-    worked_steadily_ += worked && traffic.names == charged_.names ? tick : 0;
+    active_ns_ += worked ? tick : 0;
+    steady_ns_ += worked && traffic.names == charged_.names ? tick : 0;
     charged_ = traffic;
   }
-  return worked_steadily_ < budget_.opening && worked_ < kLongestOpening * budget_.opening &&
+  return steady_ns_ < budget_.opening && active_ns_ < kLongestOpening * budget_.opening &&
          traffic.operations < kMostOpeningOperations;
 }
 

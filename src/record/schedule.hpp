@@ -35,8 +35,8 @@ class TraceSchedule {
 
   bool wants_trace(Nanos wall_clock, const Traffic& traffic);
 
-  /// Takes what was traced on request off the budget's books.
-  void forgive(const Traffic& traffic) { charged_ = traffic; }
+  /// What was traced on request is not charged to the budget.
+  void exempt(const Traffic& traffic) { charged_ = traffic; }
 
  private:
   bool in_opening(Nanos wall_clock, const Traffic& traffic);
@@ -49,8 +49,8 @@ class TraceSchedule {
 
   bool opening_ = true;
   Nanos tick_ends_ = 0;
-  Nanos worked_ = 0;
-  Nanos worked_steadily_ = 0;
+  Nanos active_ns_ = 0;
+  Nanos steady_ns_ = 0;
 
   uint64_t nodes_before_ = 0;  ///< The opening's graph nodes up to `nodes_since_`.
   Nanos nodes_since_ = 0;

@@ -1,3 +1,6 @@
+// One thread polls the listening socket and every connection. A connection's first message tells a tracer from `gpuwhy
+// capture`. After each poll, every tracer's schedule is asked whether it should trace, a capture overriding that, and a
+// tracer is sent a new configuration only when the answer changes.
 #include "record/tracer_server.hpp"
 
 #include <sys/socket.h>
@@ -10,7 +13,7 @@ namespace gpuwhy {
 namespace {
 
 /// Longer than a tracer waits for queued work when it detaches.
-constexpr Nanos kDetachPatience = 3 * kSecond;
+constexpr Nanos kDetachTimeout = 3 * kSecond;
 
 /// Longer than a tracer takes between two flushes.
 constexpr Nanos kCaptureDelivery = 1200 * kMillisecond;
@@ -47,11 +50,11 @@ TracerServer::TracerServer(HostSinks sinks, ProcessTree& tree, HostWatcher& host
   }
 }
 
-bool TracerServer::serve(Nanos patience, int also_fd) {
+bool TracerServer::serve(Nanos timeout, int also_fd) {
   std::vector<pollfd> waiting{{also_fd, POLLIN}, {listener_.get(), POLLIN}};
   for (const Connection& connection : connections_) waiting.push_back({connection.fd.get(), POLLIN});
   poll(waiting.data(), waiting.size(),
-       static_cast<int>((std::max<Nanos>(patience, 0) + kMillisecond - 1) / kMillisecond));
+       static_cast<int>((std::max<Nanos>(timeout, 0) + kMillisecond - 1) / kMillisecond));
 
   size_t slot = 2;
   connections_.remove_if([&](Connection& connection) {
@@ -61,12 +64,12 @@ bool TracerServer::serve(Nanos patience, int also_fd) {
     return true;
   });
   if (waiting[1].revents != 0) accept_waiting();
-  steer();
+  update_tracing();
   sinks_.native.unwind_queued();
   return waiting[0].revents != 0;
 }
 
-void TracerServer::steer() {
+void TracerServer::update_tracing() {
   if (configuration_.detach != 0) return;
   const Nanos now = monotonic_ns();
   const bool captured =
@@ -74,7 +77,7 @@ void TracerServer::steer() {
   for (Connection& connection : connections_) {
     if (!connection.ingest) continue;
     bool wanted = configuration_.trace != 0;
-    if (connection.schedule && captured) connection.schedule->forgive(connection.ingest->traffic());
+    if (connection.schedule && captured) connection.schedule->exempt(connection.ingest->traffic());
     if (connection.schedule && wanted)
       wanted = connection.schedule->wants_trace(wall_clock_ns(), connection.ingest->traffic());
     wanted |= captured;
@@ -122,7 +125,7 @@ bool TracerServer::handle(Connection& connection, std::string_view& bytes) {
     auto first = wire::take(bytes);
     if (const auto request = first ? first->open<wire::Capture>() : std::nullopt)
       return begin_capture(connection, *request);
-    if (!first || !greet(connection, *first)) return !first;
+    if (!first || !handshake(connection, *first)) return !first;
   }
   if (!connection.ingest || !connection.sites) return false;
   // Stacks come first and with the journal closed, since naming their frames reads files.
@@ -137,7 +140,7 @@ bool TracerServer::handle(Connection& connection, std::string_view& bytes) {
   return !connection.ingest->finished();
 }
 
-bool TracerServer::greet(Connection& connection, wire::Envelope envelope) {
+bool TracerServer::handshake(Connection& connection, wire::Envelope envelope) {
   const auto hello = envelope.open<wire::Hello>();
   connection.process = tree_.identify(connection.pid);
   tally_.processes.insert(connection.process);
@@ -212,7 +215,7 @@ void TracerServer::detach_all() {
   listener_ = Fd();
   configuration_.detach = 1;
   for (const Connection& connection : connections_) command(connection);
-  const Nanos deadline = monotonic_ns() + kDetachPatience;
+  const Nanos deadline = monotonic_ns() + kDetachTimeout;
   const auto is_tracer = [](const Connection& connection) { return connection.capture_ends == 0; };
   while (std::ranges::any_of(connections_, is_tracer) && monotonic_ns() < deadline) serve(deadline - monotonic_ns());
   for (Connection& connection : connections_) close(connection);

@@ -26,8 +26,8 @@ class TracerServer {
 
   const std::string& socket_path() const { return folder_.socket_path(); }
 
-  /// Serves for at most `patience`. Returns early, with true, when `also_fd` is readable.
-  bool serve(Nanos patience, int also_fd = -1);
+  /// Serves for at most `timeout`. Returns early, with true, when `also_fd` is readable.
+  bool serve(Nanos timeout, int also_fd = -1);
 
   /// For a recording that begins late.
   void begin_tracing() { configuration_.trace = 1; }
@@ -57,9 +57,9 @@ class TracerServer {
   /// False when the connection has ended.
   bool receive(Connection& connection);
   bool handle(Connection& connection, std::string_view& bytes);
-  bool greet(Connection& connection, wire::Envelope envelope);
+  bool handshake(Connection& connection, wire::Envelope envelope);
   bool begin_capture(Connection& connection, const wire::Capture& request);
-  void steer();
+  void update_tracing();
   void take_stacks(Connection& connection, wire::Envelope envelope);
   void command(const Connection& connection) const;
   void close(Connection& connection);

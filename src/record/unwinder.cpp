@@ -1,3 +1,7 @@
+// libdw unwinds by the DWARF call frame information in .eh_frame, and its callbacks read a copy of the stack in place
+// of a process. A running thread's snapshot has all its registers. A blocked thread's comes from /proc and has only the
+// program counter and the stack pointer, so where a frame needs the frame pointer, candidates from the stack are tried
+// until one unwinds to the thread's entry point.
 #include "record/unwinder.hpp"
 
 #include <dwarf.h>

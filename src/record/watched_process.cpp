@@ -1,3 +1,6 @@
+// A sample never stops the thread. /proc/PID/task/TID/syscall tells whether it runs or in which system call it blocks,
+// and its stack is read with process_vm_readv. The threads that call CUDA are sampled at every tick while the process
+// is traced, and all others at a slower period.
 #include "record/watched_process.hpp"
 
 #include <fmt/core.h>
@@ -60,13 +63,13 @@ void WatchedProcess::refresh_threads() {
 void WatchedProcess::tick(Nanos now) {
   const bool background_due = now >= background_due_;
   if (background_due) {
-    background_due_ = now + (is_close() ? kOtherThreadsPeriod : kBackgroundPeriod);
+    background_due_ = now + (is_sampled_fast() ? kOtherThreadsPeriod : kBackgroundPeriod);
     // An interpreter is there from the start or nearly, so look for one ever more rarely.
     if (std::has_single_bit(++python_searches_)) find_python();
     refresh_threads();
   }
   for (auto& [id, thread] : threads_) {
-    const bool feeds = is_close() && (id == static_cast<ThreadId>(pid_) || feeding_.contains(id));
+    const bool feeds = is_sampled_fast() && (id == static_cast<ThreadId>(pid_) || feeding_.contains(id));
     if (feeds || background_due) sample(id, thread, now);
     if (focused_ && now >= thread.usage_due) {
       thread.usage_due = now + (feeds ? kThreadUsagePeriod : kProcessUsagePeriod);

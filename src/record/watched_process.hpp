@@ -34,8 +34,8 @@ class WatchedProcess {
   void add_feeding_thread(ThreadId thread) { feeding_.insert(thread); }
 
   /// Between windows, it too is sampled only now and then.
-  void set_resting(bool resting) { resting_ = resting; }
-  bool is_close() const { return focused_ && !resting_; }
+  void set_between_windows(bool resting) { between_windows_ = resting; }
+  bool is_sampled_fast() const { return focused_ && !between_windows_; }
 
   /// Has blocked threads' native stacks taken. The tracer takes those of running ones.
   void set_native() { native_ = true; }
@@ -76,7 +76,7 @@ class WatchedProcess {
   UsageMeter usage_;
 
   bool focused_ = false;
-  bool resting_ = false;
+  bool between_windows_ = false;
   bool forbidden_ = false;
   bool native_ = false;
   bool python_settled_ = false;

@@ -1,3 +1,6 @@
+// NVML's calls differ in cost by orders of magnitude. The cheap ones are made for every sample, and those that take
+// milliseconds once in `kSlowPeriod`. Where drivers differ, one call is tried and then its alternative. A driver can
+// report success and give garbage, so every sample passes through `forget_impossible`.
 #include "sample/gpu.hpp"
 
 #include <fmt/core.h>

@@ -1,3 +1,7 @@
+// The reader finds `_PyRuntime` in the symbols of the executable or of libpython, and follows CPython's own pointers,
+// at the offsets in `PythonLayout`, from the interpreter to its threads and their frames. The program runs meanwhile,
+// so any pointer may be stale. Each frame's code object is therefore checked for its type, and a stack with a frame
+// that fails is dropped whole. Names and line tables are cached by code object.
 #include "sample/python.hpp"
 
 #include <fmt/core.h>

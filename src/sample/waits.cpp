@@ -1,3 +1,7 @@
+// What a blocked thread waits for follows from its system call and that call's arguments. A descriptor is looked up in
+// /proc/PID/fd, and a socket in /proc/PID/net, which tells a connection that was accepted from one that was opened. For
+// poll, select and epoll, the first few descriptors of the set are classified, and requests take precedence over the
+// network, and that over pipes.
 #include "sample/waits.hpp"
 
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-#include "cli/apart.hpp"
+#include "cli/subprocess.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -30,7 +30,7 @@ constexpr char kThrew = '-';
 
 }  // namespace
 
-std::string ask_apart(const std::function<std::string()>& ask, Nanos patience) {
+std::string ask_in_subprocess(const std::function<std::string()>& ask, Nanos timeout) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");
   const Fd reading(ends[0]);
@@ -44,9 +44,9 @@ std::string ask_apart(const std::function<std::string()>& ask, Nanos patience) {
   std::array<char, 4096> block{};
   pollfd waiting{reading.get(), POLLIN};
   for (ssize_t got = 1; got > 0; text.append(block.data(), static_cast<size_t>(std::max<ssize_t>(got, 0)))) {
-    if (poll(&waiting, 1, static_cast<int>(patience / kMillisecond)) == 0) {
+    if (poll(&waiting, 1, static_cast<int>(timeout / kMillisecond)) == 0) {
       kill(pid, SIGKILL);  // It may be stuck in the kernel, so it is not waited for.
-      throw Error("The driver did not answer within " + format_time(static_cast<double>(patience)) +
+      throw Error("The driver did not answer within " + format_time(static_cast<double>(timeout)) +
                   "; `sudo dmesg` may say why.");
     }
     got = read(reading.get(), block.data(), block.size());
