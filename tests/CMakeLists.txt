@@ -8,7 +8,7 @@ endif()
 add_compile_options(-O0)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
-set(tracer_parts graph_lock.cpp other_client.cpp system.cpp thread_rest.cpp)
+set(tracer_parts graph_lock.cpp other_client.cpp system.cpp)
 list(TRANSFORM tracer_parts PREPEND ../src/trace/)
 add_executable(unit_tests ${sources} ${tracer_parts})
 target_link_libraries(unit_tests PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present GTest::gmock_main ${RAPIDCHECK})

@@ -18,6 +18,7 @@ _EVENTS = (
     "memsets",
     "calls",
     "allocations",
+    "migrations",
     "ranges",
     "throttling",
     "idle",

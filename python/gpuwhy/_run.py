@@ -221,6 +221,11 @@ class Run:
         return self._table("allocations")
 
     @cached_property
+    def migrations(self) -> Table:
+        """Each move of pages of managed memory, and each page fault that the file has."""
+        return self._table("migrations")
+
+    @cached_property
     def ranges(self) -> Table:
         """The regions that `gpuwhy.range`, NVTX and the callbacks marked."""
         return self._table("ranges")

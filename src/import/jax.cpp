@@ -13,7 +13,6 @@
 #include "base/units.hpp"
 #include "import/chrome.hpp"
 #include "import/jax_names.hpp"
-#include "import/migrations.hpp"
 #include "import/traces.hpp"
 #include "model/call_kinds.hpp"
 #include "model/names.hpp"
@@ -127,7 +126,6 @@ class JaxDialect : public chrome::Dialect {
   std::unordered_map<StringId, std::optional<HostSpan>> known_spans_;
   std::unordered_map<StringId, ShapeId> known_shapes_;
   HostSpans spans_;
-  Migrations migrations_;
   uint64_t unsound_ = 0;
   bool has_python_ = false;
 };
@@ -163,11 +161,20 @@ std::optional<int64_t> JaxDialect::gpu_of(const HeldEvent& event) {
   return parse_integer<int64_t>(number.substr(0, number.find_first_not_of("0123456789")));
 }
 
+std::optional<MigrationKind> migration_kind(std::string_view name) {
+  if (name == "UM_BYTES_TRANSFER_HTOD") return MigrationKind::to_device;
+  if (name == "UM_BYTES_TRANSFER_DTOH") return MigrationKind::to_host;
+  if (name == "UM_BYTES_TRANSFER_DTOD") return MigrationKind::peer;
+  return name == "UM_GPU_PAGE_FAULT" ? std::optional(MigrationKind::gpu_fault) : std::nullopt;
+}
+
 void JaxDialect::add_operation(const HeldEvent& event, int64_t gpu) {
   const std::string_view name = names_[event.name];
   const std::string_view details = names_[event.details];
-  if (name.starts_with("UM_BYTES_TRANSFER")) return migrations_.add(event.time, {});
-  if (name == "UM_GPU_PAGE_FAULT") return migrations_.add_fault(event.time);
+  if (const auto kind = migration_kind(name)) {
+    recording_.migrations.push_back({event.time.start, event.time.end, process_, device_(gpu), *kind});
+    return;
+  }
   // Other events of unified memory, and the lifetimes of allocations, are put on streams only to be drawn.
   if (starts_with_any(name, {"UM_", "Memory "})) return;
 
@@ -272,7 +279,6 @@ Recording JaxDialect::finish(const chrome::Summary& summary) {
   recording_.add_fact("framework", tensorflow ? "tensorflow" : "jax");
   if (const uint64_t lost = summary.unreadable + unsound_; lost > 0)
     recording_.add_loss("unreadable_events", static_cast<double>(lost));
-  migrations_.describe(recording_);
   mark_traced_throughout(recording_, std::nullopt);
   say_what_is_lacking();
   return std::move(recording_);

@@ -19,8 +19,15 @@ MemoryKind memory_kind(const Rows& rows, int column) {
   return rows.is_null(column) || kind < 0 || kind > 6 ? MemoryKind::unknown : static_cast<MemoryKind>(kind + 1);
 }
 
-/// ENUM_CUDA_MEMCPY_OPER's three CUDA_MEMCPY_KIND_UVM kinds.
-bool is_migration(int64_t kind) { return kind >= 11 && kind <= 13; }
+/// From ENUM_CUDA_MEMCPY_OPER's three CUDA_MEMCPY_KIND_UVM kinds.
+std::optional<MigrationKind> migration_kind(int64_t kind) {
+  constexpr int64_t kFirst = 11;
+  constexpr MigrationKind kKinds[] = {MigrationKind::to_device, MigrationKind::to_host, MigrationKind::peer};
+  return kind >= kFirst && kind - kFirst < std::ssize(kKinds) ? std::optional(kKinds[kind - kFirst]) : std::nullopt;
+}
+
+/// In ENUM_CUDA_UNIF_MEM_MIGRATION. Its PREFETCH is the driver's own guess.
+constexpr int64_t kMigratedByUser = 1;
 
 /// From the rest of ENUM_CUDA_MEMCPY_OPER.
 Direction direction_of(int64_t kind) {
@@ -70,8 +77,15 @@ void read_work(Export& from) {
 
   const auto copy = [&](const Rows& rows, Operation& operation) {
     operation.bytes = rows.reading(7);
-    if (is_migration(rows.integer(8))) {
-      from.migrations.add(when(operation), operation.bytes);
+    if (const auto kind = migration_kind(rows.integer(8))) {
+      const bool names_peer = kind == MigrationKind::peer && is_given(rows, 11);
+      from.recording.migrations.push_back({.start = operation.start,
+                                           .end = operation.end,
+                                           .process = operation.process,
+                                           .device = names_peer ? from.device(rows.integer(11)) : operation.device,
+                                           .kind = *kind,
+                                           .bytes = operation.bytes,
+                                           .prefetch = rows.integer(13) == kMigratedByUser});
       return false;
     }
     operation.direction = direction_of(rows.integer(8));
@@ -84,10 +98,7 @@ void read_work(Export& from) {
     return true;
   };
   read_operations(from, "CUPTI_ACTIVITY_KIND_MEMCPY", OperationKind::copy, copy, "bytes", "copyKind", "srcKind",
-                  "dstKind", "dstDeviceId", "srcDeviceId");
-  for (auto rows = from.database.select("CUDA_UM_GPU_PAGE_FAULT_EVENTS", {"start", "end"}); rows.next();) {
-    if (const auto time = from.time(rows)) from.migrations.add_fault(*time);
-  }
+                  "dstKind", "dstDeviceId", "srcDeviceId", "migrationCause");
 
   const auto fill = [&](const Rows& rows, Operation& operation) {
     operation.bytes = rows.reading(7);
@@ -101,6 +112,31 @@ void read_work(Export& from) {
     return true;
   };
   read_operations(from, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", OperationKind::graph, graph, "graphId");
+}
+
+void read_page_faults(Export& from) {
+  auto on_gpu = from.database.select("CUDA_UM_GPU_PAGE_FAULT_EVENTS",
+                                     {"start", "end", "globalPid", "deviceId", "numberOfPageFaults"});
+  while (on_gpu.next()) {
+    const auto time = from.time(on_gpu);
+    if (!time) continue;
+    from.recording.migrations.push_back({.start = time->start,
+                                         .end = time->end,
+                                         .process = from.process(on_gpu.integer(2)),
+                                         .device = from.device(on_gpu.integer(3)),
+                                         .kind = MigrationKind::gpu_fault,
+                                         .faults = on_gpu.reading(4)});
+  }
+  auto on_cpu = from.database.select("CUDA_UM_CPU_PAGE_FAULT_EVENTS", {"start", "start", "globalPid"});
+  while (on_cpu.next()) {
+    const auto time = from.time(on_cpu);
+    if (!time) continue;
+    from.recording.migrations.push_back({.start = time->start,
+                                         .end = time->end,
+                                         .process = from.process(on_cpu.integer(2)),
+                                         .kind = MigrationKind::cpu_fault,
+                                         .faults = 1.0});
+  }
 }
 
 void read_calls(Export& from) {
@@ -270,6 +306,7 @@ bool is_nsys_export(Source& source) {
 Opened read_nsys_export(Source& source) {
   Export from(*source.database());
   read_work(from);
+  read_page_faults(from);
   read_calls(from);
   read_targets(from);
   read_stream_kinds(from);
@@ -285,7 +322,6 @@ Opened read_nsys_export(Source& source) {
     recording.add_fact("framework", "pytorch");
   if (from.unsound > 0) recording.add_loss("unreadable_events", static_cast<double>(from.unsound));
   recording.add_notice(what_is_lacking(recording, sampled));
-  from.migrations.describe(recording);
   auto start = from.database.select("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"});
   mark_traced_throughout(recording,
                          start.next() ? std::optional(std::clamp<Nanos>(start.integer(0), 0, kForever)) : std::nullopt);

@@ -3,7 +3,6 @@
 #include <set>
 #include <unordered_map>
 
-#include "import/migrations.hpp"
 #include "import/sqlite.hpp"
 #include "import/traces.hpp"
 #include "model/interner.hpp"
@@ -48,7 +47,6 @@ class Export {
   Interner interner;
   NumberedDevices device;
   std::set<int64_t> calling_threads;
-  Migrations migrations;
   uint64_t unsound = 0;
 
  private:

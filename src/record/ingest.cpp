@@ -64,9 +64,9 @@ void Ingest::dispatch(Journal::Entry& entry, wire::Envelope envelope) {
 void Ingest::add(Journal::Entry& entry, wire::Envelope envelope, std::span<const StackId> sites) {
   sites_ = sites;
   traffic_.rows += tracing_ && closed_at_ == kForever ? 1 : 0;
-  dispatch<wire::Operation, wire::Call, wire::Target, wire::Range, wire::Delay, wire::Allocation, wire::Name,
-           wire::CallName, wire::GraphTiming, wire::Device, wire::Context, wire::Stream, wire::Status, wire::Hole,
-           wire::Loss, wire::Notice, wire::Fact>(entry, envelope);
+  dispatch<wire::Operation, wire::Call, wire::Target, wire::Range, wire::Delay, wire::Allocation, wire::Migration,
+           wire::Name, wire::CallName, wire::GraphTiming, wire::Device, wire::Context, wire::Stream, wire::Status,
+           wire::Hole, wire::Loss, wire::Notice, wire::Fact>(entry, envelope);
 }
 
 uint64_t Ingest::widen(uint32_t correlation) {
@@ -206,6 +206,18 @@ void Ingest::on(Journal::Entry& entry, const wire::Allocation& message, std::str
   entry.recording.allocations.push_back(
       {message.time, message.address, message.bytes, widen(message.correlation), known(message.pool_bytes), process_,
        device(message.device), static_cast<MemoryKind>(message.memory), message.release != 0, stack(message.site)});
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::Migration& message, std::string_view) {
+  if (!tracing_ || message.end < message.start || message.start >= closed_at_) return;
+  entry.recording.migrations.push_back({.start = message.start,
+                                        .end = message.end,
+                                        .process = process_,
+                                        .device = device(message.device),
+                                        .kind = static_cast<MigrationKind>(message.kind),
+                                        .bytes = static_cast<double>(message.bytes),
+                                        .prefetch = message.prefetch != 0});
+  ++traffic_.migrations;
 }
 
 void Ingest::on(Journal::Entry& entry, const wire::Delay& message, std::string_view) {

@@ -46,6 +46,7 @@ class Ingest {
   void on(Journal::Entry& entry, const wire::Call& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Target& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Allocation& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::Migration& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Delay& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Range& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Status& message, std::string_view tail);

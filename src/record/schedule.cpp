@@ -18,6 +18,9 @@ constexpr double kCallCostNs = 2'500;
 /// What it adds to each kernel of a graph: 0.8 µs on the host, and up to 0.5 µs on the GPU.
 constexpr double kNodeCostNs = 1'200;
 
+/// What it adds to each migration of managed memory: 27 ms for the 8,200 of a step, measured.
+constexpr double kMigrationCostNs = 3'300;
+
 /// Where graphs cost this share of the time, the opening pauses after so many of their kernels. That times them
 /// untraced, and keeps a program that tracing slows threefold from being slowed so for long.
 constexpr double kNotableNodeShare = 0.01;
@@ -84,7 +87,8 @@ bool TraceSchedule::wants_trace(Nanos wall_clock, const Traffic& traffic) {
   const double time = kPlannedShare * budget_.overhead * seconds * kSecond;
   const double rows = budget_.overhead * 100 * kBytesPerSecond * seconds / kRowBytes;
   const double spent = (static_cast<double>(traffic.calls - charged_.calls) * kCallCostNs) +
-                       (static_cast<double>(traffic.graph_nodes - charged_.graph_nodes) * kNodeCostNs);
+                       (static_cast<double>(traffic.graph_nodes - charged_.graph_nodes) * kNodeCostNs) +
+                       (static_cast<double>(traffic.migrations - charged_.migrations) * kMigrationCostNs);
   credit_ -= std::max(spent / time, static_cast<double>(traffic.rows - charged_.rows) / rows);
   charged_ = traffic;
   if (const int64_t window = windows_opened(wall_clock); window != window_) {

@@ -24,6 +24,7 @@ struct Traffic {
   uint64_t operations = 0;
   uint64_t graph_nodes = 0;  ///< Of those.
   size_t names = 0;
+  uint64_t migrations = 0;
 };
 
 /// Decides for one process. After the opening, a window opens once in each period of the wall clock, and stays open

@@ -197,6 +197,13 @@ void Allocations::release_if(const Predicate& goes) {
   });
 }
 
+CUcontext Allocations::context_with_managed_memory() {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(live_, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED,
+                                       [](const auto& held) { return held.second.block.memory; });
+  return found != live_.end() ? found->second.block.context : nullptr;
+}
+
 void Allocations::release_context(CUcontext context) {
   release_if([&](const Block& block) { return block.context == context; });
 }

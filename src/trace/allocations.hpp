@@ -41,6 +41,9 @@ class Allocations {
   /// Makes the call, and posts what it did.
   int follow(const char* name, Rule* rule, uintptr_t function, const Arguments& arguments);
 
+  /// A context in which a block of managed memory is live, or null.
+  CUcontext context_with_managed_memory();
+
   void release_context(CUcontext context);
   void release_primary(uint32_t device);
 

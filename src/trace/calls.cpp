@@ -4,6 +4,7 @@
 
 #include "model/call_kinds.hpp"
 #include "trace/call_sites.hpp"
+#include "trace/gate.hpp"
 #include "trace/graph_timer.hpp"
 #include "trace/outbox.hpp"
 #include "trace/system.hpp"
@@ -83,6 +84,7 @@ void Calls::enter(uint32_t function, const CUpti_CallbackData& call) {
   Current& own = current;
   if (own.attachment != attachment_) {
     own = {.attachment = attachment_, .thread = this_thread(), .calls = own.calls};
+    the<Gate>().watch_exit();
     const std::scoped_lock lock(mutex_);
     constexpr size_t kMostThreads = 1024;
     if (threads_.size() == kMostThreads) threads_.erase(threads_.begin() + (kMostThreads / 2));

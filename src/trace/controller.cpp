@@ -5,19 +5,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "trace/allocations.hpp"
 #include "trace/buffers.hpp"
+#include "trace/callback_gate.hpp"
 #include "trace/calls.hpp"
 #include "trace/client_hooks.hpp"
+#include "trace/driver.hpp"
 #include "trace/driver_hooks.hpp"
 #include "trace/exit.hpp"
-#include "trace/finalize_guard.hpp"
 #include "trace/graph_lock.hpp"
 #include "trace/graph_timer.hpp"
 #include "trace/outbox.hpp"
 #include "trace/proton.hpp"
 #include "trace/queues.hpp"
 #include "trace/system.hpp"
-#include "trace/thread_rest.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -43,6 +44,18 @@ constexpr int64_t kReadingPause = 20 * kMillisecond;
 
 Outbox& outbox() { return the<Outbox>(); }
 
+/// Where the program holds managed memory, shows CUPTI an allocation of some. Freeing waits for the GPU, so this needs
+/// a standstill.
+bool show_managed_memory() {
+  CUcontext context = the<Allocations>().context_with_managed_memory();
+  if (context == nullptr || !ask(&Driver::push_context, context)) return false;
+  CUdeviceptr block = 0;
+  const bool allocated = ask(&Driver::allocate_managed, &block, size_t{1}, CU_MEM_ATTACH_HOST);
+  if (allocated) ask(&Driver::free, block);
+  ask(&Driver::pop_context, &context);
+  return allocated;
+}
+
 }  // namespace
 
 std::unique_lock<std::timed_mutex> Controller::lock_at_once() {
@@ -58,7 +71,6 @@ std::string Controller::prepare() {
     return "The program has loaded Triton's Proton, which needs CUPTI to itself.";
   cupti_ = std::move(opened);
   install_client_hooks(cupti_, recording_->options.late);
-  install_finalize_guard(cupti_.some_function());
   install_driver_hooks();
   hooked_ = has_driver_hooks();
   return {};
@@ -160,6 +172,7 @@ bool Controller::keep_leaving() {
 const char* Controller::obstacle_to_leaving() const {
   if (!has_driver_hooks()) return "gpuwhy does not know this driver's layout";
   if (!Queues::is_supported()) return "the driver is older than CUDA 12.5";
+  if (!the<CallbackGate>().is_installed()) return "gpuwhy does not know the layout of this driver's callbacks";
   if (!cupti_.can_finalize_graphs()) return "CUPTI is older than 12.6";
   return graphs_ == Graphs::at_risk ? "leaving could spoil the program's CUDA graphs" : nullptr;
 }
@@ -201,6 +214,7 @@ bool Controller::perform(Step step) {
     case Step::leave: standstill_.approach([&] { return leave(); }); break;
     case Step::switch_off:
       kernel_records_on_ = false;
+      switch_migrations(false);
       cupti_.switch_records(false);
       enter(Step::switch_off);
       note_stay();
@@ -212,8 +226,6 @@ bool Controller::perform(Step step) {
 }
 
 bool Controller::attach_at_standstill() {
-  if (!await_nobody_in_cupti({}, kUnseenCallPatience)) return false;
-  free_finalized_memory();
   attach(true);
   return true;
 }
@@ -222,11 +234,12 @@ void Controller::attach(bool queue_is_empty) {
   the<GraphTimer>().stop();
   const bool first_and_late = !std::exchange(ever_attached_, true) && recording_->options.late;
   // The gate has not counted a call that began before there were hooks.
-  if (first_and_late && queue_is_empty) await_rest(list_threads(), kUnseenCallPatience);
+  if (first_and_late && queue_is_empty) await_rest(kUnseenCallPatience);
   const bool may_be_running = first_and_late && cupti_.was_loaded();
   const auto threads = may_be_running ? list_threads() : std::vector<uint32_t>();
   const CUptiResult result = cupti_.attach(Calls::on_callback, !hooked_);
   renew_exit_handler();
+  guard_callbacks();
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return yield_to_unseen_client();
   if (result != CUPTI_SUCCESS) return refuse(cupti_.explain(result));
   // Where that did not start CUPTI's thread, an earlier client had, and what it did to graphs is not known.
@@ -235,6 +248,7 @@ void Controller::attach(bool queue_is_empty) {
   cupti_.take_dropped();  // Finalizing counts one record of its own as dropped, and that count outlives it.
   the<Calls>().hook(cupti_, recording_->options.all_calls);
   kernel_records_on_ = true;
+  cupti_saw_managed_ = queue_is_empty && show_managed_memory();
   enter(Step::attach);
   outbox().post_status(wire::State::ready);
   if (recording_->wanted) open_window(queue_is_empty);
@@ -246,6 +260,7 @@ void Controller::open_window(bool queue_is_empty) {
       return refuse(cupti_.explain(result));
     kernel_records_on_ = true;
   }
+  switch_migrations(true);
   the<Calls>().set_recording(true);
   enter(Step::open);
   ++recording_->windows;
@@ -270,16 +285,18 @@ void Controller::finish_closing() {
 // At a standstill. Kernel records must be on as CUPTI is finalized, or it does not restore the graphs that it traced.
 bool Controller::leave() {
   if (graphs_ == Graphs::at_risk) return false;
+  switch_migrations(false);
   cupti_.flush(true);
   read_buffers();
   if (state_.window == Window::closing) finish_closing();
-  if (!await_nobody_in_cupti(the<Calls>().threads(), kUnseenCallPatience)) return false;
+  if (!the<CallbackGate>().close(kUnseenCallPatience)) return false;
   cupti_.disable_callbacks();
   if (!state_.records_on) {
     cupti_.enable_kernel_records();
     cupti_.flush(true);
   }
-  finalize();
+  cupti_.finalize();
+  the<CallbackGate>().open();
   the<Calls>().unhook();
   the<Buffers>().write_off();
   kernel_records_on_ = false;
@@ -291,9 +308,8 @@ bool Controller::leave() {
   return true;
 }
 
-void Controller::finalize() {
-  const std::vector<uint32_t> callers = the<Calls>().threads();
-  finalize_guarded([&] { cupti_.finalize(); }, [&] { await_nobody_in_cupti(callers, kUnseenCallPatience); });
+void Controller::guard_callbacks() const {
+  if (hooked_) the<CallbackGate>().install(cupti_.some_function());
 }
 
 void Controller::note_stay() {
@@ -309,6 +325,23 @@ void Controller::note_graph_launch() {
   while (after_launch(graphs, kernel_records_on_) != graphs &&
          !graphs_.compare_exchange_weak(graphs, after_launch(graphs, kernel_records_on_))) {
   }
+}
+
+// A program with no managed memory pays nothing for these records, since they are never switched on.
+void Controller::switch_migrations(bool on) {
+  if (on == migrations_on_ || (on && !cupti_saw_managed_)) return;
+  const bool switched = cupti_.switch_migrations(on) == CUPTI_SUCCESS;
+  migrations_on_ = on && switched;
+  if (on && !std::exchange(recording_->tried_migrations, true))
+    outbox().post_fact("cupti.migrations", switched ? "traced" : "refused");
+}
+
+void Controller::note_managed_allocation() {
+  if (cupti_saw_managed_.exchange(true)) return;
+  const NoCancellation no_cancellation;
+  const OwnCalls own;
+  const auto lock = lock_at_once();
+  if (state_.window == Window::open && !exited_) switch_migrations(true);
 }
 
 void Controller::flush_periodically() {
@@ -351,6 +384,7 @@ int Controller::serve_client(const OtherClient::Function& function, const Argume
   const int result = passed.pass_to(function.address);
   lock.lock();
   --client_calls_;
+  quietly([&] { guard_callbacks(); });
   if (result == CUPTI_SUCCESS && !function.only_tidies()) quietly([&] { client_.note(function, arguments); });
   if (result == CUPTI_SUCCESS && function.verb == OtherClient::Verb::finalize) graphs_ = Graphs::untouched;
   follow_client();
@@ -371,6 +405,7 @@ void Controller::hand_over() {
     standstill_.reach(kStartPatience, [&] { return leave(); });
   if (state_.owner == Owner::tracer) {
     kernel_records_on_ = false;
+    switch_migrations(false);
     cupti_.flush(true);
     read_buffers();
     cupti_.release();
@@ -385,6 +420,7 @@ void Controller::hand_over() {
 }
 
 void Controller::yield_to_unseen_client() {
+  guard_callbacks();
   client_.note_unseen_start();
   graphs_ = recording_->options.late ? Graphs::at_risk : Graphs::traced;
   ever_attached_ = true;
@@ -413,9 +449,10 @@ void Controller::try_to_take_back(bool urgent) {
 bool Controller::take_back() {
   if (graphs_ == Graphs::at_risk) return false;
   cupti_.flush(true);
-  if (!await_nobody_in_cupti(the<Calls>().threads(), kUnseenCallPatience)) return false;
+  if (!the<CallbackGate>().close(kUnseenCallPatience)) return false;
   if (graphs_ == Graphs::traced) cupti_.enable_kernel_records();
-  finalize();
+  cupti_.finalize();
+  the<CallbackGate>().open();
   the<Buffers>().write_off();
   graphs_ = Graphs::untouched;
   take_back_due_ = false;

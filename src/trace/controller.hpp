@@ -50,6 +50,7 @@ class Controller {
     if (take_back_due_.load(std::memory_order_relaxed)) try_to_take_back(of_graph);
   }
   void note_graph_launch();
+  void note_managed_allocation();
 
  private:
   /// Holds the mutex, having cut short whatever its last holder waited for.
@@ -69,8 +70,9 @@ class Controller {
   void close_window();
   void finish_closing();
   bool leave();
-  void finalize();
+  void guard_callbacks() const;
   void note_stay();
+  void switch_migrations(bool on);
 
   void hand_over();
   void yield_to_unseen_client();
@@ -98,6 +100,9 @@ class Controller {
   std::atomic<Graphs> graphs_{Graphs::untouched};
   std::atomic<bool> kernel_records_on_{false};
 
+  std::atomic<bool> cupti_saw_managed_{false};  ///< Since the tracer last attached it.
+  bool migrations_on_ = false;
+
   struct Recording {
     TraceOptions options;
     std::optional<Translator> translator;
@@ -105,6 +110,7 @@ class Controller {
     bool ending = false;
     bool refused = false;
     bool stayed = false;
+    bool tried_migrations = false;
     uint64_t windows = 0;
     uint64_t departures = 0;
   };

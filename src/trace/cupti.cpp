@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -75,6 +76,7 @@ void* Cupti::load(const std::string& path) {
       bind(library, "cuptiActivitySetAttribute", api_.set_attribute) &&
       bind(library, "cuptiActivityRegisterCallbacks", api_.register_callbacks) &&
       bind(library, "cuptiActivityEnable", api_.enable) && bind(library, "cuptiActivityDisable", api_.disable) &&
+      bind(library, "cuptiActivityConfigureUnifiedMemoryCounter", api_.configure_counters) &&
       bind(library, "cuptiActivityFlushAll", api_.flush_all) &&
       bind(library, "cuptiActivityGetNextRecord", api_.next_record) &&
       bind(library, "cuptiActivityGetNumDroppedRecords", api_.dropped_records) &&
@@ -171,6 +173,21 @@ CUptiResult Cupti::switch_records(bool on) const {
 }
 
 void Cupti::enable_kernel_records() const { api_.enable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL); }
+
+// Page faults are left out: with those of the GPU on, CUPTI 13.0 leaks memory in each window. The configuration
+// outlives finalizing, so it is taken back for the sake of other clients.
+CUptiResult Cupti::switch_migrations(bool on) const {
+  const auto counter = [&](CUpti_ActivityUnifiedMemoryCounterKind kind) {
+    return CUpti_ActivityUnifiedMemoryCounterConfig{CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES,
+                                                    kind, 0, on ? 1U : 0U};
+  };
+  std::array counters{counter(CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD),
+                      counter(CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH),
+                      counter(CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOD)};
+  if (!on) api_.disable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+  const CUptiResult result = api_.configure_counters(counters.data(), counters.size());
+  return on && result == CUPTI_SUCCESS ? api_.enable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER) : result;
+}
 
 void Cupti::finalize() {
   api_.finalize();

@@ -35,6 +35,10 @@ class Cupti {
   CUptiResult switch_records(bool on) const;
   void enable_kernel_records() const;
 
+  /// The records of migrations of managed memory. Switch them on only after CUPTI, since it last started, has seen such
+  /// memory allocated. Otherwise it records none, and hangs for 2 s as they are switched off.
+  CUptiResult switch_migrations(bool on) const;
+
   /// Takes CUPTI out of the process. It waits for the GPU, and loses what was not flushed.
   void finalize();
 
@@ -91,6 +95,7 @@ class Cupti {
     decltype(&cuptiActivityRegisterCallbacks) register_callbacks;
     decltype(&cuptiActivityEnable) enable;
     decltype(&cuptiActivityDisable) disable;
+    decltype(&cuptiActivityConfigureUnifiedMemoryCounter) configure_counters;
     decltype(&cuptiActivityFlushAll) flush_all;
     decltype(&cuptiActivityGetNextRecord) next_record;
     decltype(&cuptiActivityGetNumDroppedRecords) dropped_records;

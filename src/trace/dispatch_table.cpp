@@ -29,4 +29,19 @@ uintptr_t* dispatch_slot([[maybe_unused]] const Library& driver, [[maybe_unused]
   return nullptr;
 }
 
+// In drivers 575, 580 and 595 the function is followed by its first argument, and by the 32-bit counter of a sequence
+// lock, which each subscription raises by 2.
+uintptr_t* callback_slot(const Library& driver, const Library& cupti) {
+  constexpr uint32_t kHighestSequence = 1U << 16U;
+  std::vector<uintptr_t*> found;
+  for (const std::span<uintptr_t> words : driver.static_data()) {
+    for (size_t at = 0; at + 2 < words.size(); ++at) {
+      const auto sequence = static_cast<uint32_t>(words[at + 2]);
+      if (sequence == 0 || sequence % 2 != 0 || sequence > kHighestSequence || words[at + 1] == 0) continue;
+      if (cupti.holds(words[at], PF_X) && !cupti.holds(words[at + 1], PF_X)) found.push_back(&words[at]);
+    }
+  }
+  return found.size() == 1 && driver.holds(reinterpret_cast<uintptr_t>(found[0]), PF_W) ? found[0] : nullptr;
+}
+
 }  // namespace gpuwhy::trace

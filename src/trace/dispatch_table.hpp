@@ -14,4 +14,8 @@ namespace gpuwhy::trace {
 /// The slot that the stub at `function` calls through, or null.
 uintptr_t* dispatch_slot(const Library& driver, uintptr_t function);
 
+/// Where the driver keeps the function of `cupti` that gets all its callbacks. Null where CUPTI has never started, or
+/// the driver's data is not recognised.
+uintptr_t* callback_slot(const Library& driver, const Library& cupti);
+
 }  // namespace gpuwhy::trace

@@ -42,6 +42,8 @@ struct Driver {
   BIND(record_event, cuEventRecord);
   BIND(query_event, cuEventQuery);
   BIND(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
+  BIND(allocate_managed, cuMemAllocManaged);
+  BIND(free, cuMemFree_v2);
   BIND(pointer_attributes, cuPointerGetAttributes);
   BIND(pool_attribute, cuMemPoolGetAttribute);
   BIND(handle_properties, cuMemGetAllocationPropertiesFromHandle);

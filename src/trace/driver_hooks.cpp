@@ -57,6 +57,12 @@ int allocate(const Hook& hook, const Arguments& arguments) {
   return the<Allocations>().follow(hook.name, hook.allocation, hook.original, arguments);
 }
 
+int allocate_managed(const Hook& hook, const Arguments& arguments) {
+  const int result = allocate(hook, arguments);
+  if (result == CUDA_SUCCESS) quietly([] { the<Controller>().note_managed_allocation(); });
+  return result;
+}
+
 int begin_capture(const Hook& hook, const Arguments& arguments) {
   bool added = false;
   quietly([&] { added = the<Queues>().begin_capture(capture_in(hook, arguments)); });
@@ -124,7 +130,8 @@ int detach_context(const Hook& hook, const Arguments& arguments) {
   return result;
 }
 
-Wrapper* wrapper_for(std::string_view stem) {
+Wrapper* wrapper_for(std::string_view stem, bool allocates) {
+  if (allocates) return stem == "MemAllocManaged" ? allocate_managed : allocate;
   if (stem.starts_with("StreamBegin") && contains_any(stem, {"apture"})) return begin_capture;
   if (stem.starts_with("StreamEndCapture") || stem == "StreamDestroy") return end_capture;
   if (stem == "GraphLaunch") return launch_graph;
@@ -183,7 +190,7 @@ std::vector<Hook> plan_hooks(const Library& driver) {
                            stem.ends_with("Async")};
     if (hook.slot == nullptr || !slots.insert(hook.slot).second || planned.size() == kMostHooks) return {};
     hook.original = *hook.slot;
-    hook.wrapper = hook.allocation != nullptr ? allocate : wrapper_for(stem);
+    hook.wrapper = wrapper_for(stem, hook.allocation != nullptr);
     planned.push_back(hook);
   }
   return planned;

@@ -115,31 +115,29 @@ void Library::redirect(const Function& function, uintptr_t replacement) const {
   store(reinterpret_cast<uintptr_t>(&function.symbol->st_value), replacement - base_);
 }
 
+std::vector<std::span<uintptr_t>> Library::static_data() const {
+  constexpr uintptr_t kWord = sizeof(uintptr_t);
+  std::vector<std::span<uintptr_t>> segments;
+  for (const auto& header : headers_) {
+    if (header.p_type != PT_LOAD || (header.p_flags & PF_W) == 0 || header.p_memsz > kLargestSearchedSegment) continue;
+    const uintptr_t start = base_ + header.p_vaddr;
+    const uintptr_t first = (start + kWord - 1) / kWord;
+    const uintptr_t end = (start + header.p_memsz) / kWord;
+    if (first < end) segments.emplace_back(pointer_to<uintptr_t>(first * kWord), end - first);
+  }
+  return segments;
+}
+
 void Library::replace_pointers(const std::map<uintptr_t, uintptr_t>& replacements) const {
   if (replacements.empty()) return;
   const uintptr_t lowest = replacements.begin()->first;
   const uintptr_t highest = replacements.rbegin()->first;
-  for (const auto& header : headers_) {
-    if (header.p_type != PT_LOAD || (header.p_flags & PF_W) == 0 || header.p_memsz > kLargestSearchedSegment) continue;
-    const uintptr_t start = base_ + header.p_vaddr;
-    constexpr uintptr_t kWord = sizeof(uintptr_t);
-    for (uintptr_t at = (start + kWord - 1) / kWord * kWord; at + kWord <= start + header.p_memsz; at += kWord) {
-      const uintptr_t word = *pointer_to<const uintptr_t>(at);
+  for (const std::span<uintptr_t> words : static_data()) {
+    for (const uintptr_t& word : words) {
       if (word < lowest || word > highest) continue;
-      if (const auto found = replacements.find(word); found != replacements.end()) store(at, found->second);
+      if (const auto found = replacements.find(word); found != replacements.end())
+        store(reinterpret_cast<uintptr_t>(&word), found->second);
     }
-  }
-}
-
-void Library::replace_import(std::string_view name, uintptr_t replacement) const {
-  const auto entries = dynamic_entries();
-  const auto size = std::ranges::find(entries, DT_PLTRELSZ, &ElfW(Dyn)::d_tag);
-  if (size == entries.end()) return;
-  const auto* names = pointer_to<const char>(table(DT_STRTAB));
-  const auto* symbols = pointer_to<const ElfW(Sym)>(table(DT_SYMTAB));
-  for (const auto& slot :
-       std::span(pointer_to<const ElfW(Rela)>(table(DT_JMPREL)), size->d_un.d_val / sizeof(ElfW(Rela)))) {
-    if (names + symbols[ELF64_R_SYM(slot.r_info)].st_name == name) store(base_ + slot.r_offset, replacement);
   }
 }
 

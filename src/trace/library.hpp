@@ -41,8 +41,8 @@ class Library {
   /// Changes the pointers that earlier look-ups have left in its static data: its GOT, and its own variables.
   void replace_pointers(const std::map<uintptr_t, uintptr_t>& replacements) const;
 
-  /// Makes its own calls of another library's function go to `replacement`.
-  void replace_import(std::string_view name, uintptr_t replacement) const;
+  /// The words of its segments of data, but for very large ones. Some have since been made read-only.
+  std::vector<std::span<uintptr_t>> static_data() const;
 
  private:
   explicit Library(const dl_phdr_info& info)

@@ -24,12 +24,24 @@ std::string read_of(uint32_t thread, const char* file, size_t most) {
   return text;
 }
 
-}  // namespace
-
+/// Whether it runs, or waits for a CPU or for memory, as in a page fault. False for a thread that has ended.
 bool is_busy(uint32_t thread) {
   const std::string text = read_of(thread, "stat", 64);  // "4242 (a name of up to 15 bytes) R ..."
   const std::string state = text.substr(text.rfind(')') + 1, 2);
   return state == " R" || state == " D";
+}
+
+}  // namespace
+
+void await_rest(int64_t patience) {
+  constexpr useconds_t kPollMicroseconds = 200;
+  const int64_t deadline = now() + patience;
+  std::vector<uint32_t> threads = list_threads();
+  std::erase(threads, this_thread());
+  for (;; usleep(kPollMicroseconds)) {
+    std::erase_if(threads, [](uint32_t thread) { return !is_busy(thread); });
+    if (threads.empty() || now() > deadline) return;
+  }
 }
 
 bool blocks_signal(uint32_t thread, int signal) {

@@ -18,8 +18,8 @@ inline uint32_t this_thread() { return static_cast<uint32_t>(syscall(SYS_gettid)
 /// The ids of the process's threads, in order. Empty where /proc does not say.
 std::vector<uint32_t> list_threads();
 
-/// Whether it runs, or waits for a CPU or for memory, as in a page fault. False for a thread that has ended.
-bool is_busy(uint32_t thread);
+/// Returns once each other thread has been seen blocked, or after `patience`.
+void await_rest(int64_t patience);
 
 /// False also where /proc does not say.
 bool blocks_signal(uint32_t thread, int signal);

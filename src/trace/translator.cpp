@@ -113,6 +113,7 @@ void Translator::dispatch(const CUpti_Activity& record) {
     case CUPTI_ACTIVITY_KIND_MEMORY2:
       if (reads_allocations_) allocation(as<CUpti_ActivityMemory3>(record));
       break;
+    case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER: migration(as<CUpti_ActivityUnifiedMemoryCounter2>(record)); break;
     case CUPTI_ACTIVITY_KIND_OVERHEAD: overhead(as<CUpti_ActivityOverhead>(record)); break;
     default: break;
   }
@@ -172,6 +173,25 @@ void Translator::allocation(const CUpti_ActivityMemory3& record) {
       .memory = record.memoryKind,
       .release = record.memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE ? 1U : 0U});
   if (!posted) outbox().note_missed_allocation();
+}
+
+void Translator::migration(const CUpti_ActivityUnifiedMemoryCounter2& record) {
+  wire::MigrationKind kind{};
+  switch (record.counterKind) {
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD: kind = wire::MigrationKind::to_device; break;
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH: kind = wire::MigrationKind::to_host; break;
+    case CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOD: kind = wire::MigrationKind::peer; break;
+    default: return;
+  }
+  if (record.start == 0 || record.end < record.start) return;
+  const int64_t start = time(record.start);
+  outbox().post_event(wire::Migration{
+      .start = start,
+      .end = start + static_cast<int64_t>(record.end - record.start),
+      .bytes = record.value,
+      .device = announce_device(kind == wire::MigrationKind::to_host ? record.srcId : record.dstId),
+      .kind = kind,
+      .prefetch = record.flags == CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_USER ? uint8_t{1} : uint8_t{0}});
 }
 
 void Translator::overhead(const CUpti_ActivityOverhead& record) {

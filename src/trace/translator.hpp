@@ -41,6 +41,7 @@ class Translator {
   void copy(const Record& record, uint32_t peer);
   void kernel(const CUpti_ActivityKernel9& record);
   void allocation(const CUpti_ActivityMemory3& record);
+  void migration(const CUpti_ActivityUnifiedMemoryCounter2& record);
   void overhead(const CUpti_ActivityOverhead& record);
 
   uint32_t name_id(const char* name);

@@ -14,7 +14,7 @@
 
 namespace gpuwhy::wire {
 
-constexpr uint32_t kVersion = 4;
+constexpr uint32_t kVersion = 5;
 constexpr uint32_t kMaxMessageSize = 4U << 20U;
 constexpr uint32_t kAbsent = UINT32_MAX;
 
@@ -48,6 +48,7 @@ enum class Type : uint32_t {
   python_site,
   native_site,
   graph_timing,
+  migration,
 };
 
 struct Header {
@@ -197,6 +198,17 @@ struct Allocation {
   uint32_t memory;  ///< CUpti_ActivityMemoryKind
   uint32_t release;
   uint32_t site;
+};
+
+enum class MigrationKind : uint8_t { to_device, to_host, peer };
+
+struct Migration {
+  static constexpr Type kType = Type::migration;
+  int64_t start, end;
+  uint64_t bytes;
+  uint32_t device;
+  MigrationKind kind;
+  uint8_t prefetch;
 };
 
 enum class DelayKind : uint32_t { jit, loading, queue_full, tracer };

@@ -80,6 +80,15 @@ def allocate_pinned(size):
     return _made_by(driver.cuMemAllocHost_v2, c_size_t(size))
 
 
+def allocate_managed(size):
+    return _made_by(driver.cuMemAllocManaged, c_size_t(size), 1)
+
+
+def migrate(size, to_host=False, prefetch=False):
+    """Pages of managed memory move: at the program's request, or else by the driver's guess after a fault."""
+    driver.fake_cuda_migrate(c_uint64(size), ctypes.c_bool(to_host), 1 if prefetch else 3)
+
+
 def free(address):
     driver.cuMemFree_v2(address)
 

@@ -55,7 +55,8 @@ def test_migrations_and_lifetimes_on_a_stream_are_no_work(machine):
     trace.add("Memory device", 200, 50_000, pid=GPU, tid=STREAM)
     report = machine.report(trace.save(machine.folder / "t.json"))
     assert (report["devices"][0]["kernels"], report["devices"][0]["busy_ns"]) == (24, 36_240_000)
-    assert "migrated 1 time," in report["notices"][0]
+    [move] = machine.table("t.json", "migrations")
+    assert (int(move["end_ns"]) - int(move["start_ns"]), move["kind"], move["bytes"]) == (10_000, "0", "")
 
 
 @pytest.mark.parametrize("lost", [0, 1])

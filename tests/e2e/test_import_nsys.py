@@ -116,13 +116,26 @@ def test_page_migrations_are_neither_copies_nor_steps(machine):
     report = machine.report(managed(1, 4000).save(machine.folder / "e.sqlite"))
     assert (report["devices"][0]["copies"], report["devices"][0]["steps"]) == (0, None)
     assert [finding["cause"] for finding in report["findings"]] == ["small-grid"]
-    assert "migrated 200 times (12.5 MiB)" in report["notices"][1]
 
 
-@pytest.mark.parametrize(("migrating", "verdict"), [(4000, "Healthy"), (8_000_000, "No verdict")])
-def test_a_kernel_that_waits_for_pages_is_not_healthy(machine, migrating, verdict):
-    path = managed(4096, migrating).save(machine.folder / "e.sqlite")
-    assert verdict in machine.gpuwhy("report", path).stdout
+def test_migrations_and_page_faults_have_their_own_table(machine):
+    export = Export().loop()
+    process = {"globalPid": (1 << 48) | (100 << 24)}
+    for number, (kind, cause) in enumerate([(11, 1), (11, 3), (12, 2), (13, 2)]):
+        move = {"bytes": 4096, "copyKind": kind, "migrationCause": cause, "deviceId": 0, "dstDeviceId": 1}
+        export.add("CUPTI_ACTIVITY_KIND_MEMCPY", start=10 * number, end=10 * number + 5, **move, **process)
+    export.add("CUDA_UM_GPU_PAGE_FAULT_EVENTS", start=50, end=70, deviceId=0, numberOfPageFaults=7, **process)
+    export.add("CUDA_UM_CPU_PAGE_FAULT_EVENTS", start=80, **process)
+    path = export.save(machine.folder / "e.sqlite")
+    assert machine.gpuwhy("export", "--to", "csv", "--table", "migrations", "-o", "-", path).stdout.splitlines() == [
+        "start_ns,end_ns,pid,device,kind,bytes,faults,prefetch",
+        "0,5,100,0,host to device,4096,,true",
+        "10,15,100,0,host to device,4096,,false",
+        "20,25,100,0,device to host,4096,,false",
+        "30,35,100,1,peer,4096,,false",
+        "50,70,100,0,GPU fault,,7,false",
+        "80,80,100,,CPU fault,,1,false",
+    ]
 
 
 @pytest.mark.parametrize("runs_on", [0, 1])

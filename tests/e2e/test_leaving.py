@@ -1,5 +1,6 @@
 """CUPTI is in the program only during a window. The fake hangs, aborts or fails a launch where the real one can."""
 
+import csv
 import json
 import textwrap
 
@@ -113,20 +114,22 @@ def test_threads_that_launch_without_pause_are_held_at_the_gate(machine):
     assert report["losses"] == {}
 
 
-def test_threads_begin_and_end_while_cupti_comes_and_goes(machine):
+def test_no_thread_is_in_a_callback_while_cupti_is_finalized(machine):
+    machine.configure(cupti_stall_us=10_000)
     cupti, report = run(
         machine,
         """
-        def batch():
-            threads = [threading.Thread(target=step) for _ in range(4)]
-            [thread.start() for thread in threads]
-            [thread.join() for thread in threads]
+        threads = []
+        def start_thread():
+            threads.append(threading.Thread(target=step))
+            threads[-1].start()
+            time.sleep(0.014)
 
-        repeat(3, batch)
-        print(cupti.fake_cupti_freed_at_once())
+        repeat(3, start_thread)
+        [thread.join() for thread in threads]
         """,
     )
-    assert (cupti["starts"] >= 3, cupti["output"], report["losses"]) == (True, ["0"], {})
+    assert (cupti["starts"] >= 3, cupti["hazards"], report["losses"]) == (True, 0, {})
 
 
 def test_a_program_whose_queue_never_runs_empty_is_left_too(machine):
@@ -185,7 +188,12 @@ def test_graphs_survive_windows(machine):
 
 
 @pytest.mark.parametrize(
-    ("settings", "reason"), [({"hookable": 0}, "layout"), ({"cupti_version": 22}, "older than 12.6")]
+    ("settings", "reason"),
+    [
+        ({"hookable": 0}, "layout"),
+        ({"callback_sequence": 1}, "driver's callbacks"),
+        ({"cupti_version": 22}, "older than 12.6"),
+    ],
 )
 def test_where_leaving_is_unsafe_cupti_stays_and_that_is_said(machine, settings, reason):
     machine.configure(**settings)
@@ -199,6 +207,53 @@ def test_where_leaving_is_unsafe_cupti_stays_and_that_is_said(machine, settings,
     assert [reason in notice for notice in report["notices"]] == [True]
     assert report["devices"][0]["traced_share"] < 0.9
     assert report["processes"][0]["peak_allocated_bytes"] == GIB
+
+
+PAGING = """
+    def paging_step():
+        cuda.migrate(4096, to_host=True)
+        cuda.migrate(65536)
+        cuda.migrate(2 << 20, prefetch=True)
+        step()
+        time.sleep(0.003)
+"""
+
+
+@pytest.mark.parametrize("settings", [{}, {"cupti_version": 22}], ids=["leaves", "stays"])
+def test_each_window_has_the_migrations_of_managed_memory(machine, settings):
+    machine.configure(gpus=2, **settings)
+    source = """
+    cuda.init(1)
+    cuda.allocate_managed(1 << 30)
+    repeat(3, paging_step)
+    while cupti.fake_cupti_records_kernels(): paging_step()
+    print(cupti.fake_cupti_counters())
+    """
+    cupti, report = run(machine, PAGING + source)
+    assert (cupti["hazards"], cupti["output"], report["losses"]) == (0, ["0"], {})
+    assert [row["bytes"] for row in machine.table("out.gpuwhy", "allocations")] == [str(GIB)]
+    exported = machine.gpuwhy("export", "--to", "csv", "--table", "migrations", "-o", "-", "out.gpuwhy").stdout
+    columns = ("device", "kind", "bytes", "faults", "prefetch")
+    assert {tuple(row[column] for column in columns) for row in csv.DictReader(exported.splitlines())} == {
+        ("1", "device to host", "4096", "", "false"),
+        ("1", "host to device", "65536", "", "false"),
+        ("1", "host to device", "2097152", "", "true"),
+    }
+    moves, kernels = (machine.table("out.gpuwhy", name) for name in ("migrations", "operations"))
+    assert len(machine.table("out.gpuwhy", "traced")) > 4
+    assert len(moves) == pytest.approx(3 * len(kernels), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "before", "facts"),
+    [({}, "cuda.allocate(4096)", []), ({"unified_counters": 0}, "cuda.allocate_managed(4096)", ["refused"])],
+    ids=["no managed memory", "unsupported"],
+)
+def test_migrations_are_not_traced_where_they_need_not_or_cannot_be(machine, settings, before, facts):
+    machine.configure(**settings)
+    _, report = run(machine, f"{PAGING}    {before}; repeat(1, paging_step)")
+    assert (report["devices"][0]["kernels"] > 0, machine.table("out.gpuwhy", "migrations")) == (True, [])
+    assert [row["value"] for row in machine.table("out.gpuwhy", "facts") if row["key"] == "cupti.migrations"] == facts
 
 
 def test_the_first_cupti_13_is_neither_switched_off_nor_flushed_while_the_program_runs(machine):

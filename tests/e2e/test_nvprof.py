@@ -211,6 +211,24 @@ def test_what_was_not_traced_is_said(machine, program):
     assert done.stdout
 
 
+def test_migrations_of_unified_memory_are_printed(machine):
+    program = machine.script("""
+        import fakecuda as cuda
+        cuda.init()
+        cuda.allocate_managed(1 << 20)
+        cuda.migrate(65536), cuda.migrate(196608), cuda.migrate(4096, to_host=True)
+        cuda.launch("kernel", 10)
+        cuda.synchronize()
+    """)
+    text = machine.gpuwhy("nvprof", *program).stderr
+    assert re.search(r" 2 +128.00KB +64.000KB +192.00KB +256.0000KB +32.76800us +Host To Device", text)
+    assert re.search(r" 1 +4.0000KB .* Device To Host", text)
+    assert re.search(
+        r" 4.0+KB +- +\[Unified Memory Memcpy DtoH", machine.gpuwhy("nvprof", "--print-gpu-trace", *program).stderr
+    )
+    assert "Host To Device" not in machine.gpuwhy("nvprof", "--unified-memory-profiling", "off", *program).stderr
+
+
 def test_options_that_have_no_effect_say_so(machine, program):
     flags = ["--cpu-profiling", "on", "--unified-memory-profiling", "off", "--profile-api-trace", "none"]
     text = machine.gpuwhy("nvprof", *flags, *program).stderr
@@ -263,6 +281,21 @@ def test_files_that_are_packed_cut_or_no_profile(machine, exported):
     assert "Visual Profiler session" in machine.gpuwhy("nvprof", "-i", "session.nvvp", status=20).stderr
     assert "No such file" in machine.gpuwhy("nvprof", "-i", "absent", status=20).stderr
     assert not (machine.folder / "absent").exists()
+
+
+def test_a_databases_paging_becomes_migrations(machine, exported):
+    database = Database(exported, machine.folder / "paging.nvvp")
+    database.kernel("kernel", 0, 5000)
+    for kind, end, source, flags in [(1, 20, 0, 1), (2, 30, 0, 2), (3, None, 0, 1), (4, 50, 1, 1), (5, None, 1, 0)]:
+        row = {"counterKind": kind, "value": 64, "srcId": source, "dstId": 1, "flags": flags}
+        database.add("UNIFIED_MEMORY_COUNTER", start=10 * kind, end=end, **row)
+    table = machine.gpuwhy("export", "--to", "csv", "--table", "migrations", "-o", "-", database.close()).stdout
+    assert [line.split(",", 3)[3] for line in table.splitlines()[1:]] == [
+        "1,host to device,64,,true",
+        "0,device to host,64,,false",
+        ",CPU fault,,1,false",
+        "1,GPU fault,,64,false",
+    ]
 
 
 def test_a_database_is_diagnosed(machine, exported):

@@ -10,12 +10,16 @@
 
 namespace fake {
 
+using Callback = void(const void* user, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                      const CUpti_CallbackData* data);
+
 /// The driver's view of CUPTI, while that is running.
 struct Tool {
   /// Gets each activity record, and the time at which it is complete.
   void (*record)(const CUpti_Activity* record, size_t size, uint64_t complete);
-  void (*call)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  Callback* call;
   bool (*records)(CUpti_ActivityKind kind);
+  void (*note_managed_allocation)();
 };
 
 /// One call of either API, which is reported as it begins and ends. A call inside another shares its correlation id.

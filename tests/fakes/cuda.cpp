@@ -94,7 +94,6 @@ struct Driver {
   std::atomic<bool> started{false};
   std::atomic<CUcontext> current{nullptr};
   std::atomic<const fake::Tool*> tool{nullptr};
-  const fake::Tool* first_tool = nullptr;
   std::atomic<int> threads_inside{0};
   std::atomic<uint32_t> next_correlation{1};
 };
@@ -103,6 +102,13 @@ Driver& driver() {
   static auto* const instance = new Driver;
   return *instance;
 }
+
+/// As in the real driver, it is in the static data, and outlives finalizing.
+struct Subscriber {
+  std::atomic<fake::Callback*> callback;
+  const void* user;
+  uint32_t sequence;
+} subscriber;
 
 template <class Record>
 void report(const Record& record, uint64_t complete = 0) {
@@ -296,21 +302,25 @@ void Call::report(CUpti_ApiCallbackSite site) {
   const Tool* tool = driver().tool;
   CUcontext context = driver().current;
   if (tool == nullptr) return;
-  tool->call(domain_, id_,
-             {.callbackSite = site,
-              .functionName = name_,
-              .functionParams = static_cast<const void*>(parameters_.data()),
-              .functionReturnValue = &result,
-              .context = context,
-              .contextUid = context != nullptr ? id_of(context) : 0,
-              .correlationId = correlation});
+  const CUpti_CallbackData data{.callbackSite = site,
+                                .functionName = name_,
+                                .functionParams = static_cast<const void*>(parameters_.data()),
+                                .functionReturnValue = &result,
+                                .context = context,
+                                .contextUid = context != nullptr ? id_of(context) : 0,
+                                .correlationId = correlation};
+  subscriber.callback.load()(subscriber.user, domain_, id_, &data);
 }
 
 bool fake::set_tool(const Tool* tool) {
   const bool kernels_were_on = records_kernels();
   const std::scoped_lock lock(driver().mutex);
-  if (driver().first_tool == nullptr) driver().first_tool = tool;
-  if (tool != nullptr && tool != driver().first_tool) return false;
+  if (subscriber.user == nullptr) {
+    subscriber.callback = tool->call;
+    subscriber.user = tool;
+    subscriber.sequence = static_cast<uint32_t>(setting("callback_sequence", 2));
+  }
+  if (tool != nullptr && tool != subscriber.user) return false;
   if (driver().threads_inside > (inside_driver ? 1 : 0)) std::abort();
   spoil_captures();
   while (now() < last_end()) usleep(100);
@@ -523,6 +533,30 @@ DRIVER(cuMemAlloc_v2, CUdeviceptr* address, size_t bytes) {
   Call call = CALL(cuMemAlloc_v2, nullptr, nullptr);
   *address = driver().next_address += 1ULL << 37U;
   return allocate(call, *address, {bytes, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE});
+}
+
+DRIVER(cuMemAllocManaged, CUdeviceptr* address, size_t bytes, unsigned) {
+  Call call = CALL(cuMemAllocManaged, nullptr, nullptr);
+  *address = driver().next_address += 1ULL << 37U;
+  if (const fake::Tool* tool = driver().tool) tool->note_managed_allocation();
+  return allocate(call, *address, {bytes, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED});
+}
+
+/// Reports pages that have just moved, between the host and the current GPU. `cause` is CUPTI's.
+extern "C" void fake_cuda_migrate(uint64_t bytes, bool to_host, uint32_t cause) {
+  const uint64_t start = fake::now();
+  spin_until(start + (bytes / kPageableBytesPerNs));
+  const uint32_t gpu = driver().current.load()->device;
+  report(CUpti_ActivityUnifiedMemoryCounter3{
+      .kind = CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER,
+      .counterKind = to_host ? CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH
+                             : CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD,
+      .value = bytes,
+      .start = start,
+      .end = start + (bytes / kPageableBytesPerNs),
+      .srcId = to_host ? gpu : 0,
+      .dstId = to_host ? 0 : gpu,
+      .flags = cause});
 }
 
 DRIVER(cuMemFree_v2, CUdeviceptr address) {

@@ -12,6 +12,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -37,6 +38,7 @@ struct Setup {
   uintptr_t subscriber = 0;
   std::set<std::pair<CUpti_CallbackDomain, CUpti_CallbackId>> callbacks;
   uint8_t thread_buffers = 1;
+  bool saw_managed = false;
   std::deque<Buffer> buffers;
 };
 
@@ -47,11 +49,14 @@ struct State : Setup {
   std::thread worker;
   sem_t finalized{};
   int starts = 0;
-  int hazards = 0;
+  std::atomic<int> hazards = 0;
+  std::atomic<int> in_callbacks = 0;
+  std::atomic<bool> finalizing = false;
+  useconds_t stall = static_cast<useconds_t>(fake::setting("cupti_stall_us", 0));
+  std::set<CUpti_ActivityUnifiedMemoryCounterKind> counters;
   uintptr_t subscribers = 0;
   int64_t untimed_kernels = fake::setting("untimed_kernels", 0);
   int64_t dropped = 0;
-  int freed_at_once = 0;
   int64_t to_drop = fake::setting("dropped_records", 0);
   uint64_t clock_behind = static_cast<uint64_t>(fake::setting("gpu_clock_behind_ms", 0)) * 1'000'000;
   bool first_of_13 = fake::setting("cupti_version", 0) == 130000;
@@ -99,6 +104,10 @@ void deliver(bool forced, size_t keep) {
 void on_record(const CUpti_Activity* record, size_t size, uint64_t complete) {
   const std::scoped_lock lock(state().mutex);
   if (!state().kinds.contains(record->kind) || state().request == nullptr) return;
+  if (record->kind == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER) {
+    const auto counter = reinterpret_cast<const CUpti_ActivityUnifiedMemoryCounter3*>(record)->counterKind;
+    if (!state().saw_managed || !state().counters.contains(counter)) return;
+  }
   if (complete != 0) state().dropped += std::exchange(state().to_drop, 0);
   auto& buffers = state().buffers;
   if (buffers.empty() || buffers.back().filled + kStride > buffers.back().size) {
@@ -115,14 +124,25 @@ void on_record(const CUpti_Activity* record, size_t size, uint64_t complete) {
   buffer.records.emplace_back(record->kind, complete);
 }
 
-void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data) {
+// With the setting `cupti_stall_us`, a thread loses its CPU for that long as a call of the runtime API begins.
+void on_call(const void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData* data) {
+  if (in_callback) return;
+  in_callback = true;
+  ++state().in_callbacks;
+  state().hazards += state().finalizing ? 1 : 0;
+  if (state().stall != 0 && domain == CUPTI_CB_DOMAIN_RUNTIME_API && data->callbackSite == CUPTI_API_ENTER)
+    usleep(state().stall);
   std::unique_lock lock(state().mutex);
   const CUpti_CallbackFunc callback = state().callbacks.contains({domain, id}) ? state().callback : nullptr;
   lock.unlock();
-  if (callback == nullptr || in_callback) return;
-  in_callback = true;
-  callback(nullptr, domain, id, &data);
+  if (callback != nullptr) callback(nullptr, domain, id, data);
+  --state().in_callbacks;
   in_callback = false;
+}
+
+void note_managed_allocation() {
+  const std::scoped_lock lock(state().mutex);
+  state().saw_managed = true;
 }
 
 bool records(CUpti_ActivityKind kind) {
@@ -130,7 +150,7 @@ bool records(CUpti_ActivityKind kind) {
   return state().kinds.contains(kind);
 }
 
-constexpr fake::Tool kTool{on_record, on_call, records};
+constexpr fake::Tool kTool{on_record, on_call, records, note_managed_allocation};
 
 /// Runs `change` under the lock, having started CUPTI if need be.
 template <class Change>
@@ -174,11 +194,11 @@ CUptiResult as_subscriber(CUpti_SubscriberHandle handle, const Change& change) {
 }  // namespace
 
 extern "C" int fake_cupti_is_running() { return state().running ? 1 : 0; }
-extern "C" int fake_cupti_freed_at_once() { return state().freed_at_once; }
+extern "C" int fake_cupti_counters() { return static_cast<int>(state().counters.size()); }
 extern "C" int fake_cupti_starts() { return state().starts; }
 extern "C" int fake_cupti_records_kernels() { return records(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ? 1 : 0; }
 
-/// How often something was done that can crash the real one while other threads make calls.
+/// How often something was done that can crash or stall the real one.
 extern "C" int fake_cupti_hazards() { return state().hazards; }
 
 extern "C" CUptiResult cuptiGetVersion(uint32_t* version) {
@@ -199,10 +219,13 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
   return with_cupti([&] { state().clock = clock; });
 }
 
+// The real one frees what callbacks use. It waits for none, and they go on coming for a while.
 CUptiResult cuptiFinalize() {
-  constexpr size_t kStateBytes = 384;
   const std::scoped_lock running(state().running_mutex);
   if (!state().running) return CUPTI_SUCCESS;
+  state().finalizing = true;
+  state().hazards += state().in_callbacks > (in_callback ? 1 : 0) ? 1 : 0;
+  usleep(state().stall);
   fake::set_tool(nullptr);
   sem_post(&state().finalized);
   state().worker.join();
@@ -210,15 +233,7 @@ CUptiResult cuptiFinalize() {
   const std::scoped_lock lock(state().mutex);
   static_cast<Setup&>(state()) = {};
   ++state().dropped;
-  // The real one frees what callbacks in flight still use. A block that was really freed is the next to be handed out.
-  // NOLINTBEGIN(cppcoreguidelines-no-malloc)
-  void* block = std::malloc(kStateBytes);
-  const auto address = reinterpret_cast<uintptr_t>(block);
-  std::free(block);
-  block = std::malloc(kStateBytes);
-  state().freed_at_once += reinterpret_cast<uintptr_t>(block) == address ? 1 : 0;
-  std::free(block);
-  // NOLINTEND(cppcoreguidelines-no-malloc)
+  state().finalizing = false;
   return CUPTI_SUCCESS;
 }
 
@@ -321,6 +336,19 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return failure != CUPTI_SUCCESS ? failure : with_cupti([&] { state().kinds.insert(kind); });
 }
 
+// As in the real one, the configuration outlives finalizing.
+CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig* configs,
+                                                       uint32_t count) {
+  if (fake::setting("unified_counters", 1) == 0) return CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED;
+  return with_cupti([&] {
+    for (const auto& config : std::span(configs, count)) {
+      const CUpti_ActivityUnifiedMemoryCounterKind kind = config.kind;
+      state().counters.erase(kind);
+      if (config.enable != 0) state().counters.insert(kind);
+    }
+  });
+}
+
 CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
   const CUptiResult result = cuptiActivityEnable(kind);
   fake::dump(kind);
@@ -330,7 +358,8 @@ CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   return with_cupti([&] {
     state().hazards += state().first_of_13 && kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? 1 : 0;
-    state().kinds.erase(kind);
+    const bool was_on = state().kinds.erase(kind) > 0;
+    state().hazards += was_on && kind == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER && !state().saw_managed ? 1 : 0;
   });
 }
 

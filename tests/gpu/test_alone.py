@@ -18,10 +18,19 @@ FEWEST_WINDOWS = 2000
 MOST_REPEATS = 5
 
 # These keep the GPU nearly idle, so that CUPTI can come and go at the full rate.
-BRISK = ["graphs", "conditional", "odd-launches", "short-threads", "forks", "busy-exit", "allocations"]
+BRISK = [
+    "graphs",
+    "conditional",
+    "odd-launches",
+    "short-threads",
+    "forks",
+    "busy-exit",
+    "allocations",
+    "asking-threads",
+]
 # Races between threads inside CUPTI show in these, once in hundreds of windows and only while all CPUs are busy.
 RACY = 5 * ["graphs"] + 3 * ["short-threads"]
-STRESS = [*BRISK, "capture", "fresh-graphs", "backlog", "resets", "handshake"]
+STRESS = [*BRISK, "capture", "fresh-graphs", "backlog", "resets", "handshake", "managed"]
 LIBRARIES = ["compile", "nccl", "loader"]
 SECONDS = {"default": "3", "windows": "15"}
 

@@ -1,6 +1,8 @@
 """The recording starts and ends, with each release of CUPTI, in the midst of what CUDA is most delicate about."""
 
+import csv
 import os
+import subprocess
 import sys
 
 import pytest
@@ -61,6 +63,18 @@ def test_the_peak_is_exact_across_windows(program, tmp_path):
     """Half of these allocations and releases happen while CUPTI is absent."""
     stress(path := tmp_path / "out.gpuwhy", program, "allocations", FREQUENT_WINDOWS)
     assert report(path)["processes"][0]["peak_allocated_bytes"] == (1 << 24) + (1 << 20) + (1 << 22) + (1 << 18)
+
+
+def test_each_window_has_the_migrations_of_managed_memory(program, tmp_path):
+    """Each round moves 4 MiB to the GPU and back."""
+    _, [departures], *_ = stress(path := tmp_path / "out.gpuwhy", program, "managed", FREQUENT_WINDOWS)
+    export = ["gpuwhy", "export", "--to", "csv", "--table", "migrations", "-o", "-", path]
+    moves = csv.DictReader(subprocess.check_output(export, text=True).splitlines())
+    moved = sum(int(move["bytes"]) for move in moves if move["kind"] == "host to device")
+    rounds = sum(count for name, count in gist(path)["kernels"].items() if name.startswith("increment"))
+    print(f"{departures} departures, {rounds} rounds, {moved / rounds / 2**20:.2f} MiB a round.")
+    assert int(departures) >= 5
+    assert moved / rounds == pytest.approx(4 << 20, rel=0.2)
 
 
 def test_recordings_come_and_go_while_other_threads_launch(tmp_path):

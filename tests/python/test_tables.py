@@ -29,6 +29,8 @@ def run(python):
             cuda.launch("_Z4workPf", 1500, blocks=7, threads=96)
             cuda.synchronize()
         cuda.free(block)
+        cuda.allocate_managed(1 << 16)
+        cuda.migrate(8192, to_host=True)
         until_sampled(run)
     """)
 
@@ -44,7 +46,15 @@ def test_the_tables_hold_what_the_program_did(run):
     copy = run.copies.to_arrow().to_pylist()[0]
     assert copy.items() >= {"bytes": 4096, "direction": "host to device", "source": "pageable", "peer": None}.items()
     assert list(run.memsets["bytes"]) == [64]
-    assert (list(run.allocations["bytes"]), list(run.allocations["release"])) == ([1 << 20] * 2, [False, True])
+    assert (list(run.allocations["bytes"]), list(run.allocations["release"])) == (
+        [1 << 20, 1 << 20, 1 << 16],
+        [False, True, False],
+    )
+    [move] = run.migrations.to_arrow().to_pylist()
+    assert (
+        move.items()
+        >= {"kind": "device to host", "bytes": 8192, "faults": None, "prefetch": False, "device": 1}.items()
+    )
     assert set(run.samples["power_w"]) == {300}
     assert list(run.devices["device"]) == [0, 1]
 

@@ -1,15 +1,10 @@
 // How the tracer keeps the program's threads from racing inside CUPTI.
 #include <gtest/gtest.h>
-#include <sched.h>
 
 #include <future>
-#include <latch>
 #include <thread>
 
-#include "trace/clock.hpp"
 #include "trace/graph_lock.hpp"
-#include "trace/system.hpp"
-#include "trace/thread_rest.hpp"
 
 namespace gpuwhy::trace {
 namespace {
@@ -54,30 +49,6 @@ TEST(GraphLock, NeverMakesAProgramHang) {
   EXPECT_TRUE(overtakes(lock, Use::launch, Use::launch, kEndless));
   EXPECT_TRUE(overtakes(lock, Use::change, Use::none, kEndless));
   EXPECT_TRUE(overtakes(lock, Use::launch, Use::change, std::chrono::milliseconds(5)));
-}
-
-TEST(ThreadRest, ACallerThatWaitsForACpuMayBeInsideCupti) {
-  const std::jthread tracer([] {
-    // On one CPU, the caller is preempted whenever this thread looks.
-    cpu_set_t one{};
-    CPU_SET(static_cast<size_t>(sched_getcpu()), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    std::atomic<uint32_t> id = 0;
-    std::atomic<bool> computing = true;
-    std::latch done(1);
-    const std::jthread caller([&] {
-      for (id = this_thread(); computing;) {
-      }
-      done.wait();
-    });
-    while (id == 0) std::this_thread::yield();
-    constexpr int64_t kLong = 30'000 * kMillisecond;
-    EXPECT_FALSE(await_nobody_in_cupti({id}, 20 * kMillisecond));
-    EXPECT_TRUE(await_nobody_in_cupti({}, kLong)) << "A thread that only computes is no obstacle.";
-    computing = false;
-    EXPECT_TRUE(await_nobody_in_cupti({id}, kLong));
-    done.count_down();
-  });
 }
 
 }  // namespace

@@ -91,6 +91,7 @@ void NvprofOutput::narrow(nvprof::Profile& profile) const {
   if (request_.import_path) return;  // The other options say what to collect.
   nvprof::keep_profiled(profile, request_.from_start);
   if (!request_.work) profile.work.clear();
+  if (!request_.paging) profile.paging.clear();
   std::erase_if(profile.calls, [&](const nvprof::ApiCall& call) {
     return !(call.id.api == nvprof::Api::driver ? request_.driver_calls : request_.runtime_calls);
   });

@@ -105,6 +105,8 @@ constexpr Option kOptions[] = {
     {"", "--profile-api-trace", "none|runtime|driver|all", "Keep the calls of these APIs (all)", take_apis},
     {"", "--system-profiling", "on|off", "Also show clocks, temperature and power (off)",
      [](Request& r, Value v) { r.sensors = v == "on"; }},
+    {"", "--unified-memory-profiling", "per-process-device|off",
+     "Show migrations of unified memory (per-process-device)", [](Request& r, Value v) { r.paging = v != "off"; }},
     {"", "--keep-arguments", "", "Keep the values in command lines, but for those that look like secrets",
      [](Request& r, Value) { r.keep_arguments = true; }},
     {"-h", "--help", "", "Print this help", [](Request& r, Value) { r.help = true; }},
@@ -120,7 +122,7 @@ constexpr std::string_view kCounterOptions =
 constexpr std::string_view kIgnoredOptions =
     "--annotate-mpi --concurrent-kernels --context-name --cpu-profiling --cpu-thread-tracing "
     "--kernel-latency-timestamps --openacc-profiling --openacc-summary-mode --openmp-profiling --process-name "
-    "--stream-name --unified-memory-profiling";
+    "--stream-name";
 
 /// These take a value, and ask for something that is always so, or for room that gpuwhy does not need.
 constexpr std::string_view kNeedlessOptions =

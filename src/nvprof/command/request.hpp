@@ -34,6 +34,7 @@ struct NvprofRequest {
   bool runtime_calls = true;
   bool driver_calls = true;
   bool sensors = false;
+  bool paging = true;
   bool quiet = false;
   bool keep_arguments = false;
   bool help = false;

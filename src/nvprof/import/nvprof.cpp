@@ -225,8 +225,9 @@ class Reader {
   }
 
   void read_paging() {
+    constexpr int64_t kMigratedByUser = 1;  // In CUpti_ActivityUnifiedMemoryMigrationCause.
     for (Rows row = activities("UNIFIED_MEMORY_COUNTER",
-                               {"start", "end", "value", "address", "srcId", "dstId", "counterKind"});
+                               {"start", "end", "value", "address", "srcId", "dstId", "counterKind", "flags"});
          row.next();) {
       const Nanos start = row.integer(0);
       const Nanos end = row.integer(1) != 0 ? row.integer(1) : start;
@@ -235,7 +236,8 @@ class Reader {
         ++profile_.rejected.others;
       } else if (kind != PagingKind::unknown && kind <= PagingKind::peer) {
         profile_.paging.push_back({start, end, static_cast<uint64_t>(row.integer(2)),
-                                   static_cast<uint64_t>(row.integer(3)), number(row, 4), number(row, 5), kind});
+                                   static_cast<uint64_t>(row.integer(3)), number(row, 4), number(row, 5), kind,
+                                   row.integer(7) == kMigratedByUser});
       }
     }
   }

@@ -2,7 +2,6 @@
 #include <unordered_map>
 
 #include "import/importers.hpp"
-#include "import/migrations.hpp"
 #include "import/traces.hpp"
 #include "model/call_kinds.hpp"
 #include "model/interner.hpp"
@@ -40,6 +39,7 @@ Nanos first_time(const Profile& profile) {
   include(profile.markers);
   include(profile.delays);
   include(profile.memory);
+  include(profile.paging);
   include(profile.sensors);
   return first != INT64_MAX ? first : 0;
 }
@@ -54,6 +54,7 @@ class Converter {
   Recording convert() && {
     for (const auto& [key, kind] : profile_.streams) recording_.streams.edit(stream(key.first, key.second)).kind = kind;
     add_operations();
+    add_migrations();
     add_samples();
     add_calls();
     add_ranges();
@@ -183,20 +184,26 @@ class Converter {
     }
   }
 
-  void describe_paging() {
-    Migrations migrations;
+  void add_migrations() {
     for (const Paging& event : profile_.paging) {
-      const Interval time{event.start - epoch_, event.end - epoch_};
-      if (event.kind == PagingKind::to_device || event.kind == PagingKind::to_host || event.kind == PagingKind::peer)
-        migrations.add(time, static_cast<double>(event.value));
-      if (event.kind == PagingKind::gpu_fault) migrations.add_fault(time);
+      const auto add = [&](MigrationKind kind, DeviceId on, Reading bytes, Reading faults) {
+        recording_.migrations.push_back(
+            {event.start - epoch_, event.end - epoch_, process_, on, kind, bytes, faults, bytes && event.prefetch});
+      };
+      const auto value = static_cast<double>(event.value);
+      switch (event.kind) {
+        case PagingKind::to_device: add(MigrationKind::to_device, device(event.to), value, {}); break;
+        case PagingKind::to_host: add(MigrationKind::to_host, device(event.from), value, {}); break;
+        case PagingKind::peer: add(MigrationKind::peer, device(event.to), value, {}); break;
+        case PagingKind::gpu_fault: add(MigrationKind::gpu_fault, device(event.from), {}, value); break;
+        case PagingKind::cpu_fault: add(MigrationKind::cpu_fault, {}, {}, 1.0); break;
+        default: break;
+      }
     }
-    migrations.describe(recording_);
   }
 
   void describe() {
     recording_.add_fact("source", "nvprof");
-    describe_paging();
     mark_traced_throughout(recording_, epoch_);
     if (profile_.work.empty()) {
       recording_.add_notice("This nvprof database holds no GPU work.");

@@ -58,6 +58,7 @@ void keep_profiled(Profile& profile, bool from_start) {
   std::erase_if(profile.calls, [&](const ApiCall& call) { return off(call.start); });
   std::erase_if(profile.delays, [&](const Delay& delay) { return off(delay.start); });
   std::erase_if(profile.memory, [&](const MemoryEvent& event) { return off(event.time); });
+  std::erase_if(profile.paging, [&](const Paging& event) { return off(event.start); });
   std::erase_if(profile.sensors, [&](const Sensor& sensor) { return off(sensor.time); });
 
   std::unordered_map<uint32_t, Nanos> began;

@@ -88,10 +88,11 @@ enum class PagingKind : uint8_t { unknown, to_device, to_host, cpu_fault, gpu_fa
 struct Paging {
   Nanos start = 0;
   Nanos end = 0;
-  uint64_t value = 0;  ///< Bytes, a number of faults, or the faulting instruction's address.
-  uint64_t address = 0;
+  uint64_t value = 0;         ///< Bytes, a number of faults, or the faulting instruction's address.
+  uint64_t address = 0;       ///< 0 is unknown.
   uint32_t from = 0, to = 0;  ///< Devices. For a thrash, `from` is a bit mask of them.
   PagingKind kind{};
+  bool prefetch = false;  ///< Of a move: the program asked for it.
 };
 
 /// Numbered as CUpti_ActivityEnvironmentKind.

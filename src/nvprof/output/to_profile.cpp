@@ -58,6 +58,7 @@ class Converter {
     add_syncs();
     add_markers();
     add_memory();
+    add_paging();
     if (with_sensors) add_sensors();
     for (Delay delay : recording_.delays) {
       delay.start += epoch_;
@@ -195,6 +196,20 @@ class Converter {
     }
   }
 
+  /// A recording does not tell where a move between GPUs came from.
+  void add_paging() {
+    for (const Migration& move : recording_.migrations) {
+      const bool to_host = move.kind == MigrationKind::to_host;
+      if (move.process != process_ || !move.bytes || (!to_host && move.kind != MigrationKind::to_device)) continue;
+      profile_.paging.push_back({.start = move.start + epoch_,
+                                 .end = move.end + epoch_,
+                                 .value = static_cast<uint64_t>(*move.bytes),
+                                 .from = ordinal(move.device),
+                                 .to = ordinal(move.device),
+                                 .kind = to_host ? PagingKind::to_host : PagingKind::to_device});
+    }
+  }
+
   void add_sensors() {
     constexpr double kMilli = 1000;
     const auto whole = [](double value) { return std::isnan(value) ? 0U : static_cast<uint32_t>(std::llround(value)); };
@@ -218,7 +233,9 @@ class Converter {
   void add_warnings() {
     if (std::ranges::count(profile_.memory, MemoryKind::managed, &MemoryEvent::memory) > 0) {
       profile_.warnings.emplace_back(
-          "Page faults and migrations of unified memory are not traced. Their time counts as the kernels'.");
+          recording_.fact("cupti.migrations", process_) == "traced"
+              ? "Of unified memory, only migrations between the host and a GPU are shown, and no page faults."
+              : "Page faults and migrations of unified memory are not traced. Their time counts as the kernels'.");
     }
     const auto concerns = [&](const auto& row) { return row.process == process_ || row.process == ProcessId::none; };
     std::map<std::string, Reading> losses;

@@ -276,7 +276,7 @@ class Trace {
     if (event.kind == PagingKind::cpu_fault) table_->text(fmt::format("PC {:#x}", event.value));
     if (event.kind == PagingKind::gpu_fault) table_->text(std::to_string(event.value));
     if (event.kind == PagingKind::throttle) table_->blank();
-    if (gpu_) table_->text(fmt::format("{:#x}", event.address));
+    if (gpu_) event.address != 0 ? table_->text(fmt::format("{:#x}", event.address)) : table_->blank();
     add_name(fmt::format("[Unified Memory {}]", kNames[static_cast<size_t>(event.kind)]));
   }
 

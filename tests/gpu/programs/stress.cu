@@ -200,6 +200,29 @@ void allocate_in_every_way() {
   CHECK(cudaFreeHost(pinned));
 }
 
+// None of these calls passes the tracer's gate.
+void only_ask() {
+  size_t free, total;
+  int device;
+  cudaFuncAttributes attributes;
+  CHECK(cudaSetDevice(0) || cudaGetDevice(&device) || cudaStreamQuery(own) || cudaMemGetInfo(&free, &total));
+  CHECK(cudaFuncGetAttributes(&attributes, count));
+}
+
+__global__ void increment(unsigned* values) { ++values[(blockIdx.x * blockDim.x) + threadIdx.x]; }
+
+// Its pages move to the GPU and back.
+void use_managed_memory() {
+  constexpr int kBlocks = 4096, kThreads = 256;
+  static unsigned* values = nullptr;
+  static unsigned rounds = 0;
+  if (values == nullptr) CHECK(cudaMallocManaged(&values, kBlocks * kThreads * sizeof *values));
+  increment<<<kBlocks, kThreads, 0, own>>>(values);
+  work(1);
+  ++rounds;
+  for (int i = 0; i < kBlocks * kThreads; i += 1024) CHECK(values[i] != rounds);
+}
+
 void fork_child() {
   launch(100);
   if (fork() == 0) _exit(system("true"));
@@ -227,6 +250,12 @@ const std::map<std::string, void (*)()> kSteps = {
     {"conditional", conditional_graph},
     {"odd-launches", odd_launches},
     {"short-threads", [] { in_threads(32, [] { work(20); }); }},
+    {"asking-threads",
+     [] {
+       work(1);
+       in_threads(32, only_ask);
+     }},
+    {"managed", use_managed_memory},
     {"backlog", backlog},
     {"resets", reset},
     {"forks", fork_child},
