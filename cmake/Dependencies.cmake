@@ -1,4 +1,4 @@
-# The system's libraries. A missing one stops the build with the name of its package.
+# The system's libraries and tools. A missing one stops the build with the name of its package.
 find_package(Threads REQUIRED)
 find_package(PkgConfig QUIET)
 
@@ -24,6 +24,10 @@ endmacro()
 if(NOT PKG_CONFIG_FOUND)
   gpuwhy_missing(pkg-config pkg-config)
 endif()
+find_program(GPUWHY_ESBUILD esbuild)
+if(NOT GPUWHY_ESBUILD)
+  gpuwhy_missing("esbuild, to bundle the script of its HTML report" esbuild)
+endif()
 gpuwhy_need_cmake(CLI11 libcli11-dev)
 gpuwhy_need_cmake(fmt libfmt-dev)
 if(fmt_VERSION VERSION_GREATER_EQUAL 12)
@@ -40,8 +44,9 @@ gpuwhy_need_pkgconfig(sqlite3 libsqlite3-dev)
 gpuwhy_need_pkgconfig(zlib zlib1g-dev)
 
 # Gives the target headers::<name>, for a library that has no package file or of which only headers are used.
+# Further arguments go to `find_path`.
 function(gpuwhy_need_headers name header package)
-  find_path(GPUWHY_${name}_INCLUDE ${header})
+  find_path(GPUWHY_${name}_INCLUDE ${header} ${ARGN})
   if(NOT GPUWHY_${name}_INCLUDE)
     gpuwhy_missing(${name} ${package})
   endif()
@@ -51,7 +56,9 @@ endfunction()
 
 gpuwhy_need_headers(boost boost/tokenizer.hpp libboost-dev)
 gpuwhy_need_headers(date date/date.h libhowardhinnant-date-dev)
+gpuwhy_need_headers(iberty demangle.h libiberty-dev PATH_SUFFIXES libiberty)
 gpuwhy_need_headers(protozero protozero/pbf_writer.hpp libprotozero-dev)
 gpuwhy_need_headers(rapidjson rapidjson/encodedstream.h rapidjson-dev)
 gpuwhy_need_headers(unistring uniwidth.h libunistring-dev)
+find_library(GPUWHY_IBERTY iberty HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} REQUIRED) # conda-forge's comes with GCC.
 find_library(GPUWHY_UNISTRING unistring REQUIRED)

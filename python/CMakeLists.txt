@@ -14,7 +14,8 @@ if(NOT nanobind_FOUND)
 endif()
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings/core.cpp bindings/gpu_limits.cpp)
-target_compile_options(nanobind-static PRIVATE -w)
+target_compile_options(nanobind-static PRIVATE -w $<$<CONFIG:Release>:-O1>)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(_core PRIVATE gpuwhy_import gpuwhy_present gpuwhy_sample)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -1,15 +1,14 @@
 // A symbol refers back to its own parts, so a few hundred bytes can spell terabytes, or keep the demangler searching
-// for hours before it writes any. `__cxa_demangle` cannot be stopped; the function below it takes no lock and
-// allocates nothing, so a thread that runs it can.
+// for hours before it writes any. `__cxa_demangle` cannot be stopped; libiberty's callback form of the same demangler
+// takes no lock and allocates nothing, so a thread that runs it can.
+#define HAVE_DECL_BASENAME 1  // Otherwise libiberty declares its own, against glibc's.
+#include <demangle.h>
 #include <pthread.h>
 
 #include <atomic>
 #include <ctime>
 
 #include "base/text.hpp"
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" int __gcclibcxx_demangle_callback(const char* symbol, void (*take)(const char*, size_t, void*), void* job);
 
 namespace gpuwhy {
 namespace {
@@ -40,9 +39,9 @@ void take(const char* piece, size_t size, void* opaque) {
 void* spell(void* opaque) {
   auto* job = static_cast<Job*>(opaque);
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);  // NOLINT(bugprone-*)
-  const int status = __gcclibcxx_demangle_callback(job->symbol, take, job);
+  const int succeeded = cplus_demangle_v3_callback(job->symbol, DMGL_PARAMS | DMGL_TYPES, take, job);
   pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, nullptr);
-  job->whole = status == 0;
+  job->whole = succeeded != 0;
   return nullptr;
 }
 

@@ -102,7 +102,10 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   const auto commands = all_commands();
   std::vector<std::string> words(argv + 1, argv + argc);
-  if (base_name(argv[0]) == "nvprof") words.insert(words.begin(), "nvprof");  // Called through a link.
+  for (const auto& command : commands) {
+    const Description description = command->describe();
+    if (description.by_link && description.name == base_name(argv[0])) words.insert(words.begin(), description.name);
+  }
   std::string help = "gpuwhy --help";
   if (!words.empty() && words[0] == "help") {
     words.erase(words.begin());

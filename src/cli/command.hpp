@@ -59,7 +59,8 @@ struct Description {
   std::string summary;
   std::string example;
   int failure_status = 1;
-  bool hidden = false;  ///< Not for people: the help leaves it out.
+  bool hidden = false;   ///< Not for people: the help leaves it out.
+  bool by_link = false;  ///< It also runs when the executable is called by the command's name, through a link.
 };
 
 class Command {

@@ -13,7 +13,7 @@ namespace gpuwhy::cli {
 namespace {
 
 /// Bounds a summary at about 130 kB, and still covers several steps of the largest models.
-constexpr size_t kMostCollectives = 2048;
+constexpr size_t kCollectivesPerSummary = 2048;
 
 constexpr const char* kExample = "gpuwhy fleet /shared/recordings";
 
@@ -47,7 +47,7 @@ class Summarize : public Command {
   void declare(Options& options) override { options.argument("FILE", path_, "The file to summarize"); }
 
   int run() override {
-    const job::Summary summary = *summarize_file(path_, {}, {}, kMostCollectives).summary;
+    const job::Summary summary = *summarize_file(path_, {}, {}, kCollectivesPerSummary).summary;
     print(fmt::format("gpuwhy " GPUWHY_VERSION "\n{:x}\n{}", std::hash<std::string>()(group_of(summary)),
                       encode_summary(summary)));
     return 0;

@@ -45,7 +45,7 @@ std::string_view detail(std::string_view details, std::string_view key) {
   return {};
 }
 
-MemoryKind memory_kind(std::string_view word) {
+MemoryKind xla_memory_kind(std::string_view word) {
   using enum MemoryKind;
   for (const MemoryKind kind : {pageable, pinned, device, array, managed}) {
     if (word == name_of(kind)) return kind;
@@ -190,14 +190,14 @@ void JaxDialect::add_operation(const HeldEvent& event, int64_t gpu) {
     operation.kind = OperationKind::copy;
     operation.direction = *direction;
     operation.bytes = size_in(details);
-    operation.source = memory_kind(detail(details, "kind_src:"));
-    operation.destination = memory_kind(detail(details, "kind_dst:"));
+    operation.source = xla_memory_kind(detail(details, "kind_src:"));
+    operation.destination = xla_memory_kind(detail(details, "kind_dst:"));
     const auto peer = parse_integer<uint16_t>(detail(details, "dest:"));
     if (*direction == Direction::peer && peer && *peer != gpu) operation.peer = device_(*peer);
   } else if (name == "Memset") {
     operation.kind = OperationKind::memset;
     operation.bytes = size_in(details);
-    operation.destination = memory_kind(detail(details, "kind:"));
+    operation.destination = xla_memory_kind(detail(details, "kind:"));
   } else {
     operation.kind = name.starts_with("CudaGraphExec") ? OperationKind::graph : OperationKind::kernel;
     operation.name = recording_.strings.intern(name);

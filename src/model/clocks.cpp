@@ -22,11 +22,13 @@ constexpr Nanos kLatency = 5 * kMicrosecond;
 constexpr Nanos kMostDrift = kSecond;
 
 /// The offsets that can be added to some operations' times without contradicting a call.
-struct Bounds {
+struct OffsetBounds {
   Nanos least = -kForever;  ///< With less, one starts before its launch.
   Nanos most = kForever;    ///< With more, one ends after a call that waited for it.
 
-  Bounds operator&(Bounds other) const { return {std::max(least, other.least), std::min(most, other.most)}; }
+  OffsetBounds operator&(OffsetBounds other) const {
+    return {std::max(least, other.least), std::min(most, other.most)};
+  }
   bool possible() const { return least <= most + kTolerance; }
   bool allows(Nanos offset) const { return least - kTolerance <= offset && offset <= most + kTolerance; }
 
@@ -68,14 +70,14 @@ class FullSyncs {
 
 struct Timed {
   Operation* operation = nullptr;
-  Bounds bounds;
+  OffsetBounds bounds;
 };
 
 /// Operations with no idle time between them, which can only move together.
 struct Burst {
   std::span<Timed> operations;
   Interval time;
-  Bounds bounds;
+  OffsetBounds bounds;
 };
 
 void forget_outliers(std::vector<Timed>& operations) {
@@ -117,7 +119,7 @@ Nanos align(std::vector<Timed>& operations) {
   Nanos offset = 0;
   Nanos largest = 0;
   for (size_t first = 0, last = 0; first < bursts.size(); first = last) {
-    Bounds bounds;
+    OffsetBounds bounds;
     for (; last < bursts.size() && (bounds & bursts[last].bounds).possible(); ++last)
       bounds = bounds & bursts[last].bounds;
     // No burst moves into the one before it.

@@ -1,13 +1,13 @@
 # All of nvprof's emulation. The rest knows it by one entry in the list of importers and one in the list of commands.
-file(GLOB sources CONFIGURE_DEPENDS import/*.cpp)
-target_sources(gpuwhy_import PRIVATE ${sources})
+gpuwhy_add_sources(gpuwhy_import import)
 
-file(GLOB sources CONFIGURE_DEPENDS output/*.cpp)
-add_library(gpuwhy_nvprof_output STATIC ${sources})
+add_library(gpuwhy_nvprof_output STATIC)
+gpuwhy_add_sources(gpuwhy_nvprof_output output)
+gpuwhy_precompile(gpuwhy_nvprof_output REUSE_FROM gpuwhy_model)
+target_compile_options(gpuwhy_nvprof_output PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(gpuwhy_nvprof_output PUBLIC gpuwhy_import gpuwhy_present)
 
-file(GLOB sources CONFIGURE_DEPENDS command/*.cpp)
-target_sources(gpuwhy PRIVATE ${sources})
+gpuwhy_add_sources(gpuwhy command)
 target_link_libraries(gpuwhy PRIVATE gpuwhy_nvprof_output)
 
 # CUPTI's numbering of the runtime and driver APIs, which nvprof's databases use, as initializers `{id, "name"},`.
@@ -17,5 +17,4 @@ foreach(api runtime driver)
   list(JOIN lines "\n" lines)
   file(CONFIGURE OUTPUT call-ids/${api}_calls.inc CONTENT "${lines}\n")
 endforeach()
-set_source_files_properties(import/calls.cpp TARGET_DIRECTORY gpuwhy_import
-  PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/call-ids)
+target_include_directories(gpuwhy_import PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/call-ids)

@@ -9,7 +9,7 @@
 namespace gpuwhy {
 namespace {
 
-using Row = std::vector<std::string>;
+using DiffRow = std::vector<std::string>;
 using Format = std::string (*)(double);
 
 /// On one screen, a row must be among the first few and move this share of the time.
@@ -25,7 +25,7 @@ std::string format_number(double count) {
 std::string format_percent(double percent) { return fmt::format("{:.0f}%", percent); }
 std::string format_watts(double watts) { return fmt::format("{:.0f} W", watts); }
 
-Row row_of(const Change& change, Format format, std::string label) {
+DiffRow row_of(const Change& change, Format format, std::string label) {
   const auto shown = [&](Reading value) { return !value ? "n/a" : *value == 0 ? "0" : format(*value); };
   constexpr double kRoundingError = 1e-9;
   const Reading difference = std::abs(change.difference()) < kRoundingError * *change.before ? 0 : change.difference();
@@ -58,7 +58,7 @@ class DiffPage {
   void times(const DeviceComparison& device);
   void work(const DeviceComparison& device, bool kernels);
   void samples(const DeviceComparison& device);
-  void table(const std::vector<Row>& rows);
+  void table(const std::vector<DiffRow>& rows);
   void causes(std::string_view label, const std::vector<Cause>& causes, Tone tone);
 
   const Recording& before_;
@@ -68,7 +68,7 @@ class DiffPage {
   bool left_out_ = false;
 };
 
-void DiffPage::table(const std::vector<Row>& rows) {
+void DiffPage::table(const std::vector<DiffRow>& rows) {
   if (rows.size() < 2) return;
   page_.skip_line();
   page_.table(rows);
@@ -103,8 +103,8 @@ void DiffPage::headline(const DeviceComparison& device) {
 }
 
 void DiffPage::times(const DeviceComparison& device) {
-  std::vector<Row> rows{{"A", "B", "change", device.basis == Basis::step ? "in each step" : "in all"},
-                        row_of(device.busy_ns, format_time, "busy")};
+  std::vector<DiffRow> rows{{"A", "B", "change", device.basis == Basis::step ? "in each step" : "in all"},
+                            row_of(device.busy_ns, format_time, "busy")};
   for (const auto& [cause, change] : device.idle_ns) {
     const bool notable = std::max(*change.before, *change.after) >= kNotable * *device.time_ns.before;
     if (all_ || notable) rows.push_back(row_of(change, format_time, fmt::format("idle: {}", name_of(cause))));
@@ -114,15 +114,16 @@ void DiffPage::times(const DeviceComparison& device) {
 }
 
 void DiffPage::work(const DeviceComparison& device, bool kernels) {
-  std::vector<Row> rows{kernels ? Row{"A", "B", "change", "runs", "kernel"}
-                                : Row{"A", "B", "change", "size", "count", "copies"}};
+  std::vector<DiffRow> rows{kernels ? DiffRow{"A", "B", "change", "runs", "kernel"}
+                                    : DiffRow{"A", "B", "change", "size", "count", "copies"}};
   for (const WorkChange& change : kernels ? device.kernels : device.copies) {
     if (!all_ &&
         (rows.size() > kFewRows || std::abs(change.time_ns.difference()) < kNotable * *device.time_ns.before)) {
       left_out_ = true;
       break;
     }
-    Row& row = rows.emplace_back(row_of(change.time_ns, format_time, kernels ? counts_of(change) : sizes_of(change)));
+    DiffRow& row =
+        rows.emplace_back(row_of(change.time_ns, format_time, kernels ? counts_of(change) : sizes_of(change)));
     if (!kernels) row.push_back(counts_of(change));
     row.push_back(kernels ? short_kernel_name(change.name) : change.name);
   }
@@ -130,7 +131,7 @@ void DiffPage::work(const DeviceComparison& device, bool kernels) {
 }
 
 void DiffPage::samples(const DeviceComparison& device) {
-  std::vector<Row> rows{{"A", "B", "change", "sampled"}};
+  std::vector<DiffRow> rows{{"A", "B", "change", "sampled"}};
   const auto add = [&](const Change& change, Format format, const char* label) {
     if (change.before || change.after) rows.push_back(row_of(change, format, label));
   };

@@ -18,7 +18,7 @@ using job::Verdict;
 
 /// More than this wait for --all.
 constexpr size_t kMostRanks = 8;
-constexpr size_t kMostListed = 4;
+constexpr size_t kMostListedOfJob = 4;
 constexpr size_t kMostFrames = 6;
 
 size_t most(size_t limit, Detail detail) { return detail == Detail::all ? SIZE_MAX : limit; }
@@ -65,7 +65,7 @@ void put_shares(Page& page, const Job& job, Detail detail) {
 void put_stacks(Page& page, const Job& job, Detail detail) {
   if (!job.stall) return;
   const auto& groups = job.stall->groups;
-  for (size_t i = 0; i < std::min(groups.size(), most(kMostListed, detail)); ++i) {
+  for (size_t i = 0; i < std::min(groups.size(), most(kMostListedOfJob, detail)); ++i) {
     const job::LastSeen& last = job.ranks[groups[i].ranks.front()].member.last;
     if (last.stack.empty()) continue;
     page.skip_line();
@@ -112,7 +112,7 @@ void put_finding(Page& page, const Verdict& verdict, const std::string& label) {
 }
 
 void put_findings(Page& page, const Job& job, Detail detail) {
-  const size_t listed = most(kMostListed, detail);
+  const size_t listed = most(kMostListedOfJob, detail);
   for (size_t i = 0; i < std::min(job.findings.size(), listed); ++i) {
     put_finding(page, job.findings[i], fmt::format("{}. ", i + 1));
     page.skip_line();
@@ -134,7 +134,7 @@ void put_findings(Page& page, const Job& job, Detail detail) {
 
 void put_lacks(Page& page, const Job& job, Detail detail) {
   if (!job.missing_ranks.empty()) page.paragraph("Missing: ", job::ranks_text(job.missing_ranks) + ".", Tone::bad);
-  const size_t listed = most(kMostListed, detail);
+  const size_t listed = most(kMostListedOfJob, detail);
   for (size_t i = 0; i < std::min(job.bad_files.size(), listed); ++i)
     page.paragraph("Bad file: ", job.bad_files[i].problem + ".", Tone::bad);
   if (job.bad_files.size() > listed)

@@ -10,11 +10,11 @@ namespace gpuwhy {
 namespace {
 
 /// A table can have a row for each of a million ranges.
-constexpr size_t kMostRows = 100;
+constexpr size_t kMostJsonRows = 100;
 
 template <class Rows, class Convert>
 Json table_of(const Rows& rows, Convert convert) {
-  return array_of(rows, convert, kMostRows);
+  return array_of(rows, convert, kMostJsonRows);
 }
 
 Json by_cause(const std::map<Cause, Nanos>& times) {
@@ -229,7 +229,7 @@ Json Writer::device(const DeviceReport& report) const {
                  {"idle_lines", report.trace ? Json() : lines(report.idle_ns_by_line, "idle_ns")},
                  {"events", Json::array()}});
   for (const DeviceEvent& event : recording_.device_events) {
-    if (event.device != report.device || object["events"].size() == kMostRows) continue;
+    if (event.device != report.device || object["events"].size() == kMostJsonRows) continue;
     object["events"].push_back(
         {{"time_ns", event.time - origin_}, {"kind", name_of(event.kind)}, {"code", whole(event.code)}});
   }

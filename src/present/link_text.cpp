@@ -11,7 +11,7 @@
 namespace gpuwhy {
 namespace {
 
-constexpr size_t kMostRows = 30;
+constexpr size_t kMostLinkRows = 30;
 
 /// Like copies whose rates differ by less than this are not worth a word.
 constexpr double kNotableSpread = 1.25;
@@ -87,14 +87,14 @@ std::vector<Table> link_tables(const Recording& recording, const DeviceReport& r
          fmt::format("{} with {}", format_count(total.count), device_label(recording.devices[total.peer]))});
   }
   Table spreads{{"slowest 5%", "median", "fastest 5%", "like copies"}};
-  for (size_t i = 0; i < std::min(links.copy_spreads.size(), kMostRows); ++i) {
+  for (size_t i = 0; i < std::min(links.copy_spreads.size(), kMostLinkRows); ++i) {
     const CopySpread& spread = links.copy_spreads[i];
     spreads.push_back({format_rate(spread.slow_bytes_per_s), format_rate(spread.median_bytes_per_s),
                        format_rate(spread.fast_bytes_per_s),
                        fmt::format("{} of {} {}, {}", format_count(spread.count), format_bytes(spread.bytes),
                                    name_of(spread.direction), name_of(spread.host_memory))});
   }
-  std::vector<Table> tables{idle_line_table(recording, report.idle_ns_by_line, kMostRows), peers, spreads};
+  std::vector<Table> tables{idle_line_table(recording, report.idle_ns_by_line, kMostLinkRows), peers, spreads};
   // A GPU that is kept busy still idles during start-up.
   if (*report.samples.utilization_pct.mean >= 100 * limits::kKeptBusy) tables.erase(tables.begin());
   if (links.nvlink_use != NvLinkUse::inactive) tables.push_back(nvlink_table(recording, links));

@@ -187,7 +187,7 @@ std::string losses_sentence(const Diagnosis& diagnosis) {
   for (const auto& [name, count] : diagnosis.losses) {
     std::string words = name.ends_with("_ns") ? "of " + name.substr(0, name.find('_')) : name;
     std::ranges::replace(words, '_', ' ');
-    if (count == 1 && words.ends_with('s')) words.resize(words.size() - (words.ends_with("sses") ? 2 : 1));
+    if (count == 1 && words.ends_with('s')) words.erase(words.size() - (words.ends_with("sses") ? 2 : 1));
     const std::string amount = !count                  ? "an unknown number of"
                                : name.ends_with("_ns") ? format_time(*count)
                                                        : format_count(static_cast<uint64_t>(*count));

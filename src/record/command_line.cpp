@@ -23,7 +23,7 @@ bool is_plain(std::string_view word, std::string_view others) {
 }
 
 /// Of a flag or a setting, such as Hydra's `+model.lr`.
-bool is_name(std::string_view word) { return is_plain(word, "-_.+~"); }
+bool is_plain_name(std::string_view word) { return is_plain(word, "-_.+~"); }
 
 bool is_lower_case(std::string_view word) {
   return word.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == std::string_view::npos;
@@ -93,13 +93,13 @@ std::string ArgumentMasker::flag(std::string_view word) {
   // One dash may lead a long name, or a letter with its value attached, as in `-j8` and in mysql's `-pPASSWORD`.
   constexpr size_t kShortName = 3;
   const bool is_long_name = is_lower_case(word) && !word.starts_with("-p");
-  if (is_name(word) && (word.starts_with("--") || word.size() == 2 || is_long_name ||
-                        (word.size() <= kShortName && is_lower_case(word)))) {
+  if (is_plain_name(word) && (word.starts_with("--") || word.size() == 2 || is_long_name ||
+                              (word.size() <= kShortName && is_lower_case(word)))) {
     flag_ = word == "--" ? "" : word;
     return std::string(word);
   }
   const std::string_view letter = word.substr(0, 2);
-  if (letter == "--" || !is_name(letter)) return value({}, word);
+  if (letter == "--" || !is_plain_name(letter)) return value({}, word);
   return std::string(letter) + (letter == "-p" ? std::string(kMask) : value(letter, word.substr(2)));
 }
 
@@ -118,7 +118,7 @@ std::string ArgumentMasker::argument(std::string_view word) {
   }
   // With nothing but `=` after it, a name would be base64 before its padding.
   const size_t sign = word.find('=');
-  if (sign != std::string_view::npos && is_name(word.substr(0, sign)) && !word.starts_with("-p") &&
+  if (sign != std::string_view::npos && is_plain_name(word.substr(0, sign)) && !word.starts_with("-p") &&
       (word.starts_with("--") || word.find_first_not_of('=', sign) != std::string_view::npos))
     return std::string(word.substr(0, sign + 1)) + value(word.substr(0, sign), word.substr(sign + 1));
   if (word.starts_with('-') && !is_numbers(word)) return flag(word);

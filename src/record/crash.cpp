@@ -14,7 +14,7 @@ namespace gpuwhy {
 namespace {
 
 Child* guarded = nullptr;
-pid_t owner = 0;
+pid_t recorder_pid = 0;
 std::atomic<int> first_crash;
 std::array<char, 128U << 10U> spare_stack;  ///< For a crash that is an overflow of the main thread's.
 
@@ -56,8 +56,8 @@ void on_crash(int signal) {
   int none = 0;
   first_crash.compare_exchange_strong(none, signal);
   // The main thread must be the one that stays: its end would fire a PR_SET_PDEATHSIG that the program has set.
-  if (syscall(SYS_gettid) != owner) {
-    syscall(SYS_tgkill, owner, owner, SIGABRT);
+  if (syscall(SYS_gettid) != recorder_pid) {
+    syscall(SYS_tgkill, recorder_pid, recorder_pid, SIGABRT);
     for (;;) pause();
   }
   say_crashed(first_crash);
@@ -68,7 +68,7 @@ void on_crash(int signal) {
 
 CrashGuard::CrashGuard(Child& child) {
   guarded = &child;
-  owner = getpid();
+  recorder_pid = getpid();
   const stack_t stack{.ss_sp = spare_stack.data(), .ss_size = spare_stack.size()};
   sigaltstack(&stack, nullptr);
   SignalInbox::on_crash(on_crash);

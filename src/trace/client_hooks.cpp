@@ -12,7 +12,7 @@ constexpr size_t kMostFunctions = 256;
 
 std::array<OtherClient::Function, kMostFunctions> functions;
 
-int on_call(size_t number, const Arguments& arguments) {
+int on_client_call(size_t number, const Arguments& arguments) {
   if (OwnCalls::active()) return arguments.pass_to(functions[number].address);
   return the<Controller>().serve_client(functions[number], arguments);
 }
@@ -27,7 +27,7 @@ void install_client_hooks(const Cupti& cupti, bool late) {
     const auto verb = OtherClient::verb_of(function.name);
     if (!verb || replacements.size() == kMostFunctions) continue;
     functions[replacements.size()] = {function.address, *verb};
-    const uintptr_t thunk = thunk_for<on_call, kMostFunctions>(replacements.size());
+    const uintptr_t thunk = thunk_for<on_client_call, kMostFunctions>(replacements.size());
     library->redirect(function, replacements.try_emplace(function.address, thunk).first->second);
   }
   if (!cupti.was_loaded()) return;

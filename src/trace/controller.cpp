@@ -42,8 +42,6 @@ constexpr int64_t kUnseenCallPatience = 120 * kMillisecond;
 /// A profiler that has read no record for this long has done reading.
 constexpr int64_t kReadingPause = 20 * kMillisecond;
 
-Outbox& outbox() { return the<Outbox>(); }
-
 /// Where the program holds managed memory, shows CUPTI an allocation of some. Freeing waits for the GPU, so this needs
 /// a standstill.
 bool show_managed_memory() {

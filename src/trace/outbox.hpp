@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "trace/clock.hpp"
+#include "trace/system.hpp"
 #include "trace/wire.hpp"
 
 namespace gpuwhy::trace {
@@ -63,5 +64,7 @@ class Outbox {
   std::atomic<int64_t> dropped_{0};
   std::atomic<bool> missed_allocation_{false};
 };
+
+inline Outbox& outbox() { return the<Outbox>(); }
 
 }  // namespace gpuwhy::trace

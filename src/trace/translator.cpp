@@ -51,8 +51,6 @@ bool is_unfinished(const CUpti_Activity& record) {
   }
 }
 
-Outbox& outbox() { return the<Outbox>(); }
-
 uint32_t count(int32_t value) { return static_cast<uint32_t>(value); }
 
 }  // namespace

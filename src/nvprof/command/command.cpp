@@ -72,8 +72,10 @@ int fail(const std::string& message, NvprofError::Status status) {
 class Nvprof : public Command {
  public:
   Description describe() const override {
-    return {"nvprof", "Take nvprof's flags and print its tables, on today's GPUs",
-            "gpuwhy nvprof --print-gpu-trace ./saxpy"};
+    return {.name = "nvprof",
+            .summary = "Take nvprof's flags and print its tables, on today's GPUs",
+            .example = "gpuwhy nvprof --print-gpu-trace ./saxpy",
+            .by_link = true};
   }
 
   void declare(Options& options) override { options.unparsed(words_); }

@@ -1,0 +1,32 @@
+# Two ways to read each header less often. A file of ours spends most of its compile time in the standard library's
+# headers and on templates that its neighbours instantiate too.
+#
+# A unity build compiles all the sources of a folder as one file, which makes a clean build four times cheaper. So names
+# that are private to a source file must differ from all others in its folder. The developer's build compiles each file
+# alone, so that an edit is cheap, and precompiles the headers that they share.
+string(COMPARE NOTEQUAL "${CMAKE_BUILD_TYPE}" Dev unity_by_default)
+option(GPUWHY_UNITY "Compile the sources of each folder as one file" ${unity_by_default})
+
+# Adds every source in and below `folder` to `target`.
+function(gpuwhy_add_sources target folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(${target} PRIVATE ${sources})
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH group)
+    cmake_path(RELATIVE_PATH group BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${group} group)
+    set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPUWHY_UNITY} UNITY_BUILD_MODE GROUP)
+  if(GPUWHY_UNITY)
+    # These mistake one source for another's scope, or for a header.
+    target_compile_options(${target} PRIVATE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
+endfunction()
+
+# Takes the arguments of `target_precompile_headers`.
+function(gpuwhy_precompile)
+  if(NOT GPUWHY_UNITY)
+    target_precompile_headers(${ARGN})
+  endif()
+endfunction()
