@@ -60,6 +60,19 @@ TEST(Format, WhatNothingCanMeasureIsUnknown) {
   EXPECT_FALSE(sample.power_w);
 }
 
+// A file knows a column only by its position, so a row that moved in metrics.def would read another metric's values.
+TEST(Format, MetricsKeepTheirColumns) {
+  const std::string released =
+      "time_ns device utilization_pct memory_utilization_pct memory_used_bytes memory_reserved_bytes sm_clock_mhz "
+      "memory_clock_mhz temperature_c power_w power_limit_w energy_j clock_reasons pcie_tx_bytes_per_s "
+      "pcie_rx_bytes_per_s pcie_generation pcie_width sm_active_pct occupancy_pct tensor_active_pct dram_active_pct "
+      "fp32_active_pct fp64_active_pct nvlink_tx_bytes_per_s nvlink_rx_bytes_per_s sw_thermal_us hw_thermal_us "
+      "hw_power_brake_us ";
+  std::string columns;
+  Columns<Sample>::each([&](const char* name, auto, Coding) { columns.append(name).append(" "); });
+  EXPECT_EQ(columns.substr(0, released.size()), released);
+}
+
 TEST(Format, AProcessWithAWildTimeIsDamage) {
   Recording recording;
   recording.processes.add({.end = INT64_MIN});
