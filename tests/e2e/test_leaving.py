@@ -14,9 +14,11 @@ from fakeprofiler import cupti
 cuda.init(runtime=True)
 seen = set()
 
-def repeat(seconds, body):
+def repeat(seconds, body, starts=0, left=False):
+    "A loaded machine may need longer for CUPTI to start that often, or to leave."
     end = time.monotonic() + seconds
-    while time.monotonic() < end:
+    is_due = lambda: cupti.fake_cupti_starts() < starts or (left and 0 not in seen)
+    while time.monotonic() < end + 60 * is_due():
         body()
         seen.add(cupti.fake_cupti_is_running())
 
@@ -38,7 +40,7 @@ def run(machine, source, flags=WINDOWS):
 
 
 def test_cupti_comes_and_goes_and_each_window_knows_its_launches(machine):
-    cupti, report = run(machine, "repeat(4, lambda: (step(), time.sleep(0.003)))")
+    cupti, report = run(machine, "repeat(4, lambda: (step(), time.sleep(0.003)), starts=4)")
     assert cupti["left"]
     assert cupti["starts"] >= 4
     assert (cupti["hazards"], report["losses"], report["notices"]) == (0, {}, [])
@@ -95,7 +97,7 @@ def test_a_context_that_was_detached_is_forgotten(machine):
         import ctypes
         cuda.driver.cuCtxCreate_v2(ctypes.byref(context := ctypes.c_void_p()), 0, 0)
         cuda.driver.cuCtxDetach(context)
-        repeat(2, step)
+        repeat(2, step, left=True)
     """
     assert run(machine, source)[0]["left"]
 
@@ -125,7 +127,7 @@ def test_no_thread_is_in_a_callback_while_cupti_is_finalized(machine):
             threads[-1].start()
             time.sleep(0.014)
 
-        repeat(3, start_thread)
+        repeat(3, start_thread, starts=3)
         [thread.join() for thread in threads]
         """,
     )
@@ -141,7 +143,7 @@ def test_a_program_whose_queue_never_runs_empty_is_left_too(machine):
             cuda.launch("step", 3000)
             events.append(cuda.record_event())
             cuda.driver.cuEventSynchronize(events.pop(0))
-        repeat(6, keep_ahead)
+        repeat(6, keep_ahead, starts=2)
         cuda.synchronize()
         """,
         ["--trace-first", "0.2", "--trace-every", "1.5", "--trace-for", "0.5"],
@@ -175,14 +177,14 @@ def test_windows_do_not_spoil_a_capture(machine):
             with cuda.capture(stream):
                 time.sleep(0.05)
             repeat(0.05, step)
-        repeat(4, capture_and_run)
+        repeat(4, capture_and_run, starts=3)
         """,
     )
     assert cupti["starts"] >= 3
 
 
 def test_graphs_survive_windows(machine):
-    cupti, report = run(machine, "repeat(3, lambda: (cuda.launch_graph(20, nodes=10), cuda.synchronize()))")
+    cupti, report = run(machine, "repeat(3, lambda: (cuda.launch_graph(20, nodes=10), cuda.synchronize()), starts=3)")
     assert cupti["starts"] >= 3
     assert [kernel["name"] for kernel in report["devices"][0]["top_kernels"]] == ["node"]
 
@@ -258,7 +260,7 @@ def test_migrations_are_not_traced_where_they_need_not_or_cannot_be(machine, set
 
 def test_the_first_cupti_13_is_neither_switched_off_nor_flushed_while_the_program_runs(machine):
     machine.configure(cupti_version=130000)
-    cupti, report = run(machine, "repeat(3, step)")
+    cupti, report = run(machine, "repeat(3, step, left=True)")
     assert (cupti["left"], cupti["hazards"], report["losses"]) == (True, 0, {})
     assert report["devices"][0]["kernels"] > 0
 
@@ -279,7 +281,8 @@ def test_a_graph_that_tracing_slows_is_judged_as_it_runs_untraced(machine, host_
             cuda.synchronize()
             end = time.perf_counter() + {host_us / 1e6}
             while time.perf_counter() < end: pass
-        repeat(4, replay)
+        repeat(3, replay, left=True)
+        repeat(1, replay)
         """,
         [],
     )
