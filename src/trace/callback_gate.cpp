@@ -17,6 +17,13 @@ constexpr int kMostSearches = 16;
 
 constexpr useconds_t kPollMicroseconds = 50;
 
+// The driver's number for the runtime API, and where such a callback's data has its CUpti_ApiCallbackSite. Programs
+// link the runtime statically, so neither can change.
+constexpr uint32_t kRuntimeDomain = 7;
+constexpr size_t kSiteOffset = 84;
+
+bool is_exit(const void* data) { return static_cast<const uint32_t*>(data)[kSiteOffset / sizeof(uint32_t)] != 0; }
+
 }  // namespace
 
 void CallbackGate::install(const void* in_cupti) {
@@ -45,7 +52,16 @@ void CallbackGate::on_callback(void* user, uint32_t domain, uint32_t id, const v
   auto& gate = the<CallbackGate>();
   const bool closed = (gate.state_.fetch_add(1) & kClosed) != 0;
   const std::unique_ptr<CallbackGate, decltype([](CallbackGate* entered) { --entered->state_; })> leave(&gate);
-  if (!closed || closed_here_) gate.original_.load()(user, domain, id, data);
+  if (domain == kRuntimeDomain ? gate.admits_runtime_call(is_exit(data), closed) : !closed || closed_here_)
+    gate.original_.load()(user, domain, id, data);
+}
+
+bool CallbackGate::admits_runtime_call(bool exits, bool closed) const {
+  constexpr uint32_t kDropped = 1;
+  static thread_local uint32_t entered_in = 0;
+  const uint32_t epoch = epoch_;
+  if (!exits) entered_in = closed ? kDropped : epoch;
+  return !closed && entered_in == epoch && epoch % 2 == 0;
 }
 
 bool CallbackGate::close(int64_t patience) {
@@ -57,6 +73,7 @@ bool CallbackGate::close(int64_t patience) {
 
 void CallbackGate::open() {
   closed_here_ = false;
+  epoch_ += 2;
   state_ &= ~kClosed;
 }
 

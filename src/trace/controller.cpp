@@ -244,7 +244,10 @@ void Controller::attach(bool queue_is_empty) {
   if (may_be_running && std::ranges::includes(threads, list_threads())) graphs_ = Graphs::at_risk;
 
   cupti_.take_dropped();  // Finalizing counts one record of its own as dropped, and that count outlives it.
-  the<Calls>().hook(cupti_, recording_->options.all_calls);
+  {
+    const CallbackGate::Mute mute(the<CallbackGate>());
+    the<Calls>().hook(cupti_, recording_->options.all_calls);
+  }
   kernel_records_on_ = true;
   cupti_saw_managed_ = queue_is_empty && show_managed_memory();
   enter(Step::attach);
@@ -391,8 +394,8 @@ int Controller::serve_client(const OtherClient::Function& function, const Argume
 
 void Controller::follow_client() {
   kernel_records_on_ = client_.records_kernels();
-  take_back_due_ =
-      recording_ && client_calls_ == 0 && client_.has_finished() && obstacle_to_leaving() == nullptr && !exited_;
+  take_back_due_ = recording_ && client_calls_ == 0 && client_.has_finished() && !released_ &&
+                   obstacle_to_leaving() == nullptr && !exited_;
 }
 
 // The client gets a fresh CUPTI where the tracer can leave. Otherwise it gets this one, switched off.
@@ -407,6 +410,7 @@ void Controller::hand_over() {
     cupti_.flush(true);
     read_buffers();
     cupti_.release();
+    released_ = true;
     cupti_.flush(true);
     the<Calls>().unhook();
     if (state_.window == Window::closing) finish_closing();

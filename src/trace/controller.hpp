@@ -90,6 +90,8 @@ class Controller {
   Standstill standstill_;
   bool hooked_ = false;
   bool ever_attached_ = false;
+  /// Its callbacks were disabled with no standstill. After a call that was under way then, finalizing is unsafe.
+  bool released_ = false;
   std::atomic<bool> exited_{false};
 
   OtherClient client_;

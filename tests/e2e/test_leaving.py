@@ -116,8 +116,11 @@ def test_threads_that_launch_without_pause_are_held_at_the_gate(machine):
     assert report["losses"] == {}
 
 
-def test_no_thread_is_in_a_callback_while_cupti_is_finalized(machine):
-    machine.configure(cupti_stall_us=10_000)
+@pytest.mark.parametrize(
+    "stall", [{"cupti_stall_us": 10_000}, {"return_stall_us": 500_000}], ids=["in a callback", "until the next window"]
+)
+def test_cupti_leaves_safely_while_new_threads_stall(machine, stall):
+    machine.configure(**stall)
     cupti, report = run(
         machine,
         """

@@ -10,8 +10,14 @@
 
 namespace fake {
 
-using Callback = void(const void* user, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                      const CUpti_CallbackData* data);
+/// The driver has its own numbers for the domains, and its own layout, in which only the site is where the real one is.
+constexpr uint32_t kDriverDomain = 6, kRuntimeDomain = 7;
+struct CallReport {
+  std::array<uint8_t, 84> unused;
+  CUpti_ApiCallbackSite site;
+  CUpti_CallbackData data;
+};
+using Callback = void(const void* user, uint32_t domain, CUpti_CallbackId id, const CallReport* report);
 
 /// The driver's view of CUPTI, while that is running.
 struct Tool {
@@ -40,6 +46,7 @@ class Call {
   CUpti_CallbackDomain domain_;
   CUpti_CallbackId id_;
   const char* name_;
+  bool entry_reported_ = false;
   std::array<void*, 2> parameters_;
 };
 

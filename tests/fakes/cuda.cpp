@@ -290,7 +290,10 @@ Call::Call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const char* name, v
   start = fake::now();
 }
 
+// With the setting `return_stall_us`, a thread loses its CPU for that long as a call of the runtime API returns.
 Call::~Call() {
+  static const auto stall = static_cast<useconds_t>(setting("return_stall_us", 0));
+  if (stall != 0 && domain_ == CUPTI_CB_DOMAIN_RUNTIME_API) usleep(stall);
   report(CUPTI_API_EXIT);
   --calls_open;
   if (domain_ != CUPTI_CB_DOMAIN_DRIVER_API) return;
@@ -301,7 +304,9 @@ Call::~Call() {
 void Call::report(CUpti_ApiCallbackSite site) {
   const Tool* tool = driver().tool;
   CUcontext context = driver().current;
-  if (tool == nullptr) return;
+  const bool runtime = domain_ == CUPTI_CB_DOMAIN_RUNTIME_API;
+  if (site == CUPTI_API_ENTER) entry_reported_ = tool != nullptr;
+  if (tool == nullptr || !entry_reported_) return;
   const CUpti_CallbackData data{.callbackSite = site,
                                 .functionName = name_,
                                 .functionParams = static_cast<const void*>(parameters_.data()),
@@ -309,7 +314,8 @@ void Call::report(CUpti_ApiCallbackSite site) {
                                 .context = context,
                                 .contextUid = context != nullptr ? id_of(context) : 0,
                                 .correlationId = correlation};
-  subscriber.callback.load()(subscriber.user, domain_, id_, &data);
+  const CallReport call{.site = site, .data = data};
+  subscriber.callback.load()(subscriber.user, runtime ? kRuntimeDomain : kDriverDomain, id_, &call);
 }
 
 bool fake::set_tool(const Tool* tool) {

@@ -125,17 +125,22 @@ void on_record(const CUpti_Activity* record, size_t size, uint64_t complete) {
 }
 
 // With the setting `cupti_stall_us`, a thread loses its CPU for that long as a call of the runtime API begins.
-void on_call(const void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData* data) {
+void on_call(const void*, uint32_t drivers_domain, CUpti_CallbackId id, const fake::CallReport* report) {
+  static thread_local int entered_after = 0;
   if (in_callback) return;
+  const bool runtime = drivers_domain == fake::kRuntimeDomain;
+  const bool enters = report->site == CUPTI_API_ENTER;
+  const CUpti_CallbackDomain domain = runtime ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API;
+  if (runtime && enters) entered_after = state().starts;
+  state().hazards += runtime && entered_after != state().starts ? 1 : 0;  // The real one miscounts such an exit.
   in_callback = true;
   ++state().in_callbacks;
   state().hazards += state().finalizing ? 1 : 0;
-  if (state().stall != 0 && domain == CUPTI_CB_DOMAIN_RUNTIME_API && data->callbackSite == CUPTI_API_ENTER)
-    usleep(state().stall);
+  if (state().stall != 0 && runtime && enters) usleep(state().stall);
   std::unique_lock lock(state().mutex);
   const CUpti_CallbackFunc callback = state().callbacks.contains({domain, id}) ? state().callback : nullptr;
   lock.unlock();
-  if (callback != nullptr) callback(nullptr, domain, id, data);
+  if (callback != nullptr) callback(nullptr, domain, id, &report->data);
   --state().in_callbacks;
   in_callback = false;
 }
