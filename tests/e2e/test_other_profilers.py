@@ -50,6 +50,21 @@ def test_a_profiler_that_starts_in_mid_run(machine, subscribes, opening):
     assert report["processes"][0]["peak_allocated_bytes"] == 4096
 
 
+def test_a_profiler_that_starts_with_no_standstill_keeps_cupti(machine):
+    source = """
+        import fakeprofiler
+        cuda.init(runtime=True)
+        work(20, "before")
+        fakeprofiler.cupti.cuptiGetTimestamp(ctypes.byref(ctypes.c_uint64()))
+        with cuda.capture(cuda.stream(False)):
+            fakeprofiler.start()
+        work(20, "profiled")
+        print(fakeprofiler.stop())
+        work(60, "after")
+    """
+    assert kernels_of(run_like_alone(machine, source, "--trace", "full")) == {"before"}
+
+
 def test_a_profiler_that_sets_itself_up_once_finds_that_again(machine):
     """As PyTorch's, it stays subscribed, and has a clock of its own."""
     source = """
