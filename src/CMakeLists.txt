@@ -42,10 +42,10 @@ set_target_properties(gpuwhy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 target_link_options(gpuwhy PRIVATE $<$<CONFIG:Release>:-s>)
 install(TARGETS gpuwhy DESTINATION bin)
 
-gpuwhy_precompile(gpuwhy_model PRIVATE <algorithm> <array> <charconv> <deque> <filesystem> <functional> <map> <memory> <set>
-  <span> <unordered_map> <fmt/format.h> <model/recording.hpp>)
+target_precompile_headers(gpuwhy_model PRIVATE <algorithm> <array> <charconv> <deque> <filesystem> <functional>
+  <map> <memory> <set> <span> <unordered_map> <fmt/format.h> <model/recording.hpp>)
 foreach(target gpuwhy_format gpuwhy_sample gpuwhy_record gpuwhy_import gpuwhy_analyze gpuwhy_present gpuwhy)
-  gpuwhy_precompile(${target} REUSE_FROM gpuwhy_model)
+  target_precompile_headers(${target} REUSE_FROM gpuwhy_model)
 endforeach()
 
 # These wait for the system or write a screen of text, so more optimization would only slow the build.

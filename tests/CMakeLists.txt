@@ -13,7 +13,7 @@ list(TRANSFORM tracer_parts PREPEND ../src/trace/)
 add_executable(unit_tests ${sources} ${tracer_parts})
 target_link_libraries(unit_tests PRIVATE gpuwhy_record gpuwhy_import gpuwhy_present GTest::gmock_main ${RAPIDCHECK})
 target_compile_definitions(unit_tests PRIVATE GPUWHY_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-gpuwhy_precompile(unit_tests PRIVATE <gmock/gmock.h> <model/recording.hpp>)
+target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h> <model/recording.hpp>)
 add_test(NAME unit COMMAND unit_tests)
 
 # Each fake has the name of the library that it stands in for, in a folder of its own.

@@ -3,7 +3,7 @@ gpuwhy_add_sources(gpuwhy_import import)
 
 add_library(gpuwhy_nvprof_output STATIC)
 gpuwhy_add_sources(gpuwhy_nvprof_output output)
-gpuwhy_precompile(gpuwhy_nvprof_output REUSE_FROM gpuwhy_model)
+target_precompile_headers(gpuwhy_nvprof_output REUSE_FROM gpuwhy_model)
 target_compile_options(gpuwhy_nvprof_output PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(gpuwhy_nvprof_output PUBLIC gpuwhy_import gpuwhy_present)
 

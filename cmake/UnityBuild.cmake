@@ -1,9 +1,8 @@
-# Two ways to read each header less often. A file of ours spends most of its compile time in the standard library's
-# headers and on templates that its neighbours instantiate too.
+# A file of ours spends most of its compile time in the standard library's headers, and on templates that its neighbours
+# instantiate too. A unity build compiles all the sources of a folder as one file, and so does that work once. Names that
+# are private to a source file must then differ from all others in its folder.
 #
-# A unity build compiles all the sources of a folder as one file, which makes a clean build four times cheaper. So names
-# that are private to a source file must differ from all others in its folder. The developer's build compiles each file
-# alone, so that an edit is cheap, and precompiles the headers that they share.
+# The developer's build compiles each file alone, so that an edit is cheap.
 string(COMPARE NOTEQUAL "${CMAKE_BUILD_TYPE}" Dev unity_by_default)
 option(GPUWHY_UNITY "Compile the sources of each folder as one file" ${unity_by_default})
 
@@ -22,12 +21,5 @@ function(gpuwhy_add_sources target folder)
   if(GPUWHY_UNITY)
     # These mistake one source for another's scope, or for a header.
     target_compile_options(${target} PRIVATE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-  endif()
-endfunction()
-
-# Takes the arguments of `target_precompile_headers`.
-function(gpuwhy_precompile)
-  if(NOT GPUWHY_UNITY)
-    target_precompile_headers(${ARGN})
   endif()
 endfunction()
