@@ -162,7 +162,8 @@ def test_a_kernel_that_never_ends_keeps_cupti_and_never_holds_the_program(machin
         """
         pending, own = cuda.stream(False), cuda.stream(False)
         cuda.launch("receive", 3600e6, pending, blocks=1)
-        repeat(8, lambda: step(own))
+        while cupti.fake_cupti_records_kernels(): repeat(0.1, lambda: step(own))
+        repeat(2, lambda: step(own))
         print(cupti.fake_cupti_records_kernels())
         """,
         ["--trace-first", "0.1", "--trace-for", "1ms", "--trace-every", "1h"],
