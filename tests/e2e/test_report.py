@@ -11,10 +11,7 @@ import pytest
 TESTS = Path(__file__).resolve().parents[1]
 RECORDINGS = TESTS / "data" / "recordings"
 CASES = [
-    case
-    for listing in sorted((TESTS / "gpu" / "cases").glob("*.json"))
-    for case in json.loads(listing.read_text())
-    if (RECORDINGS / f"{case['name']}.gpuwhy").exists()
+    case for listing in sorted((TESTS / "gpu" / "cases").glob("*.json")) for case in json.loads(listing.read_text())
 ]
 
 # No sample fell on the faulty line: it has none, or it runs for microseconds in all.
@@ -28,6 +25,9 @@ NO_LINE = {
     "neighbour",
     "gil_hog",
 }
+
+# Recorded with the framework installed outside site-packages, so that its lines count as the user's.
+FRAMEWORK_LINE = {"lightning_workers"}
 
 # Reading a value back also slows JAX's dispatch, which the estimate leaves to `host-compute`.
 UNDERESTIMATED = {"jax_readback"}
@@ -43,7 +43,7 @@ def test_a_known_fault_is_found(machine, case):
     expected = [cause for cause in (case["cause"], case.get("also")) if cause]
     assert causes[: max(len(expected), 1)] == expected
     for finding in report["findings"][:1]:
-        assert case["name"] in NO_LINE or finding["where"]["source"].endswith(" planted")
+        assert case["name"] in NO_LINE | FRAMEWORK_LINE or finding["where"]["source"].endswith(" planted")
         if "saving" in case and case["name"] not in UNDERESTIMATED:
             assert finding["saving"] == pytest.approx(case["saving"], abs=0.15)
 
