@@ -22,9 +22,8 @@ gpuwhy_layer(record gpuwhy_format gpuwhy_sample PkgConfig::libdw Threads::Thread
 gpuwhy_layer(import gpuwhy_format PkgConfig::sqlite3 PkgConfig::zlib Threads::Threads)
 # Privately, since its flags would change every file that links this.
 target_link_libraries(gpuwhy_import PRIVATE simdjson::simdjson headers::boost headers::date headers::rapidjson)
-gpuwhy_layer(analyze gpuwhy_model)
-# Private names in these collide with their neighbours'.
-set_source_files_properties(analyze/merge.cpp analyze/stalls.cpp analyze/untraced_graphs.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+gpuwhy_layer(frameworks gpuwhy_model)
+gpuwhy_layer(analyze gpuwhy_frameworks)
 gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json PkgConfig::sqlite3)
 target_link_libraries(gpuwhy_present PRIVATE headers::protozero)
 

@@ -1,4 +1,5 @@
 // Puts the page together.
+import { MEANINGS } from "./causes.js";
 import { element, signButton, titled } from "./dom.js";
 import { FlameGraph } from "./flame.js";
 import { Palette } from "./paints.js";
@@ -28,6 +29,7 @@ function masthead({ command, host, source, driver, began }, switchTheme) {
 /** @param {Report} report */
 function sections(report) {
   const { data } = report;
+  Object.assign(MEANINGS, data.meanings);
   const palette = new Palette(report);
   const timeline = report.allRows.length > 0 ? new Timeline(report, palette) : null;
   const useTheme = (/** @type {boolean} */ dark) => {

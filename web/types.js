@@ -101,6 +101,7 @@
  * @property {Finding[]} findings
  * @property {Finding[]} notes
  * @property {string[]} remarks
+ * @property {Record<string, string>} meanings
  * @property {string[]} leftOut
  * @property {boolean} excerpts Only a few stretches of a long recording have their events here.
  * @property {number} grain

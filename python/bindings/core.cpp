@@ -12,7 +12,7 @@
 
 #include <mutex>
 
-#include "analyze/diagnosis.hpp"
+#include "analyze/analyzer.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "format/reader.hpp"
@@ -22,6 +22,7 @@
 #include "model/names.hpp"
 #include "model/schema.hpp"
 #include "model/select.hpp"
+#include "present/catalog/catalog.hpp"
 #include "present/html.hpp"
 #include "present/json.hpp"
 #include "present/text.hpp"
@@ -129,7 +130,7 @@ nb::list timelines(Analysis& analysis) {
     timeline["device"] = static_cast<uint32_t>(report.device);
     timeline["label"] = device_label(analysis.recording().devices[report.device]);
     timeline["in_use"] = std::ranges::find(in_use, &report) != in_use.end();
-    timeline["nvlink_answer"] = report.links.nvlink_answer;
+    timeline["nvlink_answer"] = words_for(report.links.nvlink_answer);
     nb::dict throttled;
     if (report.samples.throttled) {
       for (const auto& [reason, time] : *report.samples.throttled)
@@ -244,7 +245,7 @@ NB_MODULE(_core, module) {
   module.def("reason_words", [](std::string_view name) { return std::string(clock_reason_words(name)); });
   module.attr("__version__") = GPUWHY_VERSION;
   module.attr("PLOTTED_METRICS") = plotted_metrics();
-  module.attr("CAUSES") = names_of<Cause>(kCauseCount);
+  module.attr("CAUSES") = names_of<Cause>(all_causes().size());
   module.attr("DIRECTIONS") = names_of<Direction>();
   module.attr("MEMORY_KINDS") = names_of<MemoryKind>();
   module.attr("OPERATION_KINDS") = names_of<OperationKind>();

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from gpuwhy._core import Error
-    from gpuwhy._findings import Finding, Place
+    from gpuwhy._findings import Finding, Place, Remedy
     from gpuwhy._notebook import load_ipython_extension
     from gpuwhy._ranges import range
     from gpuwhy._run import Run, load, record, start, stop
@@ -26,6 +26,7 @@ __all__ = [
     "Error",
     "Finding",
     "Place",
+    "Remedy",
     "Run",
     "Table",
     "load",
@@ -40,6 +41,7 @@ _HOMES = {
     "Error": "_core",
     "Finding": "_findings",
     "Place": "_findings",
+    "Remedy": "_findings",
     "Table": "_table",
     "__version__": "_core",
     "load_ipython_extension": "_notebook",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -23,6 +23,15 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Remedy:
+    """The fix, for a program to read."""
+
+    name: str
+    """Such as "add-workers"."""
+    parameters: dict[str, Any] = field(hash=False)
+
+
+@dataclass(frozen=True)
 class Finding:
     """One reason why the GPU was not working harder."""
 
@@ -37,6 +46,7 @@ class Finding:
     device: int | None
     """The GPU, as nvidia-smi numbers it."""
     pid: int | None
+    remedy: Remedy
 
     def __str__(self) -> str:
         saving = f" Fixing it saves about {self.saving:.0%} of the time." if self.saving is not None else ""
@@ -45,4 +55,5 @@ class Finding:
 
 def from_json(entry: dict[str, Any]) -> Finding:
     where: Any = entry["where"] and Place(**{name: entry["where"][name] for name in Place.__dataclass_fields__})
-    return Finding(**{name: entry[name] for name in Finding.__dataclass_fields__} | {"where": where})
+    nested = {"where": where, "remedy": Remedy(**entry["remedy"])}
+    return Finding(**{name: entry[name] for name in Finding.__dataclass_fields__} | nested)

@@ -1,75 +1,42 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
+#include <vector>
 
 namespace gpuwhy {
 
-/// Why the GPU was idle, or busy to little effect. docs/causes.md explains each.
+/// Why the GPU was idle, or busy to little effect.
 enum class Cause : uint8_t {
-  unknown,
-  startup,
-  shutdown,
-  input,
-  compile,
-  host_compute,
-  host_wait,
-  cpu_starved,
-  launch_bound,
-  sync,
-  launch_blocking,
-  alloc,
-  pageable_copy,
-  small_copies,
-  transfer_bound,
-  streams_serialized,
-  small_grid,
-  no_tensor_cores,
-  throttle,
-  shared_gpu,
-  numa,
-  slow_link,
-  comm,
-  straggler,
-  stalled,
-  no_work,
-  gpu_unused,
-  underused,
+#define CAUSE(id, ...) id,
+#include "analyze/causes/causes.def"
+#undef CAUSE
 };
 
-constexpr size_t kCauseCount = static_cast<size_t>(Cause::underused) + 1;
+/// When a cause is a finding and not a note, and where it stands among the others.
+enum class Standing : uint8_t {
+  by_saving,
+  needs_no_saving,  ///< By its saving where that is known, and otherwise always.
+  first,
+  alone,  ///< Nothing else is reported.
+};
 
-/// As the JSON and the docs spell it.
-constexpr std::string_view name_of(Cause cause) {
-  constexpr std::string_view kNames[kCauseCount] = {"unknown",
-                                                    "startup",
-                                                    "shutdown",
-                                                    "input",
-                                                    "compile",
-                                                    "host-compute",
-                                                    "host-wait",
-                                                    "cpu-starved",
-                                                    "launch-bound",
-                                                    "sync",
-                                                    "launch-blocking",
-                                                    "alloc",
-                                                    "pageable-copy",
-                                                    "small-copies",
-                                                    "transfer-bound",
-                                                    "streams-serialized",
-                                                    "small-grid",
-                                                    "no-tensor-cores",
-                                                    "throttle",
-                                                    "shared-gpu",
-                                                    "numa",
-                                                    "slow-link",
-                                                    "comm",
-                                                    "straggler",
-                                                    "stalled",
-                                                    "no-work",
-                                                    "gpu-unused",
-                                                    "underused"};
-  return kNames[static_cast<size_t>(cause)];
-}
+/// A row of causes/causes.def.
+struct CauseInfo {
+  Cause cause{};
+  std::string_view name;  ///< As the JSON and the docs spell it.
+  bool of_job = false;    ///< It concerns all ranks, whichever one it points at.
+  Standing standing{};
+  std::vector<Cause> yields_to;
+  std::string_view meaning;
+};
+
+/// In the order of the enumeration.
+std::span<const CauseInfo> all_causes();
+
+inline const CauseInfo& info_of(Cause cause) { return all_causes()[static_cast<size_t>(cause)]; }
+inline std::string_view name_of(Cause cause) { return info_of(cause).name; }
+inline bool is_of_job(Cause cause) { return info_of(cause).of_job; }
 
 }  // namespace gpuwhy

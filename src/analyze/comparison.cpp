@@ -8,7 +8,6 @@
 #include "analyze/statistics.hpp"
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy {
@@ -164,31 +163,27 @@ class Comparer {
   void compare_pair(std::array<const DeviceReport*, 2> reports);
   void compare_memory();
   void compare_findings();
-  void remark(const std::string& sentence);
+  void remark(const Statement& statement);
 
   std::array<const Diagnosed*, 2> sides_;
   Comparison result_;
 };
 
-void Comparer::remark(const std::string& sentence) {
-  if (std::ranges::count(result_.remarks, sentence) == 0) result_.remarks.push_back(sentence);
+void Comparer::remark(const Statement& statement) {
+  if (std::ranges::count(result_.remarks, statement) == 0) result_.remarks.push_back(statement);
 }
 
 void Comparer::compare_pair(std::array<const DeviceReport*, 2> reports) {
-  const auto lacking = [&](auto has) -> const char* {
+  const auto lacks = [&](const char* name, auto has) {
     const bool first = has(*reports[0]);
     const bool second = has(*reports[1]);
-    return first && second ? nullptr : first ? "B has no" : second ? "A has no" : "Neither has a";
+    if (!first || !second) remark(Statement(name).text("side", first ? "B" : second ? "A" : ""));
+    return !first || !second;
   };
-  const char* const untraced = lacking(worked);
-  const char* const stepless = lacking([](const DeviceReport& report) { return !whole_steps(report).empty(); });
-  if (untraced != nullptr) {
-    remark(fmt::format("{} trace of GPU work, so only samples compare.", untraced));
-  } else if (stepless != nullptr) {
-    remark(fmt::format("{} repeating step, so all of each trace is compared. That is fair if both did the same work.",
-                       stepless));
-  }
-  DeviceComparer comparer(untraced != nullptr ? Basis::samples : stepless != nullptr ? Basis::whole : Basis::step);
+  const auto has_steps = [](const DeviceReport& report) { return !whole_steps(report).empty(); };
+  DeviceComparer comparer(lacks("diff.no-trace", worked)      ? Basis::samples
+                          : lacks("diff.no-steps", has_steps) ? Basis::whole
+                                                              : Basis::step);
   std::array<std::string, 2> names;
   for (size_t i = 0; i < 2; ++i) {
     const Recording& recording = sides_[i]->recording;
@@ -197,16 +192,13 @@ void Comparer::compare_pair(std::array<const DeviceReport*, 2> reports) {
   }
   const DeviceComparison& device = result_.devices.emplace_back(comparer.finish());
   if (!names[0].empty() && !names[1].empty() && names[0] != names[1])
-    remark(fmt::format("A ran on {}, and B on {}.", names[0], names[1]));
+    remark(Statement("diff.other-gpu").text("a", names[0]).text("b", names[1]));
 
   // A step that was found, not marked, can be two of the program's in one recording and one in the other.
   constexpr double kManyMore = 1.8;
   const double factor = 1 + device.operations.relative().value_or(0);
   if (device.basis == Basis::step && (factor > kManyMore || factor < 1 / kManyMore)) {
-    remark(
-        fmt::format("A step has {:.0f} operations in A and {:.0f} in B. If it is not the same work in both, mark the "
-                    "steps with gpuwhy.step or NVTX.",
-                    *device.operations.before, *device.operations.after));
+    remark(Statement("diff.other-step").number("a", device.operations.before).number("b", device.operations.after));
   }
 }
 
@@ -216,8 +208,7 @@ void Comparer::compare_devices() {
   const auto after = devices_to_compare(sides_[1]->diagnosis);
   for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) compare_pair({before[i], after[i]});
   if (before.size() != after.size()) {
-    remark(fmt::format("A used {} and B {}. Those with no partner are left out.",
-                       format_count(before.size(), "GPU", "GPUs"), after.size()));
+    remark(Statement("diff.gpu-count").count("a", before.size()).count("b", after.size()));
   }
 }
 
@@ -248,14 +239,12 @@ Comparison Comparer::run() {
   compare_findings();
   std::array<std::string_view, 2> tools;
   for (size_t i = 0; i < 2; ++i) {
-    const std::string_view source = sides_[i]->recording.fact("source").value_or("");
+    const std::string_view source = sides_[i]->recording.fact(FactKey::source).value_or("");
     tools[i] = source.starts_with("gpuwhy") ? "gpuwhy" : source;
     for (const auto& [name, count] : sides_[i]->diagnosis.losses)
-      remark(fmt::format("{} is not whole: {}.", kLetters[i], name));
+      remark(Statement("diff.loss").text("side", kLetters[i]).text("loss", name));
   }
-  if (tools[0] != tools[1])
-    remark(
-        fmt::format("A is from {} and B from {}, and each tool slows a program in its own way.", tools[0], tools[1]));
+  if (tools[0] != tools[1]) remark(Statement("diff.other-tool").text("a", tools[0]).text("b", tools[1]));
   return std::move(result_);
 }
 

@@ -2,17 +2,14 @@
 #pragma once
 
 #include <array>
-#include <memory>
 
 #include "analyze/diagnosis.hpp"
-#include "analyze/job/summary.hpp"
 
 namespace gpuwhy {
 
 struct Diagnosed {
   Recording recording;
   Diagnosis diagnosis;
-  std::shared_ptr<job::Summary> summary;  ///< Where the recording has no events left to make it from.
 };
 
 /// A figure of the first recording, and of the second.
@@ -64,7 +61,7 @@ struct Comparison {
   bool peak_is_lower_bound = false;
   std::vector<Cause> findings_gone;
   std::vector<Cause> findings_new;
-  std::vector<std::string> remarks;  ///< What makes the comparison less than fair.
+  std::vector<Statement> remarks;  ///< What makes the comparison less than fair.
 
   /// The GPU whose time grew most, or shrank least. Null where no time compares.
   const DeviceComparison* worst() const;

@@ -2,29 +2,21 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "analyze/cause.hpp"
-#include "analyze/sample_summary.hpp"
+#include "analyze/account/sample_summary.hpp"
+#include "analyze/finding.hpp"
 #include "model/intervals.hpp"
-#include "model/recording.hpp"
 
 namespace gpuwhy {
 
-struct Finding {
-  Cause cause{};
-  DeviceId device{};
-  ProcessId process{};
-  std::optional<double> saving;  ///< The share of the steady time that the fix would save.
-  FrameId where{};               ///< The line to look at, or none.
-  std::string headline;          ///< "The GPU waits for data."
-  std::string evidence;
-  std::string advice;
-  std::optional<Interval> example;  ///< A typical instance.
-  bool expected = false;            ///< It is how the hardware is meant to work, and so never more than a note.
-};
+namespace job {
+struct Job;
+struct Summary;
+}  // namespace job
 
 /// A stretch of idle time with one cause. A gap between two operations can be made of several.
 struct IdlePiece {
@@ -53,9 +45,9 @@ struct Steps {
   std::optional<size_t> slow_every;  ///< Where they come at a regular distance, that distance in steps.
   std::vector<Gap> slowest;          ///< Those steps, each with the cause and line of its longest gap.
 
-  size_t unlisted = 0;  ///< Steps that are not in `starts`, as when a long recording was read in stretches.
+  size_t total = 0;  ///< Also those that are not in `starts`, where no timeline was kept.
 
-  size_t count() const { return unlisted + (starts.empty() ? 0 : starts.size() - 1); }
+  size_t count() const { return total; }
 };
 
 /// The times between traced windows in which samples show that the GPU all but stopped.
@@ -102,21 +94,28 @@ struct TraceSummary {
   Nanos comm_ns = 0;
   Nanos comm_hidden_ns = 0;
 
+  // The timeline, as far as `AnalyzerOptions` asked for one.
   IntervalSet traced;  ///< Outside this, nothing is known of the GPU's work.
   IntervalSet busy;
-  Nanos steady_holes_ns = 0;      ///< Of the steady idle time, that in which work that the trace lacks may have run.
-  std::vector<IdlePiece> idle;    ///< In order of time.
-  std::vector<Gap> longest_gaps;  ///< Of the steady part.
+  std::vector<IdlePiece> idle;  ///< In order of time.
 
   Interval steady;      ///< After start-up and before shut-down.
   Nanos steady_ns = 0;  ///< Its traced time.
   Nanos steady_busy_ns = 0;
   std::map<Cause, Nanos> steady_idle_ns;
+  Nanos steady_holes_ns = 0;          ///< Of the idle time, that in which work that the trace lacks may have run.
+  Nanos queued_unknown_ns = 0;        ///< Of that of no known cause, that in which the next work had been launched.
+  std::map<Cause, size_t> occasions;  ///< In how many steps the GPU idled for each cause.
+  std::vector<Gap> longest_gaps;
   std::optional<Steps> steps;
+  double steady_steps = 0;   ///< With the last, which no next one ends.
+  Nanos replayed_ns = 0;     ///< Its length in a replay with no fix, of which savings are shares.
+  ProcessId main_process{};  ///< With the most operations.
 
   Nanos untraced_ns = 0;       ///< While a tracer was attached: between its windows, and where the trace was lost.
   Reading tracer_ns;           ///< An estimate of how much longer gpuwhy's tracing made the steady part.
   Nanos graph_tracing_ns = 0;  ///< Of that, what was taken out of the steady figures and the step's time for graphs.
+  bool graph_tracing_estimated = false;  ///< Most of those graphs were never timed untraced.
   Stalls stalls;
 
   // Each with the largest first.
@@ -126,7 +125,12 @@ struct TraceSummary {
   std::vector<LineTotal> gpu_ns_by_line;  ///< From the calls' stacks; where they have none, from samples.
 
   /// The share of the traced steady time that the GPU idles for `cause`.
-  double idle_share(Cause cause) const;
+  double idle_share(Cause cause) const {
+    const auto found = steady_idle_ns.find(cause);
+    return found != steady_idle_ns.end() && steady_ns > 0
+               ? static_cast<double>(found->second) / static_cast<double>(steady_ns)
+               : 0;
+  }
 };
 
 struct NvLinkReport {
@@ -171,7 +175,7 @@ constexpr std::string_view name_of(NvLinkUse use) {
 /// How a GPU is joined to the host and to other GPUs, and what crossed.
 struct LinkReport {
   NvLinkUse nvlink_use{};
-  std::string nvlink_answer;  ///< A sentence on whether NVLink is used; empty where that is unknown.
+  std::vector<Statement> nvlink_answer;  ///< Whether NVLink is used; empty where that is unknown.
   std::vector<NvLinkReport> nvlinks;
   std::vector<PeerTotal> peer_copies;    ///< Largest first.
   std::vector<CopySpread> copy_spreads;  ///< Those that take most time first.
@@ -180,14 +184,27 @@ struct LinkReport {
   Reading far_memory_share;  ///< Of the pinned memory, that on another node.
 };
 
+/// Whose entries the driver's list of a GPU's processes has.
+struct Tenants {
+  std::map<uint32_t, ProcessId> own;  ///< The driver's PIDs that are the recorded program's.
+
+  // In the steady part.
+  size_t others = 0;  ///< That are certainly not. In a container the driver may use other PIDs, so those left over.
+  bool others_computed = false;  ///< One is known to have used the GPU, and not only to have held memory on it.
+};
+
 struct DeviceReport {
   DeviceId device{};
   std::optional<TraceSummary> trace;  ///< Nothing where no tracer could have seen its work.
   SampleSummary samples;
-  SampleSummary steady_samples;      ///< The same over the steady part; over everything where there is none.
-  std::string limit;                 ///< For a GPU that is kept busy, a sentence on what limits it.
-  std::vector<std::string> remarks;  ///< Sentences on what the trace cannot show.
+  SampleSummary steady_samples;    ///< The same over the steady part; over everything where there is none.
+  SampleSummary held_samples;      ///< With no trace: the same while the program held the GPU.
+  std::vector<Reading> sparkline;  ///< The busy share of equal parts of the time after start-up.
+  Tenants tenants;
+  std::vector<Statement> limit;    ///< For a GPU that is kept busy, what limits it.
+  std::vector<Statement> remarks;  ///< What the trace cannot show.
   LinkReport links;
+  std::vector<DeviceEvent> events;
   std::vector<LineTotal> idle_ns_by_line;  ///< With no trace: the lines that ran while samples show the GPU idle.
   bool busy_in_doubt = false;              ///< Much of the busy time may be waste that no cause can judge.
 };
@@ -200,14 +217,14 @@ struct ProcessReport {
   DeviceId peak_device{};
   std::optional<Nanos> peak_time;
   std::vector<LineTotal> peak_bytes_by_line;  ///< Of the allocations held at the peak.
-  std::vector<std::string> memory_remarks;
+  std::vector<Statement> memory_remarks;
 
   // Over the steady part.
   Reading cpu_cores;           ///< Used by the whole process.
   Reading cpu_cores_allowed;   ///< By its affinity and its cgroup's quota.
   Reading feeding_thread_cpu;  ///< The share of a core that the busiest thread that calls CUDA used.
   Reading spinning;            ///< The share of the time that it spent spinning inside CUDA calls.
-  std::vector<std::string> host_remarks;
+  std::vector<Statement> host_remarks;
 };
 
 /// A process that the driver lists and `watch` could not find here, as one of another PID namespace.
@@ -216,17 +233,16 @@ struct UnmatchedProcess {
   std::optional<uint64_t> peak_sampled_bytes;
 };
 
-struct Diagnosis {
+struct Diagnosis : Ranking {
   std::vector<DeviceReport> devices;
   std::vector<ProcessReport> processes;  ///< Those that used a GPU; where none did, the program itself.
-  std::vector<Finding> findings;         ///< Largest saving first.
-  std::vector<Finding> notes;            ///< Causes that are real, but save less.
   std::map<std::string, Reading> losses;
-  std::vector<std::string> notices;  ///< What the recording lacks, and why.
+  std::vector<Statement> notices;  ///< What the recording lacks, and why.
   std::vector<UnmatchedProcess> unmatched;
-};
+  IntervalSet with_timeline;  ///< The time for which the devices have one.
 
-/// `recording` must be sorted.
-Diagnosis diagnose(const Recording& recording);
+  std::shared_ptr<job::Summary> summary;  ///< For comparing the recording with those of other ranks.
+  std::shared_ptr<const job::Job> job;    ///< The ranks within it; null if it is neither distributed nor stalled.
+};
 
 }  // namespace gpuwhy

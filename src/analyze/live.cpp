@@ -43,13 +43,14 @@ void LiveMachine::add_gpus(const Recording& recording) {
     gpus.push_back(
         {id, device, label.substr(label.rfind(' ') + 1), recording.text(device.name), recording.text(device.uuid)});
   }
-  driver = recording.fact("driver.version").value_or("");
-  hears_xids = recording.fact("driver.xids").has_value();
+  driver = recording.fact(FactKey::driver_version).value_or("");
+  reports_xids = recording.fact(FactKey::driver_xids).has_value();
 }
 
 void LiveMachine::add_sample(const Sample& sample) {
   LiveGpu& gpu = gpus[positions_.at(sample.device)];
-  for (const std::string& reason : gpu.throttle_reasons()) gpu.throttled_ns[reason] += sample.time - gpu.now.time;
+  gpu.throttle.add(sample, true,
+                   [&](const std::string& reason, Interval held) { gpu.throttled_ns[reason] += held.length(); });
   const Sample before = std::exchange(gpu.now, sample);
   const bool answers = sample.memory_used_bytes || sample.sm_clock_mhz || sample.utilization_pct;
   for (const Metric& metric : gpu_metrics()) {

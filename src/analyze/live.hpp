@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "analyze/nvlink.hpp"
+#include "analyze/account/nvlink.hpp"
+#include "analyze/account/samples.hpp"
 
 namespace gpuwhy {
 
@@ -21,6 +22,7 @@ struct LiveGpu {
   Reading peak_memory_bytes;
   Reading peak_named_bytes;  ///< The most that its named processes held at once.
   NvLinkMeter nvlinks;
+  ThrottleMeter throttle;
   std::map<uint32_t, std::string> nvlink_peers;
   std::map<std::string, Nanos> throttled_ns;  ///< By reason, since the start.
   std::map<std::string, uint64_t> xids;       ///< Counts by number.
@@ -57,7 +59,7 @@ class LiveMachine {
 
   std::string host;
   std::string driver;
-  bool hears_xids = false;  ///< So that none heard means none.
+  bool reports_xids = false;  ///< So that none heard means none.
   std::vector<LiveGpu> gpus;
   std::vector<LiveProcess> processes;
   std::vector<std::string> notices;

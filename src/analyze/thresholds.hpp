@@ -13,7 +13,7 @@ namespace gpuwhy::limits {
 constexpr double kFinding = 0.10;
 constexpr double kNote = 0.02;
 
-/// What happens fewer times than this is an incident, and not a habit of the loop.
+/// What happens fewer times than this is an incident, and no part of the loop.
 constexpr size_t kRecurring = 3;
 
 /// Mean utilization under which a GPU with no trace is called underused, given enough samples.
@@ -26,7 +26,16 @@ constexpr double kKeptBusy = 0.85;
 /// With this share of a file's events unreadable, lost work is likely to lie in any gap that is worth a finding.
 constexpr double kMuchLost = 0.05;
 
+/// A cause of less than this share of a segment's time is not worth a replay.
+constexpr double kNegligible = 0.005;
+
+/// Lists of gaps, steps and stalls hold this many of the longest.
+constexpr size_t kListed = 10;
+
 // How CUDA behaves.
+
+/// How long after a moment the driver's utilization describes it: a mean over 1/6 s, published when that has ended.
+constexpr Nanos kUtilizationLag = 150 * kMillisecond;
 
 /// From a launch call's return to the kernel's start, on an idle GPU: 2 to 3 µs measured.
 constexpr Nanos kLaunchLatency = 3 * kMicrosecond;
@@ -64,6 +73,12 @@ constexpr Nanos kMostNodeCost = 2 * kMicrosecond;
 /// Graphs that tracing slowed by less than this share of the time are left as they were recorded.
 constexpr double kNotableTracingShare = 0.01;
 
+/// While a processor faults, the driver spends 30 to 260 µs between one batch of migrations and the next.
+constexpr Nanos kFaultService = 300 * kMicrosecond;
+
+/// What tracing adds to each migration: 27 ms for the 8,200 of a step, on an H200.
+constexpr Nanos kMigrationTracingCost = 3300;
+
 /// Fewer launches than this say nothing of the rate at which a program can launch.
 constexpr size_t kFewestLaunches = 8;
 
@@ -91,6 +106,9 @@ constexpr Nanos kTurnMargin = 4;
 constexpr double kLongPauseFactor = 20;
 constexpr Nanos kShortestLongPause = 200 * kMicrosecond;
 constexpr Nanos kLongestShortPause = 500 * kMicrosecond;
+
+/// A sample of a thread stands for the time until the next, but no longer than this, since sampling can pause.
+constexpr Nanos kLongestHostSample = 100 * kMillisecond;
 
 /// A thread that spends this share of its runnable time waiting for a CPU is starved. An idle machine gives under 1%.
 constexpr double kStarved = 0.15;

@@ -66,15 +66,15 @@ class Capture : public Command {
     if (!answer) throw Error("the recorder refused: it is ending, or is another version of gpuwhy");
 
     const std::string path(envelope.body);
-    auto [recording, diagnosis, summary] = diagnose_file(path, {.from = answer->from, .to = answer->from + duration});
-    std::erase_if(diagnosis.notices,
-                  [](const std::string& notice) { return notice.starts_with("The file has no end"); });
-    diagnosis.losses.erase("last_seconds");
+    auto [recording, diagnosis] = diagnose_file(path, {.from = answer->from, .to = answer->from + duration});
+    // The recording goes on.
+    std::erase(diagnosis.notices, Statement("no-end"));
+    diagnosis.losses.erase(std::string(name_of(LossKind::last_seconds)));
     if (json_) {
-      print(json_report(recording, diagnosis, summary.get()));
+      print(json_report(recording, diagnosis));
       return 0;
     }
-    print(text_report(recording, diagnosis, style_for(STDOUT_FILENO), Detail::screen, summary.get()));
+    print(text_report(recording, diagnosis, style_for(STDOUT_FILENO), Detail::screen));
     print(printable(fmt::format("Again: gpuwhy report {} --from {:.1f} --to {:.1f}", path,
                                 static_cast<double>(answer->from) / kSecond,
                                 static_cast<double>(answer->from + duration) / kSecond)) +

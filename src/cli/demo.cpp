@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "analyze/analyzer.hpp"
 #include "analyze/diagnosis.hpp"
 #include "base/error.hpp"
 #include "cli/command.hpp"

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "analyze/analyzer.hpp"
 #include "base/error.hpp"
 #include "base/os.hpp"
 #include "base/text.hpp"

@@ -205,8 +205,8 @@ std::string examine_tracing() {
   const Recording recording = load(fmt::format("/proc/self/fd/{}", file.get()));
   std::string cupti = "CUPTI";
   for (const ProcessId id : recording.processes.ids()) {
-    if (const auto path = recording.fact("cupti.path", id))
-      cupti = fmt::format("{} (version {})", *path, recording.fact("cupti.version", id).value_or("unknown"));
+    if (const auto path = recording.fact(FactKey::cupti_path, id))
+      cupti = fmt::format("{} (version {})", *path, recording.fact(FactKey::cupti_version, id).value_or("unknown"));
   }
   if (std::ranges::count(recording.operations, OperationKind::kernel, &Operation::kind) > 0) return cupti;
   for (const Notice& notice : recording.notices) {
@@ -214,7 +214,7 @@ std::string examine_tracing() {
       throw Error(recording.text(notice.text) +
                   " A program that brings its own CUPTI, as PyTorch does, may still be traced.");
   }
-  if (child.ending() != "exited with status 0")
+  if (parse_ending(child.ending()) != Ending::succeeded)
     throw Error("A small test program " + child.ending() + ". The GPU may be full, or another's alone.");
   throw Error(cupti + " timed no kernel. It may be too old for this GPU; GPUWHY_CUPTI chooses another.");
 }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "analyze/analyzer.hpp"
 #include "base/error.hpp"
 #include "base/prose.hpp"
 #include "base/text.hpp"

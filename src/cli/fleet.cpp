@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cli/package_command.hpp"
+#include "cli/summary_line.hpp"
 #include "cli/terminal.hpp"
 #include "cli/verdict.hpp"
 #include "present/job_json.hpp"
@@ -47,7 +48,7 @@ class Summarize : public Command {
   void declare(Options& options) override { options.argument("FILE", path_, "The file to summarize"); }
 
   int run() override {
-    const job::Summary summary = *summarize_file(path_, {}, {}, kCollectivesPerSummary).summary;
+    const job::Summary summary = *diagnose_file(path_, {}, {}, kCollectivesPerSummary).diagnosis.summary;
     print(fmt::format("gpuwhy " GPUWHY_VERSION "\n{:x}\n{}", std::hash<std::string>()(group_of(summary)),
                       encode_summary(summary)));
     return 0;

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "analyze/idle_lines.hpp"
+#include "analyze/account/idle_lines.hpp"
 #include "present/watch_text.hpp"
 #include "record/host_watcher.hpp"
 

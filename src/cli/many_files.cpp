@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/os.hpp"
 #include "base/units.hpp"
+#include "present/catalog/catalog.hpp"
 
 namespace gpuwhy::cli {
 namespace {
@@ -70,26 +71,27 @@ job::Job load_job(const std::vector<std::string>& paths, const Loader& loader, c
   for (const std::string& path : files) {
     show_progress(summaries.size() + unreadable.size(), files.size());
     try {
-      const size_t most = std::clamp(kMostCollectives / files.size(), kFewestCollectives, job::kUsualCollectives);
-      const Diagnosed file = summarize_file(path, part, loader, most);
+      const size_t most =
+          std::clamp(kMostCollectives / files.size(), kFewestCollectives, AnalyzerOptions().most_collectives);
+      const Diagnosed file = diagnose_file(path, part, loader, most);
       visit(path, file);
-      summaries.push_back(std::move(*file.summary));
+      summaries.push_back(std::move(*file.diagnosis.summary));
     } catch (const Error& error) {
       const std::string_view problem = error.what();
-      unreadable.push_back({path, problem.find(path) != std::string::npos ? error.what() : path + ": " + error.what()});
+      unreadable.push_back(
+          {path,
+           Statement("recorded")
+               .text("text", problem.find(path) != std::string::npos ? error.what() : path + ": " + error.what())});
     }
   }
   show_progress(files.size(), files.size());
   if (summaries.empty())
-    throw Error(unreadable.front().problem + (files.size() > 1 ? "; nor can any of the others" : ""));
+    throw Error(words_for(unreadable.front().problem) + (files.size() > 1 ? "; nor can any of the others" : ""));
 
   const size_t readable = summaries.size();
   job::Job job = job::diagnose_job(std::move(job::split_runs(std::move(summaries)).back()), std::move(unreadable));
   if (job.files.size() < readable) {
-    job.notices.insert(job.notices.begin(),
-                       fmt::format("This is the latest run, and leaves out {} of other jobs or of earlier attempts. "
-                                   "`gpuwhy fleet` reports on all.",
-                                   format_count(readable - job.files.size(), "file", "files")));
+    job.notices.insert(job.notices.begin(), Statement("latest-run").count("files", readable - job.files.size()));
   }
   return job;
 }

@@ -77,7 +77,7 @@ void put_gpu(Families& all, const LiveGpu& gpu, const LiveMachine& machine) {
   }
   auto xids = gpu.xids;
   for (const auto& [code, meaning] : common_xids()) {
-    if (machine.hears_xids) xids.try_emplace(std::to_string(code), 0);
+    if (machine.reports_xids) xids.try_emplace(std::to_string(code), 0);
   }
   for (const auto& [code, count] : xids)
     put(all, "gpu_xid_errors_total", "Xid errors since gpuwhy started.", with(labels, {{"xid", code}}),

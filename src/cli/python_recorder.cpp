@@ -28,7 +28,7 @@ namespace {
 
 constexpr Nanos kTick = 100 * kMillisecond;
 
-struct Ending {
+struct Stop {
   std::string words;
   bool program_has_ended = false;
 };
@@ -72,7 +72,7 @@ class Service {
   Service(Recorder& recorder, pid_t program) : recorder_(recorder), program_(program) {}
 
   /// Records until it is told to stop, or the program has ended.
-  Ending serve(const Events& events);
+  Stop serve(const Events& events);
 
   /// Gives each frame in a notebook's cell the cell's name and the text of its line.
   void name_cells();
@@ -80,7 +80,7 @@ class Service {
  private:
   using Request = std::array<std::string, 4>;
 
-  std::optional<Ending> receive();
+  std::optional<Stop> receive();
   std::optional<Request> next_request();
   void handle(const Request& request);
   void note_latest_samples();
@@ -112,7 +112,7 @@ void leave_parent() {
   if (pid > 0) _exit(0);
 }
 
-Ending Service::serve(const Events& events) {
+Stop Service::serve(const Events& events) {
   for (;;) {
     if (pollfd waiting{events.fd(), POLLIN}; !begun_) poll(&waiting, 1, -1);
     if (begun_) recorder_.record_until_readable(events.fd());
@@ -126,14 +126,14 @@ Ending Service::serve(const Events& events) {
   }
 }
 
-std::optional<Ending> Service::receive() {
+std::optional<Stop> Service::receive() {
   std::array<char, 1U << 16U> block{};
   const ssize_t got = recv(STDIN_FILENO, block.data(), block.size(), MSG_DONTWAIT);
   if (got < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
-  if (got <= 0) return Ending{"ended in the middle of the recording", true};
+  if (got <= 0) return Stop{"ended in the middle of the recording", true};
   inbox_.append(block.data(), static_cast<size_t>(got));
   while (const auto request = next_request()) {
-    if ((*request)[0] == "stop") return Ending{(*request)[1]};
+    if ((*request)[0] == "stop") return Stop{(*request)[1]};
     handle(*request);
   }
   return std::nullopt;
@@ -243,9 +243,9 @@ class PythonRecorder : public Command {
     options_.attaches = true;
     options_.sample_period = interval_.value_or(options_.sample_period);
     Recorder recorder(Fd(*file), options_);
-    recorder.journal().open().recording.add_fact("started_by", "python");
+    recorder.journal().open().recording.add_fact(FactKey::started_by, "python");
     Service service(recorder, parent.pid);
-    const Ending ending = service.serve(events);
+    const Stop ending = service.serve(events);
     service.name_cells();
     const std::string failure = recorder.finish(ending.words, ending.program_has_ended);
     const std::string problem = failure.empty() ? "" : "writing the recording failed, so it stops early: " + failure;

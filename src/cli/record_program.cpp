@@ -37,7 +37,7 @@ std::string record(Recorder& recorder, Child& child, const std::string& command,
   name_program(recorder.journal(), command);
   bool ended = false;
   while (!ended && recorder.record_until_readable(child.fd())) ended = child.handle_signals();
-  const std::string failure = recorder.finish(ended ? child.ending() : "went on after the recording", ended);
+  const std::string failure = recorder.finish(ended ? child.ending() : std::string(kWentOn), ended);
   if (!failure.empty()) say("writing " + path + " failed, so it stops early: " + failure);
   return final_path(recorder.journal().file(), path);
 }
@@ -96,10 +96,10 @@ int record_program(const ProgramRecording& request, const std::function<void(con
 void print_verdict(const std::string& path) {
   const Launch launch = read_launch(environment);
   if (launch.rank > 0) return;
-  const auto [recording, diagnosis, summary] = diagnose_file(path, {});
+  const auto [recording, diagnosis] = diagnose_file(path, {});
   const std::string size = format_bytes(static_cast<double>(std::filesystem::file_size(path)));
   write_all(STDERR_FILENO,
-            "\n" + text_report(recording, diagnosis, style_for(STDERR_FILENO), Detail::verdict, summary.get()) +
+            "\n" + text_report(recording, diagnosis, style_for(STDERR_FILENO), Detail::verdict) +
                 printable(fmt::format("Recorded to {} ({}, {}). Timeline: gpuwhy report {} --html", path, size,
                                       diagnosis.losses.empty() ? "nothing lost" : "with losses", path)) +
                 "\n");

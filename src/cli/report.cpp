@@ -39,10 +39,9 @@ class Report : public Command {
     if (json_ && html_ == "-") throw Error("--json and --html - would both write to standard output");
     if (html_) write_html(paths_.front(), *html_, part_, loader_);
     if (html_ && !json_) return 0;
-    const auto [recording, diagnosis, summary] = diagnose_file(paths_.front(), part_, loader_);
-    print(json_ ? json_report(recording, diagnosis, summary.get())
-                : text_report(recording, diagnosis, style_for(STDOUT_FILENO), all_ ? Detail::all : Detail::screen,
-                              summary.get()));
+    const auto [recording, diagnosis] = diagnose_file(paths_.front(), part_, loader_);
+    print(json_ ? json_report(recording, diagnosis)
+                : text_report(recording, diagnosis, style_for(STDOUT_FILENO), all_ ? Detail::all : Detail::screen));
     return 0;
   }
 
@@ -51,7 +50,7 @@ class Report : public Command {
     if (html_) throw Error("--html draws one file at a time: name that of the rank to look at");
     std::map<std::string, std::string> reports;
     const job::Job job = load_job(paths_, loader_, part_, [&](const std::string& path, const Diagnosed& file) {
-      if (json_) reports[path] = json_report(file.recording, file.diagnosis, file.summary.get());
+      if (json_) reports[path] = json_report(file.recording, file.diagnosis);
     });
     print(json_ ? json_report(job, reports)
                 : text_report(job, style_for(STDOUT_FILENO), all_ ? Detail::all : Detail::screen));

@@ -6,23 +6,26 @@
 
 #include <filesystem>
 
-#include "analyze/excerpts.hpp"
-#include "analyze/job/job.hpp"
-#include "analyze/stretches.hpp"
+#include "analyze/job/summary.hpp"
 #include "base/error.hpp"
 #include "base/os.hpp"
 #include "format/reader.hpp"
-#include "model/clocks.hpp"
-#include "model/plausible.hpp"
+#include "model/stretches.hpp"
+#include "present/html/thin.hpp"
 
 namespace gpuwhy::cli {
 namespace {
 
-/// Work starts within this time of its launch, and a range that matters to a part within this time of it.
+/// Work starts within this time of its launch.
 constexpr Nanos kLeadIn = 10 * kSecond;
 
-/// A page has room for the events of about this many stretches: nearly two million operations.
-constexpr size_t kMostStretchesShown = 8;
+/// A page has room for the events of about this many stretches, which is nearly two million operations; or else for
+/// those of the segments around this many places.
+constexpr size_t kMostStretchesShown = 28;
+constexpr size_t kMostExcerpts = 8;
+
+/// Of a recording that the page has only excerpts of, it has about this many of the GPUs' samples.
+constexpr Nanos kSamplesShown = 8192;
 
 /// Pages of a mapped file count as the process's memory until it lets go of them.
 void let_go(std::string_view bytes) {
@@ -61,82 +64,92 @@ class File {
     }
     time_ = time_window(reader_->extent(), reader_->origin(), part);
     ++time_.end;
-    std::ranges::copy_if(reader_->divisions(), std::back_inserter(divisions_),
-                         [&](Nanos time) { return time > time_.start && time < time_.end; });
+    stretches_ = stretches_in(*reader_, {time_.start - kLeadIn, time_.end});
   }
 
   bool is_long() const { return reader_ && !reader_->divisions().empty(); }
-  bool needs_stretches() const { return !divisions_.empty() && !part_.range; }
-  bool needs_excerpts() const { return file_ && needs_stretches() && divisions_.size() >= kMostStretchesShown; }
+  bool can_stream() const { return is_long() && !part_.range; }
+  bool needs_excerpts() const { return file_ && can_stream() && stretches_.size() > kMostStretchesShown; }
 
   Recording load() {
     if (!is_long()) {
       select(whole_, part_);
       return std::move(whole_);
     }
-    const Nanos start = part_.range ? -kForever : time_.start - kLeadIn;
-    Recording& recording = begin_at(start);
-    reader_->add_events({start, time_.end});
-    align_clocks(recording);
-    forget_impossible(recording);
-    if (is_partial() || part_.range)
-      select(recording,
-             {.from = time_.start - reader_->origin(), .to = time_.end - reader_->origin(), .range = part_.range});
-    return std::move(recording);
+    const Interval time{part_.range ? -kForever : time_.start - kLeadIn, time_.end};
+    // A log is asked for at once, so that it can refuse what would not fit.
+    Recording recording = file_ ? read_stretches(*reader_, time) : std::move(read_stretch(*reader_, time));
+    narrow(recording);
+    return recording;
   }
 
-  Diagnosed diagnose(size_t most_collectives) {
+  /// Shows `visit` each stretch.
+  Diagnosed diagnose(const AnalyzerOptions& options, const std::function<void(const Recording&)>& visit = {}) {
     keep_freed_memory();
-    Recording& recording = begin_at(time_.start);
-    StretchedDiagnosis stretches(most_collectives);
-    divisions_.push_back(time_.end);
-    Nanos start = time_.start;
-    for (const Nanos end : divisions_) {
-      reader_->add_events({start, end});
-      forget_impossible(recording);
-      stretches.add(recording, {std::exchange(start, end), end}, end == time_.end);
+    Recording& recording = reader_->recording();
+    Analyzer analyzer({time_.start, time_.end - 1}, options);
+    std::optional<ClockAnchor> dated;
+    for (const Interval stretch : stretches_in(*reader_, {-kForever, time_.end})) {
+      if (stretch.start >= stretches_.front().start) {
+        read_stretch(*reader_, stretch);
+      } else {
+        clear_events(recording);
+        reader_->add_allocations(stretch);  // They decide what is held later.
+      }
+      narrow(recording);
+      analyzer.add(recording);
+      if (visit) visit(recording);
+      for (const ClockAnchor& anchor : recording.anchors) dated = dated || anchor.wall_clock == 0 ? dated : anchor;
     }
-    Diagnosis diagnosis = stretches.finish(recording);
-    if (recording.anchors.empty()) recording.anchors.push_back({reader_->origin(), 0});
-    recording.anchors.push_back({time_.end - 1, 0});
-    recording.selection.assign(is_partial() ? 1 : 0, time_);
-    auto summary = std::make_shared<job::Summary>(stretches.summarizer().finish(recording, diagnosis));
-    job::add_findings(recording, *summary, diagnosis);
-    return {std::move(recording), std::move(diagnosis), std::move(summary)};
+    Diagnosed result{header_of(recording), analyzer.finish(recording)};
+    // With no events, these give it its extent.
+    const Nanos origin = reader_->origin();
+    result.recording.anchors = {{origin, dated ? dated->wall_clock - dated->time + origin : 0}, {time_.end - 1, 0}};
+    return result;
   }
 
+  /// The first pass finds what is worth showing, and the second keeps the timeline and the events there.
   Diagnosed diagnose_with_excerpts() {
-    Diagnosed whole = diagnose(job::kUsualCollectives);
-    std::vector<Interval> chosen;
-    for (const Nanos time : telling_times(whole.diagnosis, time_)) {
-      const auto end = std::ranges::lower_bound(divisions_.begin(), divisions_.end() - 1, time);
-      const Interval stretch{end != divisions_.begin() ? *(end - 1) : time_.start, *end};
-      if (chosen.size() < kMostStretchesShown && std::ranges::count(chosen, stretch) == 0) chosen.push_back(stretch);
+    std::vector<Sample> samples;
+    const Nanos spacing = time_.length() / kSamplesShown * std::ssize(reader_->recording().devices.rows());
+    std::map<DeviceId, Nanos> due;
+    const auto thin_samples = [&](const Recording& stretch) {
+      for (const Sample& sample : stretch.samples) {
+        if (Nanos& next = due[sample.device]; sample.time >= next) next = samples.emplace_back(sample).time + spacing;
+      }
+    };
+    std::vector<Interval> places;
+    for (const Nanos time : html::telling_times(diagnose({.timeline = {}}, thin_samples).diagnosis, time_)) {
+      if (places.size() < kMostExcerpts) places.push_back({time, time + 1});
     }
-    format::Reader reader(file_->bytes(), let_go);
-    Excerpts excerpts(whole.recording, whole.diagnosis);
-    for (const Interval time : IntervalSet(std::move(chosen))) {
-      reader.add_events(time);
-      excerpts.add(reader.recording(), time, time.start == time_.start, time.end == time_.end);
+    Diagnosed whole = diagnose({.timeline = IntervalSet(std::move(places))});
+    const std::vector<ClockAnchor> anchors = whole.recording.anchors;
+    for (const Interval time : whole.diagnosis.with_timeline) {
+      for (const Interval stretch : stretches_in(*reader_, time)) {
+        narrow(read_stretch(*reader_, stretch));
+        append_events(whole.recording, reader_->recording(), time);
+      }
     }
+    whole.recording.anchors = anchors;
+    whole.recording.samples = std::move(samples);
+    whole.recording.allocations.clear();
+    for (const DeviceReport& report : whole.diagnosis.devices)
+      std::ranges::copy_if(
+          report.events, std::back_inserter(whole.recording.device_events),
+          [&](const DeviceEvent& event) { return !whole.diagnosis.with_timeline.contains(event.time); });
+    whole.recording.sort();
     return whole;
   }
 
  private:
-  bool is_partial() const { return time_.start > reader_->origin() || time_.end <= reader_->extent().end; }
-
-  /// Gives the recording its origin, and the memory that was held at `time`.
-  Recording& begin_at(Nanos time) {
-    Recording& recording = reader_->recording();
-    if (time > reader_->origin()) recording.anchors.push_back({reader_->origin(), 0});
-    Nanos start = -kForever;
-    for (const Nanos division : reader_->divisions()) {
-      if (division >= time) break;
-      reader_->add_allocations({std::exchange(start, division), division});
-      StretchedDiagnosis::keep_live_allocations(recording);
-    }
-    reader_->add_allocations({start, time});
-    return recording;
+  /// Drops what lies outside the part.
+  void narrow(Recording& recording) const {
+    const Nanos origin = reader_->origin();
+    if (time_.start <= origin && time_.end > reader_->extent().end && !part_.range) return;
+    if (recording.anchors.empty() || recording.anchors.front().time > origin)
+      recording.anchors.insert(recording.anchors.begin(), {origin, 0});
+    recording.selection = {{time_.start, time_.end - 1}};
+    select(recording, {.from = time_.start - origin, .range = part_.range});
   }
 
   Part part_;
@@ -144,15 +157,12 @@ class File {
   std::unique_ptr<EventSource> reader_;
   Recording whole_;  ///< Of a file that is not long.
   Interval time_;
-  std::vector<Nanos> divisions_;  ///< Within `time_`.
+  std::vector<Interval> stretches_;  ///< That the part needs.
 };
 
-Diagnosed diagnose_any(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives) {
-  File file(path, part, loader);
-  if (file.needs_stretches()) return file.diagnose(most_collectives);
-  Diagnosed result{file.load()};
-  result.diagnosis = diagnose(result.recording);
-  return result;
+Diagnosed diagnose_loaded(Recording recording, const AnalyzerOptions& options) {
+  Diagnosis diagnosis = diagnose(recording, options);
+  return {std::move(recording), std::move(diagnosis)};
 }
 
 }  // namespace
@@ -161,24 +171,18 @@ Recording load_part(const std::string& path, const Part& part, const Loader& loa
   return File(path, part, loader).load();
 }
 
-Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader) {
-  return diagnose_any(path, part, loader, job::kUsualCollectives);
-}
-
-Diagnosed summarize_file(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives) {
-  Diagnosed file = diagnose_any(path, part, loader, most_collectives);
-  if (!file.summary)
-    file.summary = std::make_shared<job::Summary>(job::summarize(file.recording, file.diagnosis, most_collectives));
-  file.summary->path = path;
-  return file;
+Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives) {
+  File file(path, part, loader);
+  const AnalyzerOptions options{.timeline = {}, .most_collectives = most_collectives};
+  Diagnosed result = file.can_stream() ? file.diagnose(options) : diagnose_loaded(file.load(), options);
+  result.diagnosis.summary->path = path;
+  return result;
 }
 
 DiagnosedInDetail diagnose_for_timeline(const std::string& path, const Part& part, const Loader& loader) {
   File file(path, part, loader);
   if (file.needs_excerpts()) return {file.diagnose_with_excerpts(), true};
-  DiagnosedInDetail result{{file.load()}};
-  result.whole.diagnosis = diagnose(result.whole.recording);
-  return result;
+  return {diagnose_loaded(file.load(), {})};
 }
 
 }  // namespace gpuwhy::cli

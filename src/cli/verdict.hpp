@@ -2,18 +2,17 @@
 
 #include <string>
 
+#include "analyze/analyzer.hpp"
 #include "analyze/comparison.hpp"
 #include "cli/loader.hpp"
 #include "model/select.hpp"
 
 namespace gpuwhy::cli {
 
-/// Diagnoses a part of any file, for the text or the JSON report. A long recording is taken a stretch at a time, so
+/// Diagnoses a part of any file, for the text or the JSON report. A long recording is read a stretch at a time, so
 /// that the memory stays flat; the result then has no events, and no timeline can be drawn from it.
-Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader = {});
-
-/// The same, with a summary in any case. It keeps about `most_collectives` of each rank.
-Diagnosed summarize_file(const std::string& path, const Part& part, const Loader& loader, size_t most_collectives);
+Diagnosed diagnose_file(const std::string& path, const Part& part, const Loader& loader = {},
+                        size_t most_collectives = AnalyzerOptions().most_collectives);
 
 struct DiagnosedInDetail {
   Diagnosed whole;

@@ -209,9 +209,9 @@ bool Session::start() {
     if (recording.samples.empty())
       throw Error((recording.notices.empty() ? "No samples." : recording.text(recording.notices.back().text)) +
                   " `gpuwhy doctor` says more.");
-    recording.add_fact("source", "gpuwhy " GPUWHY_VERSION);
-    recording.add_fact("trace", "off");
-    recording.add_fact("watch", choices_.followed ? std::to_string(*choices_.followed) : "machine");
+    recording.add_fact(FactKey::source, "gpuwhy " GPUWHY_VERSION);
+    recording.add_fact(FactKey::trace, "off");
+    recording.add_fact(FactKey::watch, choices_.followed ? std::to_string(*choices_.followed) : "machine");
   }
   if (request_.address) server_.emplace(*request_.address, machine_);
   if (request_.output) journal_.write_to(format::create_file(*request_.output, request_.overwrite), {});

@@ -24,9 +24,6 @@ constexpr uint32_t kAllocationsKind = 35;
 constexpr uint32_t kAnchorsKind = 42;
 constexpr uint32_t kFirstRemarkKind = 96;
 
-/// The fact that says where, in nanoseconds from its start, a trimmed recording begins.
-constexpr std::string_view kKeptFrom = "kept_from";
-
 /// Limits on one chunk, which bound what a hostile file can make a reader allocate at a time.
 constexpr size_t kMaxChunkRows = 1U << 16U;
 constexpr size_t kMaxChunkBytes = 64U << 20U;

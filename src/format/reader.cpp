@@ -12,6 +12,7 @@
 #include "format/columns.hpp"
 #include "model/limits.hpp"
 #include "model/select.hpp"
+#include "model/stretches.hpp"
 
 namespace gpuwhy::format {
 namespace {
@@ -19,11 +20,9 @@ namespace {
 /// A dictionary chunk may leave a hole before itself, where both copies of another were lost; but not a vast one.
 constexpr size_t kMaxHole = 16 * kMaxChunkRows;
 
-constexpr Interval kAllTime{-kForever, kForever};
-
-/// Large enough that a week has a few thousand blocks, and a stretch some hundreds of thousands of operations.
+/// Large enough that a week has a few thousand blocks, and a stretch some tens of thousands of operations.
 constexpr size_t kBlockBytes = 1U << 20U;
-constexpr size_t kStretchBytes = 28U << 20U;
+constexpr size_t kStretchBytes = 8U << 20U;
 
 /// A recording takes up to some tens of times its size in memory. Rows of zeros could claim a million times.
 constexpr size_t kMostInflation = 1000;
@@ -115,10 +114,9 @@ bool is_recording(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 Recording read(std::string_view bytes) {
   Reader reader(bytes);
-  reader.add_events(kAllTime);
-  Recording& recording = reader.recording();
+  Recording recording = read_stretches(reader);
   if (reader.extent().start > reader.origin()) select(recording, {.from = reader.extent().start - reader.origin()});
-  return std::move(recording);
+  return recording;
 }
 
 Reader::Reader(std::string_view bytes, Release release) : release_(std::move(release)) {
@@ -127,7 +125,7 @@ Reader::Reader(std::string_view bytes, Release release) : release_(std::move(rel
   if (extent_.start > extent_.end) extent_ = {};
   if (origin_ == 0) origin_ = extent_.start;
   extent_.start = std::min(extent_.start, origin_);
-  const Nanos kept_from = parse_integer<Nanos>(recording_.fact(kKeptFrom).value_or("")).value_or(0);
+  const Nanos kept_from = parse_integer<Nanos>(recording_.fact(FactKey::kept_from).value_or("")).value_or(0);
   if (kept_from > 0 && kept_from < extent_.end - origin_) {
     extent_.start = origin_ + kept_from;
     recording_.add_notice(fmt::format("The first {} were discarded, to stay within --max-size.",
@@ -178,10 +176,7 @@ void Reader::survey(std::string_view chunks) {
   }
   count_damage(scanner.damaged() + malformed);
   check_limits(recording_, extent_);
-  if (!ended) {
-    recording_.add_loss("last_seconds", {});
-    recording_.add_notice("The file has no end: it is still being written, was cut short, or its recorder was killed.");
-  }
+  if (!ended) recording_.add_loss(LossKind::last_seconds, {});
 }
 
 void Reader::add_allocations(Interval time) { add(time, kAllocationsKind); }
@@ -215,7 +210,7 @@ void Reader::add(Interval time, uint32_t only_kind) {
 }
 
 void Reader::count_damage(uint64_t chunks) {
-  if (chunks > 0) recording_.add_loss("damaged_chunks", static_cast<double>(chunks));
+  if (chunks > 0) recording_.add_loss(LossKind::damaged_chunks, static_cast<double>(chunks));
 }
 
 }  // namespace gpuwhy::format

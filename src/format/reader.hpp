@@ -11,7 +11,7 @@ namespace gpuwhy::format {
 /// Whether `bytes` begin as a .gpuwhy file does.
 bool is_recording(std::string_view bytes);
 
-/// Reads every whole chunk into a sorted recording, and counts the others among its losses.
+/// Reads every whole chunk into a sorted recording, as `read_stretches` does, and counts the others among its losses.
 /// Throws `Error` for what is not a recording, or is one of a newer format.
 Recording read(std::string_view bytes);
 

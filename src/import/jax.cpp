@@ -275,10 +275,10 @@ Recording JaxDialect::finish(const chrome::Summary& summary) {
   spans_.sample(recording_, interner_);
   const auto is_tensorflows = [](const std::string& name) { return starts_with_any(name, {"EagerExecute", "TFE_"}); };
   const bool tensorflow = std::ranges::any_of(names_.rows(), is_tensorflows);
-  recording_.add_fact("source", tensorflow ? "tf.profiler" : "jax.profiler");
-  recording_.add_fact("framework", tensorflow ? "tensorflow" : "jax");
+  recording_.add_fact(FactKey::source, tensorflow ? "tf.profiler" : "jax.profiler");
+  recording_.add_fact(FactKey::framework, tensorflow ? "tensorflow" : "jax");
   if (const uint64_t lost = summary.unreadable + unsound_; lost > 0)
-    recording_.add_loss("unreadable_events", static_cast<double>(lost));
+    recording_.add_loss(LossKind::unreadable_events, static_cast<double>(lost));
   mark_traced_throughout(recording_, std::nullopt);
   say_what_is_lacking();
   return std::move(recording_);

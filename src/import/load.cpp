@@ -6,7 +6,6 @@
 #include "format/reader.hpp"
 #include "import/importers.hpp"
 #include "import/other_formats.hpp"
-#include "model/clocks.hpp"
 #include "model/limits.hpp"
 #include "model/plausible.hpp"
 
@@ -16,10 +15,8 @@ namespace {
 bool is_recording(Source& source) { return format::is_recording(source.input.head()); }
 
 Opened read_recording(Source& source) {
-  Recording recording = source.input.is_plain_file() ? format::read(MappedFile(source.input.path()).bytes())
-                                                     : format::read(source.input.read_all());
-  align_clocks(recording);
-  return recording;
+  return source.input.is_plain_file() ? format::read(MappedFile(source.input.path()).bytes())
+                                      : format::read(source.input.read_all());
 }
 
 /// The importers' distinct values of `field`; with `kind`, only of that kind.

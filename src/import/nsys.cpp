@@ -316,11 +316,11 @@ Opened read_nsys_export(Source& source) {
   describe_machine(from);
 
   Recording& recording = from.recording;
-  recording.add_fact("source", "Nsight Systems");
+  recording.add_fact(FactKey::source, "Nsight Systems");
   const auto is_torchs = [](const std::string& name) { return contains(name, "at::native::"); };
-  if (!recording.fact("framework") && std::ranges::any_of(recording.strings.rows(), is_torchs))
-    recording.add_fact("framework", "pytorch");
-  if (from.unsound > 0) recording.add_loss("unreadable_events", static_cast<double>(from.unsound));
+  if (!recording.fact(FactKey::framework) && std::ranges::any_of(recording.strings.rows(), is_torchs))
+    recording.add_fact(FactKey::framework, "pytorch");
+  if (from.unsound > 0) recording.add_loss(LossKind::unreadable_events, static_cast<double>(from.unsound));
   recording.add_notice(what_is_lacking(recording, sampled));
   auto start = from.database.select("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"});
   mark_traced_throughout(recording,

@@ -97,7 +97,7 @@ void HostReader::read_ranges() {
     const RangeKind kind = range_kind_in(recording_.text(range.domain));
     if (range.kind != RangeKind::mark && kind != RangeKind::range) range.kind = kind;
   }
-  if (pytorch) recording_.add_fact("framework", "pytorch");
+  if (pytorch) recording_.add_fact(FactKey::framework, "pytorch");
 }
 
 std::unordered_map<int64_t, StackId> HostReader::read_stacks(std::string_view table) {

@@ -240,7 +240,7 @@ void Log::correct_times(std::deque<Nanos>& times) {
 std::unique_ptr<EventSource> Log::finish(std::optional<int> gpus) {
   std::deque<Nanos> times = stamps_.resolve();
   add_devices(count_round_robin_gpus(gpus, times));
-  recording().add_fact("source", "nvidia-smi");
+  recording().add_fact(FactKey::source, "nvidia-smi");
   recording().add_notice("An nvidia-smi log has no kernels, copies or source lines: `gpuwhy run` records them.");
   correct_times(times);
   const Nanos first = std::ranges::min(times);
@@ -251,7 +251,7 @@ std::unique_ptr<EventSource> Log::finish(std::optional<int> gpus) {
     sample.device = recording().devices.id_at(gpu_of_row_[row]);
   }
   if (!stamps_.timed() && size() > recording().devices.size()) {
-    recording().add_fact("times", "assumed");
+    recording().add_fact(FactKey::times, "assumed");
     recording().add_notice("The log has no times, so its length is unknown. Timelines show its rows a second apart.");
   }
   if (impossible_ > 0) {

@@ -207,7 +207,7 @@ std::unique_ptr<EventSource> RowReader::read() {
   auto log = log_.finish(source_.options.gpus);
   Recording& recording = log->recording();
   if (skipped_ > 0) {
-    recording.add_loss("unreadable_lines", static_cast<double>(skipped_));
+    recording.add_loss(LossKind::unreadable_lines, static_cast<double>(skipped_));
     recording.add_notice(
         fmt::format("{} left out. The first is {}.", format_count(skipped_, "line is", "lines are"), first_fault_));
   }

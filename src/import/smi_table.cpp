@@ -117,7 +117,8 @@ Opened read_smi_table(Source& source) {
   }
   if (reader.log().size() == 0) throw Error("it has nvidia-smi's table, but no whole row for a GPU");
   auto log = reader.log().finish({});
-  if (reader.unreadable() > 0) log->recording().add_loss("unreadable_lines", static_cast<double>(reader.unreadable()));
+  if (reader.unreadable() > 0)
+    log->recording().add_loss(LossKind::unreadable_lines, static_cast<double>(reader.unreadable()));
   return log;
 }
 

@@ -9,7 +9,7 @@ sqlite::Database* Source::database() {
 
 void Source::note_cut(Recording& recording) {
   recording.add_notice("The file is cut short or damaged, and was read as far as it goes.");
-  recording.add_loss("cut_file", {});
+  recording.add_loss(LossKind::cut_file, {});
 }
 
 }  // namespace gpuwhy

@@ -360,15 +360,15 @@ void TorchDialect::say_what_is_lacking() {
 Recording TorchDialect::finish(const chrome::Summary& summary) {
   describe(summary);
   sample_host();
-  recording_.add_fact("source", "torch.profiler");
-  recording_.add_fact("framework", "pytorch");
+  recording_.add_fact(FactKey::source, "torch.profiler");
+  recording_.add_fact(FactKey::framework, "pytorch");
   if (summary.rank && summary.world_size) {
     recording_.add_fact("env.RANK", std::to_string(*summary.rank));
     recording_.add_fact("env.WORLD_SIZE", std::to_string(*summary.world_size));
   }
   if (const uint64_t lost = summary.unreadable + unsound_; lost > 0)
-    recording_.add_loss("unreadable_events", static_cast<double>(lost));
-  if (calling_pids_.size() > 1) recording_.add_fact("merged", "processes");
+    recording_.add_loss(LossKind::unreadable_events, static_cast<double>(lost));
+  if (calling_pids_.size() > 1) recording_.add_fact(FactKey::merged, "processes");
   mark_traced_throughout(recording_, summary.base_time);
   say_what_is_lacking();
   return std::move(recording_);

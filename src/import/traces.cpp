@@ -34,7 +34,7 @@ void note_missing_work(Recording& recording) {
       static_cast<size_t>(std::ranges::count_if(calls_with_missing_work(recording, CallIndex(recording)),
                                                 [&](Index i) { return is_launch(recording.calls[i]); }));
   if (missing == 0) return;
-  recording.add_fact("lacks", "operations");
+  recording.add_fact(FactKey::lacks, "operations");
   const auto launches = static_cast<size_t>(std::ranges::count_if(recording.calls, is_launch));
   if (static_cast<double>(missing) <= kNotableShare * static_cast<double>(launches)) return;
   recording.add_notice(
@@ -58,7 +58,7 @@ void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_cloc
     process.opened_gpu = process.tracer_worked = true;
     recording.traced.add({all.start, all.end, id});
   }
-  if (began_after_start_up(recording)) recording.add_fact("began", "after start-up");
+  if (began_after_start_up(recording)) recording.add_fact(FactKey::began, "after start-up");
   note_missing_work(recording);
   // Some versions count from the epoch and others from boot, without saying which.
   constexpr Nanos kYear2001 = 1'000'000'000 * kSecond;

@@ -139,7 +139,7 @@ Nanos align(std::vector<Timed>& operations) {
 }  // namespace
 
 void align_clocks(Recording& recording) {
-  if (recording.fact("merged")) return;  // Its correlation ids may join work to another process's launch.
+  if (recording.fact(FactKey::merged)) return;  // Its correlation ids may join work to another process's launch.
   const CallIndex calls(recording);
   const FullSyncs syncs(recording);
   std::map<DeviceId, std::vector<Timed>> devices;
@@ -160,8 +160,8 @@ void align_clocks(Recording& recording) {
   }
   if (largest == 0) return;
   std::ranges::stable_sort(recording.operations, {}, &Operation::start);
-  if (recording.fact("clocks")) return;
-  recording.add_fact("clocks", "aligned");
+  if (recording.fact(FactKey::clocks)) return;
+  recording.add_fact(FactKey::clocks, "aligned");
   recording.add_notice(fmt::format(
       "The GPU's clock disagrees with the host's: work was stamped {}. Its times were moved by up to {} to fit.",
       largest > 0 ? "before its launch" : "after the calls that waited for it",

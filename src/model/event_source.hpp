@@ -20,7 +20,7 @@ class EventSource {
   /// The time of which there are all events.
   Interval extent() const { return extent_; }
 
-  /// The times that divide the recording into stretches which each take a few tens of megabytes at most.
+  /// The times that divide the recording into stretches which each take some megabytes.
   const std::vector<Nanos>& divisions() const { return divisions_; }
 
   /// Adds the events that start in `time`, and sorts. Throws `Error`.

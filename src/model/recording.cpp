@@ -40,6 +40,15 @@ std::optional<std::string_view> Recording::fact(std::string_view key, ProcessId 
   return process == ProcessId::none ? std::nullopt : fact(key);
 }
 
+Ending Recording::ending() const {
+  const auto stored = fact(FactKey::ending);
+  return stored ? parse_ending(*stored) : Ending::unknown;
+}
+
+bool Recording::has_lost(LossKind kind) const {
+  return std::ranges::any_of(losses, [&](const Loss& loss) { return text(loss.name) == name_of(kind); });
+}
+
 void Recording::add_fact(std::string_view key, std::string_view value, ProcessId process, Nanos time) {
   facts.push_back({time, process, strings.intern(key), strings.intern(value)});
 }

@@ -7,6 +7,7 @@
 #include "model/dictionary.hpp"
 #include "model/entities.hpp"
 #include "model/events.hpp"
+#include "model/facts.hpp"
 
 namespace gpuwhy {
 
@@ -58,10 +59,22 @@ struct Recording {
 
   /// The latest value under `key`, for `process` or else for the whole recording.
   std::optional<std::string_view> fact(std::string_view key, ProcessId process = {}) const;
+  std::optional<std::string_view> fact(FactKey key, ProcessId process = {}) const {
+    return fact(name_of(key), process);
+  }
+
+  Ending ending() const;
+  bool has_lost(LossKind kind) const;
 
   void add_fact(std::string_view key, std::string_view value, ProcessId process = {}, Nanos time = 0);
+  void add_fact(FactKey key, std::string_view value, ProcessId process = {}, Nanos time = 0) {
+    add_fact(name_of(key), value, process, time);
+  }
   void add_notice(std::string_view sentence, ProcessId process = {}, Nanos time = 0);
   void add_loss(std::string_view name, Reading count, ProcessId process = {}, Nanos time = 0);
+  void add_loss(LossKind kind, Reading count, ProcessId process = {}, Nanos time = 0) {
+    add_loss(name_of(kind), count, process, time);
+  }
 };
 
 /// When an event begins and ends. The two are equal for an event with one time.

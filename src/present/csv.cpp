@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "analyze/stacks.hpp"
+#include "analyze/structure/stacks.hpp"
 #include "base/text.hpp"
 #include "model/names.hpp"
 #include "model/schema.hpp"

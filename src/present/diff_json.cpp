@@ -1,3 +1,4 @@
+#include "present/catalog/catalog.hpp"
 #include "present/diff.hpp"
 #include "present/json_values.hpp"
 
@@ -56,7 +57,7 @@ std::string json_diff(const Diagnosed& before, const Diagnosed& after, const Com
                     {"peak_is_lower_bound", comparison.peak_is_lower_bound},
                     {"findings_gone", names(comparison.findings_gone)},
                     {"findings_new", names(comparison.findings_new)},
-                    {"remarks", comparison.remarks}};
+                    {"remarks", words_for_each(comparison.remarks)}};
   return dump(object);
 }
 

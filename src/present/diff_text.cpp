@@ -1,7 +1,8 @@
 #include <fmt/core.h>
 
-#include "analyze/kernel_names.hpp"
+#include "analyze/structure/kernel_names.hpp"
 #include "base/units.hpp"
+#include "present/catalog/catalog.hpp"
 #include "present/diff.hpp"
 #include "present/page.hpp"
 #include "present/wording.hpp"
@@ -169,7 +170,7 @@ std::string DiffPage::write(const Comparison& comparison) {
   page_.skip_line();
   causes("Findings only in A: ", comparison.findings_gone, Tone::good);
   causes("Findings only in B: ", comparison.findings_new, Tone::bad);
-  for (const std::string& remark : comparison.remarks) page_.paragraph("Note: ", remark);
+  for (const std::string& remark : words_for_each(comparison.remarks)) page_.paragraph("Note: ", remark);
   if (left_out_) page_.put("--all shows the rest.", Tone::faint).end_line();
   std::string text = page_.text();
   if (text.ends_with("\n\n")) text.pop_back();

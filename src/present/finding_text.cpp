@@ -3,24 +3,44 @@
 #include <fmt/core.h>
 
 #include "base/units.hpp"
+#include "present/catalog/catalog.hpp"
 
 namespace gpuwhy {
+namespace {
 
-void put_finding(Page& page, const std::string& label, const FindingText& finding) {
+void put_finding(Page& page, const std::string& label, std::string headline, const Finding& finding) {
   const std::string indent(label.size(), ' ');
-  std::string headline = finding.headline;
   if (finding.saving) headline += fmt::format(" Fixing it saves about {} of the time.", format_share(*finding.saving));
   page.paragraph(label, headline, Tone::strong, Tone::strong);
-  if (!finding.place.empty())
-    page.put(indent).put(finding.place, Tone::code).put("   " + finding.source, Tone::faint).end_line();
-  page.paragraph(indent, finding.evidence);
-  page.paragraph(indent, finding.advice, Tone::good);
+  if (!finding.where.label.empty())
+    page.put(indent).put(finding.where.label, Tone::code).put("   " + finding.where.source, Tone::faint).end_line();
+  page.paragraph(indent, evidence_of(finding));
+  page.paragraph(indent, words_for(finding.remedy), Tone::good);
 }
 
-std::string note_sentence(const FindingText& note) {
-  if (!note.saving) return fmt::format("{} {}", note.headline, note.evidence);
-  return fmt::format("{} That costs about {}{}.", note.headline, format_share(*note.saving),
-                     note.place.empty() ? "" : " (" + note.place + ")");
+}  // namespace
+
+void put_findings(Page& page, const std::vector<Finding>& findings, Detail detail, const Whose& whose) {
+  const size_t listed = std::min(findings.size(), most_listed(detail));
+  for (size_t i = 0; i < listed; ++i) {
+    put_finding(page, fmt::format("{}. ", i + 1), whose(findings[i]) + headline_of(findings[i]), findings[i]);
+    page.skip_line();
+  }
+  if (listed < findings.size()) page.paragraph("", fmt::format("{} more with --all.", findings.size() - listed));
+}
+
+void put_notes(Page& page, const std::vector<Finding>& notes, Detail detail, const Whose& whose) {
+  for (const Finding& note : std::span(notes).first(std::min(notes.size(), most_listed(detail)))) {
+    const std::string headline = whose(note) + headline_of(note);
+    if (detail == Detail::all) {
+      put_finding(page, "Note: ", headline, note);
+    } else if (note.saving) {
+      page.paragraph("Note: ", fmt::format("{} That costs about {}{}.", headline, format_share(*note.saving),
+                                           note.where.label.empty() ? "" : " (" + note.where.label + ")"));
+    } else {
+      page.paragraph("Note: ", headline + " " + evidence_of(note));
+    }
+  }
 }
 
 }  // namespace gpuwhy

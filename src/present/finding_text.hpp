@@ -1,25 +1,21 @@
+// Findings on a page of text, whether of one recording or of a job.
 #pragma once
 
-#include <optional>
-#include <string>
+#include <functional>
 
+#include "analyze/finding.hpp"
 #include "present/page.hpp"
+#include "present/text.hpp"
 
 namespace gpuwhy {
 
-/// A finding in words, whether of one recording or of a job.
-struct FindingText {
-  std::string headline;
-  std::optional<double> saving;
-  std::string place;  ///< Empty where there is none.
-  std::string source;
-  std::string evidence;
-  std::string advice;
-};
+/// More findings, notes or processes than this wait for --all.
+inline size_t most_listed(Detail detail, size_t on_screen = 4) { return detail == Detail::all ? SIZE_MAX : on_screen; }
 
-void put_finding(Page& page, const std::string& label, const FindingText& finding);
+/// What goes before a headline to say whom it concerns, such as "GPU 1: ".
+using Whose = std::function<std::string(const Finding&)>;
 
-/// A note, in short.
-std::string note_sentence(const FindingText& note);
+void put_findings(Page& page, const std::vector<Finding>& findings, Detail detail, const Whose& whose);
+void put_notes(Page& page, const std::vector<Finding>& notes, Detail detail, const Whose& whose);
 
 }  // namespace gpuwhy

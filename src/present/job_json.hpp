@@ -13,10 +13,4 @@ nlohmann::ordered_json job_object(const job::Job& job);
 /// the devices and processes of a file that is not in it are left out.
 std::string json_report(const job::Job& job, const std::map<std::string, std::string>& own_reports, int indent = 2);
 
-/// One line, which only the same version of gpuwhy can read back.
-std::string encode_summary(const job::Summary& summary);
-
-/// Throws `Error`.
-job::Summary decode_summary(std::string_view line);
-
 }  // namespace gpuwhy

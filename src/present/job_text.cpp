@@ -6,6 +6,7 @@
 
 #include "analyze/job/cost.hpp"
 #include "base/units.hpp"
+#include "present/catalog/catalog.hpp"
 #include "present/finding_text.hpp"
 #include "present/wording.hpp"
 
@@ -14,14 +15,18 @@ namespace {
 
 using job::Job;
 using job::Rank;
-using job::Verdict;
 
 /// More than this wait for --all.
 constexpr size_t kMostRanks = 8;
-constexpr size_t kMostListedOfJob = 4;
 constexpr size_t kMostFrames = 6;
 
-size_t most(size_t limit, Detail detail) { return detail == Detail::all ? SIZE_MAX : limit; }
+std::string name_of_ranks(std::vector<int32_t> ranks) {
+  return words_for(Statement().ids("", Quantity::Unit::ranks, std::move(ranks)).figures.front());
+}
+
+std::string name_of_ranks(std::span<const Rank* const> ranks) {
+  return words_for(job::with_ranks({}, "", ranks).figures.front());
+}
 
 /// Of many ranks, those that wait least, a typical one, and the one that waits most.
 std::vector<const Rank*> telling_ranks(std::vector<const Rank*> ranks) {
@@ -36,7 +41,7 @@ void put_shares(Page& page, const Job& job, Detail detail) {
   }
   const size_t count = ranks.size();
   if (count < 2) return;
-  if (count > most(kMostRanks, detail)) ranks = telling_ranks(std::move(ranks));
+  if (count > most_listed(detail, kMostRanks)) ranks = telling_ranks(std::move(ranks));
 
   const bool split = std::ranges::any_of(ranks, &Rank::matched);
   std::vector<std::vector<std::string>> rows{{"", "working", "idle", "in collectives"}};
@@ -44,7 +49,7 @@ void put_shares(Page& page, const Job& job, Detail detail) {
   rows[0].emplace_back();
   for (const Rank* rank : ranks) {
     const job::Member& member = rank->member;
-    auto& row = rows.emplace_back(std::vector{rank->name(), format_share(member.working),
+    auto& row = rows.emplace_back(std::vector{name_of_ranks(std::span(&rank, 1)), format_share(member.working),
                                               format_share(std::max(0.0, 1 - member.working - member.exposed)),
                                               format_share(member.exposed)});
     const auto matched = [&](double share) { return rank->matched ? format_share(share) : "n/a"; };
@@ -65,18 +70,18 @@ void put_shares(Page& page, const Job& job, Detail detail) {
 void put_stacks(Page& page, const Job& job, Detail detail) {
   if (!job.stall) return;
   const auto& groups = job.stall->groups;
-  for (size_t i = 0; i < std::min(groups.size(), most(kMostListedOfJob, detail)); ++i) {
+  for (size_t i = 0; i < std::min(groups.size(), most_listed(detail)); ++i) {
     const job::LastSeen& last = job.ranks[groups[i].ranks.front()].member.last;
     if (last.stack.empty()) continue;
     page.skip_line();
-    page.put("Last stack of " + job::names_text(job, groups[i].ranks), Tone::strong);
+    page.put("Last stack of " + name_of_ranks(job::ranks_at(job, groups[i].ranks)), Tone::strong);
     page.put(groups[i].differs ? ", which differs" : "", Tone::bad).end_line();
     // The user's own line is shown however deep the libraries go.
     for (size_t depth = 0; depth < last.stack.size(); ++depth) {
-      const job::Place& frame = last.stack[depth];
-      const bool own = frame.text == last.where.text;
-      if (own || depth < most(kMostFrames, detail)) {
-        page.put("  " + frame.text, own ? Tone::code : Tone::plain).put("   " + frame.source, Tone::faint).end_line();
+      const Place& frame = last.stack[depth];
+      const bool own = frame.label == last.where.label;
+      if (own || depth < most_listed(detail, kMostFrames)) {
+        page.put("  " + frame.label, own ? Tone::code : Tone::plain).put("   " + frame.source, Tone::faint).end_line();
       } else if (depth == kMostFrames) {
         page.put("  ...", Tone::faint).end_line();
       }
@@ -100,48 +105,21 @@ void put_heading(Page& page, const Job& job) {
       .end_line();
 }
 
-std::string headline_of(const Verdict& verdict) {
-  const bool own = !job::is_of_job(verdict.cause) && !verdict.ranks.empty();
-  return (own ? job::capitalized(job::ranks_text(verdict.ranks)) + ": " : "") + verdict.headline;
-}
-
-void put_finding(Page& page, const Verdict& verdict, const std::string& label) {
-  put_finding(page, label,
-              {headline_of(verdict), verdict.saving.optional(), verdict.where.text, verdict.where.source,
-               verdict.evidence, verdict.advice});
-}
-
-void put_findings(Page& page, const Job& job, Detail detail) {
-  const size_t listed = most(kMostListedOfJob, detail);
-  for (size_t i = 0; i < std::min(job.findings.size(), listed); ++i) {
-    put_finding(page, job.findings[i], fmt::format("{}. ", i + 1));
-    page.skip_line();
-  }
-  if (job.findings.size() > listed)
-    page.paragraph("", fmt::format("{} more with --all.", job.findings.size() - listed));
-  if (job.findings.empty()) page.put("No fix was found that would save 10% of the time.", Tone::strong).end_line();
-  page.skip_line();
-  for (size_t i = 0; i < std::min(job.notes.size(), listed); ++i) {
-    const Verdict& note = job.notes[i];
-    if (detail == Detail::all) {
-      put_finding(page, note, "Note: ");
-    } else {
-      page.paragraph("Note: ",
-                     note_sentence({headline_of(note), note.saving.optional(), note.where.text, {}, note.evidence}));
-    }
-  }
+std::string whose_ranks(const Finding& finding) {
+  if (is_of_job(finding.cause) || finding.ranks.empty()) return {};
+  return "R" + name_of_ranks(finding.ranks).substr(1) + ": ";
 }
 
 void put_lacks(Page& page, const Job& job, Detail detail) {
-  if (!job.missing_ranks.empty()) page.paragraph("Missing: ", job::ranks_text(job.missing_ranks) + ".", Tone::bad);
-  const size_t listed = most(kMostListedOfJob, detail);
+  if (!job.missing_ranks.empty()) page.paragraph("Missing: ", name_of_ranks(job.missing_ranks) + ".", Tone::bad);
+  const size_t listed = most_listed(detail);
   for (size_t i = 0; i < std::min(job.bad_files.size(), listed); ++i)
-    page.paragraph("Bad file: ", job.bad_files[i].problem + ".", Tone::bad);
+    page.paragraph("Bad file: ", words_for(job.bad_files[i].problem) + ".", Tone::bad);
   if (job.bad_files.size() > listed)
     page.paragraph("", fmt::format("{} more bad files with --all.", job.bad_files.size() - listed), Tone::bad);
-  for (size_t i = 0; i < std::min(job.notices.size(), most(kMostRanks, detail)); ++i)
-    page.paragraph("Note: ", job.notices[i], Tone::bad);
-  if (!job.losses.empty()) page.paragraph("Lost: ", losses_sentence({.losses = job.losses}), Tone::bad);
+  for (size_t i = 0; i < std::min(job.notices.size(), most_listed(detail, kMostRanks)); ++i)
+    page.paragraph("Note: ", words_for(job.notices[i]), Tone::bad);
+  if (!job.losses.empty()) page.paragraph("Lost: ", losses_sentence(job.losses), Tone::bad);
 }
 
 }  // namespace
@@ -156,7 +134,10 @@ std::string text_report(const Job& job, TextStyle style, Detail detail) {
   put_heading(page, job);
   put_shares(page, job, detail);
   page.skip_line();
-  put_findings(page, job, detail);
+  put_findings(page, job.findings, detail, whose_ranks);
+  if (job.findings.empty()) page.put("No fix was found that would save 10% of the time.", Tone::strong).end_line();
+  page.skip_line();
+  put_notes(page, job.notes, detail, whose_ranks);
   put_stacks(page, job, detail);
   put_lacks(page, job, detail);
   return page.text();

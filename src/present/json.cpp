@@ -2,6 +2,8 @@
 
 #include "base/text.hpp"
 #include "model/names.hpp"
+#include "present/catalog/catalog.hpp"
+#include "present/finding_json.hpp"
 #include "present/job_json.hpp"
 #include "present/json_values.hpp"
 #include "present/wording.hpp"
@@ -45,8 +47,8 @@ class Writer {
   Json text(StringId id) const { return id != StringId::none ? Json(recording_.text(id)) : Json(); }
   Json index_of(DeviceId id) const { return index_or_null(recording_.devices[id].index); }
   Json interval(Interval time) const { return {{"start_ns", time.start - origin_}, {"end_ns", time.end - origin_}}; }
-  bool is_timed() const { return recording_.fact("times") != "assumed"; }
-  Json where(FrameId id) const;
+  bool is_timed() const { return recording_.fact(FactKey::times) != "assumed"; }
+  Json where(FrameId id) const { return place_json(place_of(recording_, id)); }
   Json gap(const Gap& gap) const;
   Json steps(const Steps& steps) const;
   Json lines(const std::vector<LineTotal>& totals, const char* unit) const;
@@ -60,16 +62,6 @@ class Writer {
   const Recording& recording_;
   Nanos origin_;
 };
-
-Json Writer::where(FrameId id) const {
-  if (!recording_.frames.has(id)) return nullptr;
-  const Frame& frame = recording_.frames[id];
-  return {{"file", text(frame.file)},
-          {"line", frame.line > 0 ? Json(frame.line) : Json()},
-          {"function", text(frame.function)},
-          {"source", text(frame.source)},
-          {"module", text(frame.module)}};
-}
 
 Json Writer::gap(const Gap& gap) const {
   Json object = interval(gap.time);
@@ -188,7 +180,7 @@ Json Writer::links(const DeviceReport& report) const {
                 {"p95_bytes_per_s", whole(copies.fast_bytes_per_s)}};
   };
   return {{"nvlink_use", links.nvlink_use != NvLinkUse::unknown ? Json(name_of(links.nvlink_use)) : Json()},
-          {"nvlink_answer", text_or_null(links.nvlink_answer)},
+          {"nvlink_answer", text_or_null(words_for(links.nvlink_answer))},
           {"nvlinks", gpu.nvlink_count ? table_of(links.nvlinks, nvlink) : Json()},
           {"peer_copies", report.trace ? table_of(links.peer_copies, peer) : Json()},
           {"copy_spreads", report.trace ? table_of(links.copy_spreads, spread) : Json()},
@@ -222,14 +214,14 @@ Json Writer::device(const DeviceReport& report) const {
                  {"nvlink_tx_bytes", whole(samples.nvlink_tx_bytes)},
                  {"nvlink_rx_bytes", whole(samples.nvlink_rx_bytes)},
                  {"energy_j", real(samples.energy_used_j)},
-                 {"limit", text_or_null(report.limit)},
-                 {"remarks", report.remarks},
+                 {"limit", text_or_null(words_for(report.limit))},
+                 {"remarks", words_for_each(report.remarks)},
                  {"mig_instance", index_or_null(gpu.mig_instance)},
                  {"shares_memory", gpu.shares_memory},
                  {"idle_lines", report.trace ? Json() : lines(report.idle_ns_by_line, "idle_ns")},
                  {"events", Json::array()}});
-  for (const DeviceEvent& event : recording_.device_events) {
-    if (event.device != report.device || object["events"].size() == kMostJsonRows) continue;
+  for (const DeviceEvent& event : report.events) {
+    if (object["events"].size() == kMostJsonRows) break;
     object["events"].push_back(
         {{"time_ns", event.time - origin_}, {"kind", name_of(event.kind)}, {"code", whole(event.code)}});
   }
@@ -239,42 +231,32 @@ Json Writer::device(const DeviceReport& report) const {
 
 Json Writer::process(const ProcessReport& report) const {
   const Process& row = recording_.processes[report.process];
-  std::vector<std::string> remarks = report.memory_remarks;
-  remarks.insert(remarks.end(), report.host_remarks.begin(), report.host_remarks.end());
-  return {{"pid", row.pid != 0 ? Json(row.pid) : Json()},
-          {"rank", index_or_null(row.rank)},
-          {"command", text(row.command)},
-          {"user", text(row.user)},
-          {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
-          {"peak_lower_bound_bytes", or_null(report.peak_lower_bound_bytes)},
-          {"peak_sampled_bytes", or_null(report.peak_sampled_bytes)},
-          {"framework_peak_bytes",
-           or_null(parse_integer<uint64_t>(recording_.fact("framework_peak.bytes", report.process).value_or("")))},
-          {"peak_lines", lines(report.peak_bytes_by_line, "bytes")},
-          {"cpu_cores", real(report.cpu_cores)},
-          {"cpu_cores_allowed", real(report.cpu_cores_allowed)},
-          {"feeding_thread_cpu", real(report.feeding_thread_cpu)},
-          {"spinning", real(report.spinning)},
-          {"remarks", remarks}};
+  std::vector<std::string> remarks = words_for_each(report.memory_remarks);
+  for (const Statement& remark : report.host_remarks) remarks.push_back(words_for(remark));
+  return {
+      {"pid", row.pid != 0 ? Json(row.pid) : Json()},
+      {"rank", index_or_null(row.rank)},
+      {"command", text(row.command)},
+      {"user", text(row.user)},
+      {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
+      {"peak_lower_bound_bytes", or_null(report.peak_lower_bound_bytes)},
+      {"peak_sampled_bytes", or_null(report.peak_sampled_bytes)},
+      {"framework_peak_bytes",
+       or_null(parse_integer<uint64_t>(recording_.fact(FactKey::framework_peak_bytes, report.process).value_or("")))},
+      {"peak_lines", lines(report.peak_bytes_by_line, "bytes")},
+      {"cpu_cores", real(report.cpu_cores)},
+      {"cpu_cores_allowed", real(report.cpu_cores_allowed)},
+      {"feeding_thread_cpu", real(report.feeding_thread_cpu)},
+      {"spinning", real(report.spinning)},
+      {"remarks", remarks}};
 }
 
 Json Writer::findings(const std::vector<Finding>& all) const {
-  Json array = Json::array();
-  for (const Finding& finding : all) {
-    const int32_t pid = recording_.processes[finding.process].pid;
-    const int32_t rank = recording_.processes[finding.process].rank;
-    array.push_back({{"cause", name_of(finding.cause)},
-                     {"device", index_of(finding.device)},
-                     {"pid", pid != 0 ? Json(pid) : Json()},
-                     {"rank", index_or_null(rank)},
-                     {"saving", finding.saving ? real(*finding.saving) : Json()},
-                     {"where", where(finding.where)},
-                     {"headline", finding.headline},
-                     {"evidence", finding.evidence},
-                     {"advice", finding.advice},
-                     {"example", finding.example ? interval(*finding.example) : Json()}});
-  }
-  return array;
+  return array_of(all, [&](const Finding& finding) {
+    Json object = finding_json(finding);
+    if (finding.example) object["example"] = interval(*finding.example);
+    return object;
+  });
 }
 
 Json Writer::report(const Diagnosis& diagnosis) const {
@@ -288,9 +270,9 @@ Json Writer::report(const Diagnosis& diagnosis) const {
   object.update({{"findings", findings(diagnosis.findings)},
                  {"notes", findings(diagnosis.notes)},
                  {"losses", Json::object()},
-                 {"notices", diagnosis.notices},
-                 {"source", or_null(recording_.fact("source"))},
-                 {"ending", or_null(recording_.fact("ending"))},
+                 {"notices", words_for_each(diagnosis.notices)},
+                 {"source", or_null(recording_.fact(FactKey::source))},
+                 {"ending", or_null(recording_.fact(FactKey::ending))},
                  {"duration_ns", is_timed() ? Json(recording_.extent().length()) : Json()}});
   for (const auto& [name, count] : diagnosis.losses) object["losses"][name] = whole(count);
   return object;
@@ -298,10 +280,9 @@ Json Writer::report(const Diagnosis& diagnosis) const {
 
 }  // namespace
 
-std::string json_report(const Recording& recording, const Diagnosis& diagnosis, const job::Summary* summary) {
+std::string json_report(const Recording& recording, const Diagnosis& diagnosis) {
   Json object = Writer(recording).report(diagnosis);
-  const auto job = job::job_within(recording, diagnosis, summary);
-  object["job"] = job ? job_object(*job) : Json();
+  object["job"] = diagnosis.job ? job_object(*diagnosis.job) : Json();
   return dump(object);
 }
 

@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "analyze/nvlink.hpp"
-#include "analyze/stacks.hpp"
+#include "analyze/account/nvlink.hpp"
+#include "analyze/structure/stacks.hpp"
 #include "analyze/thresholds.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "present/catalog/catalog.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -41,7 +42,7 @@ std::string link_sentences(const Recording& recording, const DeviceReport& repor
   // With one GPU, nobody asks.
   const bool connected = links.nvlink_use != NvLinkUse::absent && links.nvlink_use != NvLinkUse::inactive;
   if (!links.nvlink_answer.empty() && (connected || recording.devices.size() > 1))
-    sentences.push_back(links.nvlink_answer);
+    sentences.push_back(words_for(links.nvlink_answer));
   if (!links.copy_spreads.empty()) {
     const CopySpread& spread = links.copy_spreads.front();
     const Device& gpu = recording.devices[report.device];

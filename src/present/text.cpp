@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "analyze/stacks.hpp"
+#include "analyze/structure/stacks.hpp"
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "model/by_device.hpp"
+#include "present/catalog/catalog.hpp"
 #include "present/finding_text.hpp"
 #include "present/job_text.hpp"
 #include "present/link_text.hpp"
@@ -19,9 +19,6 @@ namespace {
 constexpr size_t kScreenLines = 44;
 constexpr size_t kMostScreenRows = 5;
 
-/// More findings, notes or processes than this wait for --all.
-constexpr size_t kMostListed = 4;
-
 class TextReport {
  public:
   TextReport(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail)
@@ -29,20 +26,15 @@ class TextReport {
         diagnosis_(diagnosis),
         detail_(detail),
         page_(style),
-        shown_(devices_in_use(diagnosis)),
-        samples_(recording.samples),
-        extent_(recording.extent()) {}
+        shown_(devices_in_use(diagnosis)) {}
 
-  std::string write(const std::optional<job::Job>& job);
+  std::string write();
 
  private:
-  size_t most_listed() const { return detail_ == Detail::all ? SIZE_MAX : kMostListed; }
-  std::string sparkline(const DeviceReport& report) const;
   void put_heading(const DeviceReport& report);
   void put_shares(const TraceSummary& trace);
-  FindingText words_of(const Finding& finding) const;
+  Whose whose() const;
   void put_verdict();
-  void put_notes();
   void put_remarks();
   void put_figures();
   void put_tables();
@@ -52,31 +44,14 @@ class TextReport {
   Detail detail_;
   Page page_;
   std::vector<const DeviceReport*> shown_;
-  ByDevice<Sample> samples_;
-  Interval extent_;
 };
 
-/// How busy the GPU was after start-up. A space is time of which nothing is known.
-std::string TextReport::sparkline(const DeviceReport& report) const {
+/// A space is time of which nothing is known.
+std::string sparkline_of(const DeviceReport& report) {
   constexpr const char* kLevels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-  constexpr Nanos kCells = 12;
-  const bool steady = report.trace && report.trace->steady_ns > 0;
-  const bool traced = steady && !report.trace->busy.empty() && report.trace->untraced_ns == 0;
-  const Interval all =
-      traced ? report.trace->steady : Interval{steady ? report.trace->steady.start : extent_.start, extent_.end};
-  if (!traced && report.samples.count < kCells) return {};
   std::string line;
-  for (Nanos i = 0; i < kCells; ++i) {
-    const Interval cell{all.start + (all.length() / kCells * i), all.start + (all.length() / kCells * (i + 1))};
-    double busy = traced ? static_cast<double>(report.trace->busy.overlap(cell)) : 0;
-    double known = traced ? static_cast<double>(report.trace->traced.overlap(cell)) : 0;
-    for (const Sample* sample : samples_[report.device]) {
-      if (traced || !cell.contains(sample->time) || !sample->utilization_pct) continue;
-      busy += *sample->utilization_pct / 100;
-      ++known;
-    }
-    line += known > 0 ? kLevels[static_cast<size_t>(std::clamp(busy / known * 8, 0.0, 7.0))] : " ";
-  }
+  for (const Reading busy : report.sparkline)
+    line += busy ? kLevels[static_cast<size_t>(std::clamp(*busy * 8, 0.0, 7.0))] : " ";
   return line;
 }
 
@@ -87,7 +62,7 @@ void TextReport::put_heading(const DeviceReport& report) {
   if (const std::string start_up = after_start_up(recording_, report); !start_up.empty())
     page_.put("  (" + start_up + ")", Tone::faint);
   constexpr size_t kWidthWithSparkline = 96;
-  if (page_.width() >= kWidthWithSparkline) page_.put("  " + sparkline(report), Tone::good);
+  if (page_.width() >= kWidthWithSparkline) page_.put("  " + sparkline_of(report), Tone::good);
   page_.end_line();
 }
 
@@ -117,64 +92,44 @@ void TextReport::put_shares(const TraceSummary& trace) {
   if (trace.steps) page_.paragraph("  ", steps_sentences(recording_, *trace.steps));
 }
 
-FindingText TextReport::words_of(const Finding& finding) const {
-  const bool of_one = shown_.size() > 1 && finding.device != DeviceId::none && !job::is_of_job(finding.cause);
-  return {(of_one ? device_name(recording_, finding.device) + ": " : "") + finding.headline,
-          finding.saving,
-          finding.where != FrameId::none ? describe(recording_, finding.where) : "",
-          recording_.text(recording_.frames[finding.where].source),
-          finding.evidence,
-          finding.advice};
+Whose TextReport::whose() const {
+  return [this](const Finding& finding) {
+    const bool of_one = shown_.size() > 1 && finding.device != DeviceId::none && !is_of_job(finding.cause);
+    return of_one ? device_name(recording_, finding.device) + ": " : "";
+  };
 }
 
 void TextReport::put_verdict() {
-  const std::vector<Finding>& findings = diagnosis_.findings;
-  for (size_t i = 0; i < std::min(findings.size(), most_listed()); ++i) {
-    put_finding(page_, fmt::format("{}. ", i + 1), words_of(findings[i]));
-    page_.skip_line();
-  }
-  if (findings.size() > most_listed())
-    page_.paragraph("", fmt::format("{} more with --all.", findings.size() - most_listed()));
+  put_findings(page_, diagnosis_.findings, detail_, whose());
   for (const DeviceReport* report : shown_) {
     const std::string opening = all_clear(diagnosis_, *report);
     if (opening.empty()) continue;
     const std::string name = shown_.size() > 1 ? device_name(recording_, report->device) + ": " : "";
     page_.put(name + opening, Tone::strong).end_line();
-    if (!report->limit.empty()) page_.paragraph("   ", report->limit);
+    if (!report->limit.empty()) page_.paragraph("   ", words_for(report->limit));
     page_.skip_line();
-  }
-}
-
-void TextReport::put_notes() {
-  for (size_t i = 0; i < std::min(diagnosis_.notes.size(), most_listed()); ++i) {
-    const FindingText note = words_of(diagnosis_.notes[i]);
-    if (detail_ == Detail::all) {
-      put_finding(page_, "Note: ", note);
-    } else {
-      page_.paragraph("Note: ", note_sentence(note));
-    }
   }
 }
 
 void TextReport::put_remarks() {
   for (const std::string& remark : device_remarks(recording_, diagnosis_)) page_.paragraph("Note: ", remark);
-  for (const std::string& notice : diagnosis_.notices) page_.paragraph("Note: ", notice, Tone::bad);
-  if (!diagnosis_.losses.empty()) page_.paragraph("Lost: ", losses_sentence(diagnosis_), Tone::bad);
+  for (const std::string& notice : words_for_each(diagnosis_.notices)) page_.paragraph("Note: ", notice, Tone::bad);
+  if (!diagnosis_.losses.empty()) page_.paragraph("Lost: ", losses_sentence(diagnosis_.losses), Tone::bad);
   if (const std::string ending = ending_sentence(recording_); !ending.empty()) page_.paragraph("Note: ", ending);
 }
 
 void TextReport::put_figures() {
   for (const DeviceReport* report : shown_) {
-    if (shown_.size() > 1 && (detail_ == Detail::all || shown_.size() <= kMostListed) && report->samples.count > 0) {
+    if (shown_.size() > 1 && shown_.size() <= most_listed(detail_) && report->samples.count > 0) {
       page_.put(device_name(recording_, report->device), Tone::strong).end_line();
     }
-    if (detail_ == Detail::all || shown_.size() <= kMostListed) put_device_figures(page_, recording_, *report);
+    if (shown_.size() <= most_listed(detail_)) put_device_figures(page_, recording_, *report);
   }
-  for (size_t i = 0; i < std::min(diagnosis_.processes.size(), most_listed()); ++i) {
+  for (size_t i = 0; i < std::min(diagnosis_.processes.size(), most_listed(detail_)); ++i) {
     put_process_figures(page_, recording_, diagnosis_.processes[i],
                         diagnosis_.processes.size() + diagnosis_.unmatched.size() > 1);
   }
-  for (size_t i = 0; i < std::min(diagnosis_.unmatched.size(), most_listed()); ++i)
+  for (size_t i = 0; i < std::min(diagnosis_.unmatched.size(), most_listed(detail_)); ++i)
     put_process_figures(page_, recording_, diagnosis_.unmatched[i]);
 }
 
@@ -200,7 +155,7 @@ void TextReport::put_tables() {
   if (cut) page_.put("  --all shows the rest.", Tone::faint).end_line();
 }
 
-std::string TextReport::write(const std::optional<job::Job>& job) {
+std::string TextReport::write() {
   for (const DeviceReport* report : shown_) {
     put_heading(*report);
     const bool has_room = detail_ == Detail::all || shown_.size() <= 2;
@@ -213,8 +168,8 @@ std::string TextReport::write(const std::optional<job::Job>& job) {
     page_.put("There is nothing of a GPU in this recording.", Tone::strong).end_line();
   page_.skip_line();
   put_verdict();
-  if (job) put_ranks(page_, *job, detail_);
-  put_notes();
+  if (diagnosis_.job) put_ranks(page_, *diagnosis_.job, detail_);
+  put_notes(page_, diagnosis_.notes, detail_, whose());
   put_remarks();
   page_.skip_line();
   put_figures();
@@ -225,9 +180,8 @@ std::string TextReport::write(const std::optional<job::Job>& job) {
 
 }  // namespace
 
-std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail,
-                        const job::Summary* summary) {
-  return TextReport(recording, diagnosis, style, detail).write(job::job_within(recording, diagnosis, summary));
+std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail) {
+  return TextReport(recording, diagnosis, style, detail).write();
 }
 
 }  // namespace gpuwhy

@@ -7,18 +7,12 @@
 
 namespace gpuwhy {
 
-namespace job {
-struct Summary;
-}
-
 enum class Detail : uint8_t {
   verdict,  ///< Where the time went, and the findings.
   screen,   ///< Then as much of the tables as fits one screen.
   all,
 };
 
-/// A recording that was read in stretches needs its `summary`.
-std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail,
-                        const job::Summary* summary = nullptr);
+std::string text_report(const Recording& recording, const Diagnosis& diagnosis, TextStyle style, Detail detail);
 
 }  // namespace gpuwhy

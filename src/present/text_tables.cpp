@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "analyze/kernel_names.hpp"
-#include "analyze/stacks.hpp"
+#include "analyze/structure/kernel_names.hpp"
+#include "analyze/structure/stacks.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
 #include "present/link_text.hpp"

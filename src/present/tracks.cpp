@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
-#include "analyze/kernel_names.hpp"
-#include "analyze/ledger.hpp"
-#include "analyze/stacks.hpp"
+#include "analyze/account/ledger.hpp"
+#include "analyze/structure/kernel_names.hpp"
+#include "analyze/structure/stacks.hpp"
 #include "base/text.hpp"
 #include "model/by_device.hpp"
 #include "model/names.hpp"
@@ -188,11 +188,13 @@ void Tracks::add_device(const DeviceReport& report) {
 
 void Tracks::add_memory(uint32_t group, ProcessId process) {
   std::map<DeviceId, Track> tracks;
-  Ledger ledger(recording_, process);
-  while (const Allocation* row = ledger.step(kForever)) {
-    const auto [track, added] = tracks.try_emplace(row->device);
-    if (added) track->second = declare(group, "allocated_bytes on " + device_name(recording_, row->device), true);
-    writer_.value(track->second, since_origin(row->time), static_cast<double>(ledger.held(row->device)));
+  Ledger ledger;
+  for (const Allocation& row : recording_.allocations) {
+    if (row.process != process || !Ledger::counts(row)) continue;
+    ledger.apply(row);
+    const auto [track, added] = tracks.try_emplace(row.device);
+    if (added) track->second = declare(group, "allocated_bytes on " + device_name(recording_, row.device), true);
+    writer_.value(track->second, since_origin(row.time), static_cast<double>(ledger.held(row.device)));
   }
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "present/catalog/catalog.hpp"
 #include "present/watch_text.hpp"
 #include "present/wording.hpp"
 
@@ -294,7 +295,7 @@ void View::put_processes(size_t lines) {
 
 void View::put_links() {
   const LiveGpu& gpu = chosen_gpu();
-  const std::string answer = gpu.nvlinks.answer(gpu.device);
+  const std::string answer = words_for(gpu.nvlinks.answer(gpu.device));
   page_.paragraph("", fmt::format("GPU {}: {} {}", gpu.number, details(gpu).back(),
                                   answer.empty() ? "The driver says nothing of NVLink." : answer));
   Table table = link_table(gpu);

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "analyze/job/job.hpp"
-#include "analyze/stacks.hpp"
+#include "analyze/structure/stacks.hpp"
 #include "analyze/thresholds.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "present/catalog/catalog.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -76,7 +76,8 @@ std::string how_busy(const DeviceReport& report) {
 }
 
 std::string after_start_up(const Recording& recording, const DeviceReport& report) {
-  if (!has_steady_part(report) || !recording.selection.empty() || recording.fact("delay") || recording.fact("began"))
+  if (!has_steady_part(report) || !recording.selection.empty() || recording.fact(FactKey::delay) ||
+      recording.fact(FactKey::began))
     return {};
   const Nanos start_up = report.trace->steady.start - recording.extent().start;
   return start_up >= kMillisecond ? fmt::format("after {} of start-up", time_of(start_up)) : "";
@@ -91,7 +92,7 @@ std::string gap_place(const Recording& recording, const Gap& gap) {
 
 std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
   // A GPU that waits for another rank looks busy.
-  const bool held_up = std::ranges::any_of(diagnosis.findings, job::is_of_job, &Finding::cause);
+  const bool held_up = std::ranges::any_of(diagnosis.findings, is_of_job, &Finding::cause);
   if (!has_steady_part(report) || held_up || is_blamed(diagnosis, report.device)) return {};
   const TraceSummary& trace = *report.trace;
   if (!report.limit.empty()) {
@@ -111,7 +112,7 @@ std::vector<std::string> device_remarks(const Recording& recording, const Diagno
   std::vector<std::string> remarks;
   std::map<std::string, std::vector<std::string>> names;
   for (const DeviceReport* report : shown) {
-    for (const std::string& remark : report->remarks) {
+    for (const std::string& remark : words_for_each(report->remarks)) {
       if (!names.contains(remark)) remarks.push_back(remark);
       names[remark].push_back(device_name(recording, report->device));
     }
@@ -155,7 +156,7 @@ std::string tracing_sentences(const Recording& recording, const TraceSummary& tr
 
 std::string memory_sentences(const Recording& recording, const ProcessReport& report) {
   std::string memory = peak_sentence(report);
-  for (const std::string& remark : report.memory_remarks) memory += " " + remark;
+  for (const std::string& remark : words_for_each(report.memory_remarks)) memory += " " + remark;
   const auto peak = report.peak_allocated_bytes.value_or(report.peak_lower_bound_bytes.value_or(0));
   if (!report.peak_bytes_by_line.empty() && ratio(report.peak_bytes_by_line[0].value, peak) >= 0.25) {
     memory += fmt::format(" {} of the peak is from {}.", format_bytes(report.peak_bytes_by_line[0].value),
@@ -178,13 +179,13 @@ std::string cpu_sentences(const Recording& recording, const ProcessReport& repor
                 ? fmt::format("; the feeding thread uses {} of one.", format_share(*report.feeding_thread_cpu))
                 : ".";
   }
-  for (const std::string& remark : report.host_remarks) host += " " + remark;
+  for (const std::string& remark : words_for_each(report.host_remarks)) host += " " + remark;
   return host;
 }
 
-std::string losses_sentence(const Diagnosis& diagnosis) {
+std::string losses_sentence(const std::map<std::string, Reading>& lost) {
   std::vector<std::string> losses;
-  for (const auto& [name, count] : diagnosis.losses) {
+  for (const auto& [name, count] : lost) {
     std::string words = name.ends_with("_ns") ? "of " + name.substr(0, name.find('_')) : name;
     std::ranges::replace(words, '_', ' ');
     if (count == 1 && words.ends_with('s')) words.erase(words.size() - (words.ends_with("sses") ? 2 : 1));
@@ -197,9 +198,9 @@ std::string losses_sentence(const Diagnosis& diagnosis) {
 }
 
 std::string ending_sentence(const Recording& recording) {
-  const auto ending = recording.fact("ending");
-  const char* usual = recording.fact("started_by") ? "went on after the recording" : "exited with status 0";
-  return ending && ending != usual ? fmt::format("The program {}.", *ending) : "";
+  const Ending usual = recording.fact(FactKey::started_by) ? Ending::went_on : Ending::succeeded;
+  if (recording.ending() == Ending::unknown || recording.ending() == usual) return {};
+  return fmt::format("The program {}.", *recording.fact(FactKey::ending));
 }
 
 }  // namespace gpuwhy

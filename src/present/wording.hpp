@@ -36,7 +36,7 @@ std::string tracing_sentences(const Recording& recording, const TraceSummary& tr
 std::string steps_sentences(const Recording& recording, const Steps& steps);
 std::string memory_sentences(const Recording& recording, const ProcessReport& report);
 std::string cpu_sentences(const Recording& recording, const ProcessReport& report);
-std::string losses_sentence(const Diagnosis& diagnosis);
+std::string losses_sentence(const std::map<std::string, Reading>& lost);
 
 /// For a program that did not simply succeed.
 std::string ending_sentence(const Recording& recording);

@@ -34,8 +34,8 @@ GpuSampler::GpuSampler(Nvml& nvml, Journal& journal, ProcessTree& tree, const Sa
       const DeviceId id = entry.device({.device = {.index = static_cast<int32_t>(index)}});
       entry.recording.device_events.push_back({monotonic_ns(), id, DeviceEventKind::lost});
     }
-    entry.recording.add_fact("driver.version", nvml.driver_version());
-    if (xids_.listening()) entry.recording.add_fact("driver.xids", "heard");
+    entry.recording.add_fact(FactKey::driver_version, nvml.driver_version());
+    if (xids_.listening()) entry.recording.add_fact(FactKey::driver_xids, "heard");
     for (const std::string& problem : open_.problems) entry.recording.add_notice(problem);
   });
 }

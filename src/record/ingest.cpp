@@ -287,14 +287,16 @@ void Ingest::lose_trace(Journal::Entry& entry, Nanos until) {
   if (tracing_) {
     leave_out_backlog(entry);
     const Nanos since = std::max(tracing_since_, entry.recording.traced[traced_].end);
-    entry.recording.add_loss("trace_lost_ns", static_cast<double>(std::max<Nanos>(until - since, 0)), process_, until);
+    entry.recording.add_loss(LossKind::trace_lost_ns, static_cast<double>(std::max<Nanos>(until - since, 0)), process_,
+                             until);
   }
   tracing_ = false;
 }
 
 void Ingest::end_interruption(Journal::Entry& entry, Nanos time) {
   if (const auto since = std::exchange(interrupted_at_, std::nullopt))
-    entry.recording.add_loss("trace_lost_ns", static_cast<double>(std::max<Nanos>(time - *since, 0)), process_, *since);
+    entry.recording.add_loss(LossKind::trace_lost_ns, static_cast<double>(std::max<Nanos>(time - *since, 0)), process_,
+                             *since);
 }
 
 void Ingest::on(Journal::Entry& entry, const wire::Status& message, std::string_view) {
@@ -336,8 +338,8 @@ void Ingest::on(Journal::Entry& entry, const wire::Hole& message, std::string_vi
   const Nanos resume = std::max(message.end, before.start);
   const Nanos end = std::max(before.end, resume);
   before.end = std::max(before.start, message.start);
-  entry.recording.add_loss("trace_lost_ns", static_cast<double>(std::max<Nanos>(resume - before.end, 0)), process_,
-                           message.start);
+  entry.recording.add_loss(LossKind::trace_lost_ns, static_cast<double>(std::max<Nanos>(resume - before.end, 0)),
+                           process_, message.start);
   traced_ = entry.recording.traced.add({resume, end, process_});
 }
 

@@ -88,8 +88,8 @@ uint64_t Journal::write_newest(int copy, uint64_t kept_bytes) {
 
   std::unique_lock lock(mutex_);
   kept_from_ = std::max(kept_from_, trimmed.kept_from - origin_);
-  recording_.add_fact(format::kKeptFrom, std::to_string(kept_from_));
-  if (!trimmed.all_allocations) recording_.add_loss("discarded_allocations", {});
+  recording_.add_fact(FactKey::kept_from, std::to_string(kept_from_));
+  if (!trimmed.all_allocations) recording_.add_loss(LossKind::discarded_allocations, {});
   const std::string bytes = encoder_.drain(recording_);
   lock.unlock();
   put(bytes);

@@ -102,11 +102,11 @@ Recorder::Recorder(Fd file, const RecorderOptions& options)
   utsname system{};
   uname(&system);
   Recording& recording = journal().open().recording;  // There is no other thread yet.
-  recording.add_fact("source", "gpuwhy " GPUWHY_VERSION);
-  recording.add_fact("trace", parts_->server ? name_of(options.trace) : "off");
-  recording.add_fact("kernel", system.release);
+  recording.add_fact(FactKey::source, "gpuwhy " GPUWHY_VERSION);
+  recording.add_fact(FactKey::trace, parts_->server ? name_of(options.trace) : "off");
+  recording.add_fact(FactKey::kernel, system.release);
   add_launch_facts(recording, gpuwhy::environment);
-  if (options.delay > 0) recording.add_fact("delay", std::to_string(options.delay));
+  if (options.delay > 0) recording.add_fact(FactKey::delay, std::to_string(options.delay));
 }
 
 Recorder::~Recorder() = default;
@@ -119,7 +119,7 @@ Sources& Recorder::sources() { return parts_->sources; }
 void Recorder::note_untraced(const std::string& reason) {
   auto entry = journal().open();
   entry.recording.add_notice("No trace, only samples: " + reason + ".");
-  entry.recording.add_loss("untraced_processes", Reading());
+  entry.recording.add_loss(LossKind::untraced_processes, Reading());
 }
 
 void Recorder::start(pid_t root) {
@@ -165,7 +165,7 @@ std::string Recorder::finish(const std::string& ending, bool root_has_ended) {
   parts.server.reset();
   {
     auto entry = parts.journal.open();
-    entry.recording.add_fact("ending", ending);
+    entry.recording.add_fact(FactKey::ending, ending);
     if (!parts.begun && parts.options.delay > 0) entry.recording.add_notice("The program ended before --delay was up.");
   }
   parts.journal.close();

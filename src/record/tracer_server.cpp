@@ -205,7 +205,7 @@ void TracerServer::count_time_cut_off() {
     const Nanos end = entry.recording.processes[process].end;
     const Nanos untraced = (end != 0 ? end : monotonic_ns()) - since;
     if (untraced < kLongestDeath) continue;
-    entry.recording.add_loss("trace_lost_ns", static_cast<double>(untraced), process, since);
+    entry.recording.add_loss(LossKind::trace_lost_ns, static_cast<double>(untraced), process, since);
     entry.recording.add_notice("The trace stops before its process did, as when a program has closed every descriptor.",
                                process, since);
   }

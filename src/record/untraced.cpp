@@ -45,7 +45,8 @@ void explain_untraced(Recording& recording, const TracerTally& tracers,
                                 "CUDA_INJECTION64_PATH before CUDA starts";
   recording.add_notice(fmt::format("No trace of process {} ({}): it {}.", process.pid,
                                    shorten(printable(recording.text(process.command)), kLongestCommand), why));
-  recording.add_loss("untraced_processes", on_gpu.empty() ? Reading() : Reading(static_cast<double>(on_gpu.size())));
+  recording.add_loss(LossKind::untraced_processes,
+                     on_gpu.empty() ? Reading() : Reading(static_cast<double>(on_gpu.size())));
 }
 
 }  // namespace gpuwhy

@@ -36,7 +36,8 @@ bool WatchedProcess::find_python() {
   try {
     python_ = PythonReader::open(pid_);
     python_settled_ = python_ != nullptr;
-    if (python_) sinks_.journal.open().recording.add_fact("python", fmt::format("3.{}", python_->layout().minor), id_);
+    if (python_)
+      sinks_.journal.open().recording.add_fact(FactKey::python, fmt::format("3.{}", python_->layout().minor), id_);
   } catch (const Error& error) {
     python_settled_ = true;
     auto entry = sinks_.journal.open();

@@ -138,6 +138,12 @@ def test_migrations_and_page_faults_have_their_own_table(machine):
     ]
 
 
+@pytest.mark.parametrize(("migrating", "causes"), [(4000, []), (8_000_000, ["page-faults"])])
+def test_a_kernel_that_waits_for_pages_is_a_finding(machine, migrating, causes):
+    report = machine.report(managed(4096, migrating).save(machine.folder / "e.sqlite"))
+    assert [finding["cause"] for finding in report["findings"]] == causes
+
+
 @pytest.mark.parametrize("runs_on", [0, 1])
 def test_a_peer_copy_names_the_other_gpu(machine, runs_on):
     export = Export()

@@ -60,7 +60,7 @@ def test_holes_in_the_gpus_work_are_not_blamed_on_the_host(machine):
     report = report_of(machine, trace.text())
     assert report["findings"] == []
     assert "lacks the GPU work of 12 of its 24 launches" in report["notices"][0]
-    assert "had been launched and did not start" in report["devices"][0]["remarks"][0]
+    assert "has lost some of the GPU's work" in report["devices"][0]["remarks"][0]
 
 
 @pytest.mark.parametrize(("launches", "cause"), [(False, "host-compute"), (True, "unknown")])

@@ -7,8 +7,7 @@
 #include <cstring>
 #include <map>
 
-#include "analyze/diagnosis.hpp"
-#include "analyze/job/summary.hpp"
+#include "analyze/analyzer.hpp"
 #include "base/error.hpp"
 #include "format/chunk.hpp"
 #include "format/reader.hpp"
@@ -47,12 +46,11 @@ void discard(std::string_view) {}
 
 /// The outputs take turns, by the input's length, since together they cost far more than the parser.
 void examine(const Recording& recording, size_t turn) {
-  const Diagnosis diagnosis = diagnose(recording);
-  const job::Summary summary = job::summarize(recording, diagnosis);
+  const Diagnosis diagnosis = diagnose(recording, {.segment_bytes = turn % 5 == 0 ? 20'000U : 1U << 24U});
   Output output(discard);
   switch (const size_t which = turn % (3 + std::size(kExporters))) {
-    case 0: text_report(recording, diagnosis, {}, Detail::all, &summary); break;
-    case 1: json_report(recording, diagnosis, &summary); break;
+    case 0: text_report(recording, diagnosis, {}, Detail::all); break;
+    case 1: json_report(recording, diagnosis); break;
     case 2: html_report(recording, diagnosis); break;
     default:
       const Exporter* exporter = kExporters[which - 3];

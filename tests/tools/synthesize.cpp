@@ -13,6 +13,7 @@
 #include <random>
 #include <span>
 
+#include "analyze/analyzer.hpp"
 #include "format/writer.hpp"
 #include "model/interner.hpp"
 #include "present/html.hpp"

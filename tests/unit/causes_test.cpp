@@ -1,7 +1,8 @@
 // Rules that depend on hardware or hosts of which there is no real recording, on simulated programs.
 #include <gmock/gmock.h>
 
-#include "analyze/diagnosis.hpp"
+#include "analyze/analyzer.hpp"
+#include "present/catalog/catalog.hpp"
 #include "simulation.hpp"
 
 namespace gpuwhy {
@@ -67,7 +68,7 @@ TEST(Causes, TheSavingIsOnlyThePartThatIsNotHidden) {
   ASSERT_EQ(diagnosis.findings.size(), 1U);
   EXPECT_EQ(diagnosis.findings[0].cause, Cause::host_compute);
   EXPECT_NEAR(*diagnosis.findings[0].saving, 6.0 / 16, 0.02);
-  EXPECT_EQ(program.recording().frames[diagnosis.findings[0].where].line, 41U);
+  EXPECT_EQ(diagnosis.findings[0].where.line, 41U);
 }
 
 TEST(Causes, AStallEveryHundredthStepShows) {
@@ -133,7 +134,7 @@ TEST(Causes, AFewLaunchesAreNotLaunchBound) {
   EXPECT_THAT(diagnose_loop(program, 6, [&](int) { program.launch("tiny", kMicrosecond); }).findings, IsEmpty());
 }
 
-TEST(Causes, ACacheThatGrowsInOneStepIsNoHabit) {
+TEST(Causes, ACacheThatGrowsInOneStepIsNoPartOfTheLoop) {
   for (const int every : {60, 10}) {
     Simulation program;
     const Diagnosis diagnosis = diagnose_loop(program, 100, [&](int step) {
@@ -196,7 +197,7 @@ TEST(Causes, AGraphIsNotToldToBecomeOne) {
   Simulation program;
   for (int step = 0; step < 100; ++step) program.launch("graph", kMicrosecond);
   for (Call& call : program.recording().calls) call.name = program.recording().strings.intern("cudaGraphLaunch");
-  EXPECT_THAT(diagnose(program.finish()).findings.at(0).advice, HasSubstr("into each graph"));
+  EXPECT_EQ(diagnose(program.finish()).findings.at(0).remedy.name, "larger-graphs");
 }
 
 TEST(Causes, AHostThatOnlyTheTracerMakesLateIsNoFinding) {
@@ -229,21 +230,21 @@ TEST(Causes, AProgramThatOnlyCopiesHasNoKernelToHideThemBehind) {
   Simulation program;
   const Diagnosis diagnosis = diagnose_loop(program, 40, [&](int) { program.copy(Direction::to_device, 64 << 20); });
   EXPECT_THAT(diagnosis.findings, IsEmpty());
-  EXPECT_THAT(diagnosis.notes.at(0).headline, HasSubstr("only copies"));
+  EXPECT_THAT(headline_of(diagnosis.notes.at(0)), HasSubstr("only copies"));
 }
 
 TEST(Causes, TwoKernelsOfManyAreNotMostOfTheTime) {
   Simulation program;
   const Diagnosis diagnosis =
       diagnose_loop(program, 100, [&](int i) { program.launch("stage" + std::to_string(i % 10), kMillisecond); });
-  EXPECT_THAT(diagnosis.devices[0].limit, HasSubstr("spread over many kernels"));
+  EXPECT_THAT(words_for(diagnosis.devices[0].limit), HasSubstr("spread over many kernels"));
 }
 
 TEST(Causes, AdviceNamesOnlyWhatTheGpuHas) {
-  const std::string t4 = fp32_products_on(7.5, "Tesla T4").findings.at(0).advice;
+  const std::string t4 = words_for(fp32_products_on(7.5, "Tesla T4").findings.at(0).remedy);
   EXPECT_THAT(t4, HasSubstr("float16"));
   EXPECT_THAT(t4, Not(testing::ContainsRegex("bfloat16|TF32")));
-  EXPECT_THAT(fp32_products_on(8, "A100").findings.at(0).advice, HasSubstr("TF32"));
+  EXPECT_THAT(words_for(fp32_products_on(8, "A100").findings.at(0).remedy), HasSubstr("TF32"));
   EXPECT_THAT(fp32_products_on(6, "Tesla P100").findings, IsEmpty());
   EXPECT_THAT(fp32_products_on(7.5, "GeForce GTX 1660").findings, IsEmpty());
 }
@@ -269,21 +270,41 @@ TEST(Causes, OneCopyEngineIsNamedAndIsNoFault) {
   });
   const auto note = std::ranges::find(diagnosis.notes, Cause::streams_serialized, &Finding::cause);
   ASSERT_NE(note, diagnosis.notes.end());
-  EXPECT_THAT(note->evidence, HasSubstr("one copy engine"));
+  EXPECT_THAT(evidence_of(*note), HasSubstr("one copy engine"));
 }
 
 TEST(Causes, UnderWslItSaysThatThereIsNoShareToRaise) {
   Simulation program;
   program.recording().add_fact("kernel", "5.15.167.4-microsoft-standard-WSL2");
   program.launch("one", kMillisecond);
-  EXPECT_THAT(diagnose(program.finish()).processes.at(0).host_remarks, testing::Contains(HasSubstr("no GPU share")));
+  EXPECT_THAT(words_for(diagnose(program.finish()).processes.at(0).host_remarks), HasSubstr("no GPU share"));
+}
+
+TEST(Causes, PagesThatKernelsWaitForAreAFindingAndPrefetchedOnesAreNot) {
+  for (const bool prefetch : {false, true}) {
+    Simulation program;
+    for (int step = 0; step < 20; ++step) {
+      program.launch("sweep", 10 * kMillisecond);
+      const Operation kernel = program.recording().operations.back();
+      // PCIe 5 would carry these bytes in 1 ms.
+      program.recording().migrations.push_back({kernel.start,
+                                                kernel.start + (6 * kMillisecond),
+                                                kernel.process,
+                                                kernel.device,
+                                                MigrationKind::to_device,
+                                                53.6e6,
+                                                {},
+                                                prefetch});
+    }
+    EXPECT_NEAR(saving_of(diagnose(program.finish()), Cause::page_faults), prefetch ? 0 : 0.5, 0.01);
+  }
 }
 
 TEST(Causes, ManagedMemoryIsPointedOut) {
   Simulation program;
   program.recording().allocations.push_back({.bytes = 1 << 30, .memory = MemoryKind::managed});
   program.launch("one", kMillisecond);
-  EXPECT_THAT(diagnose(program.finish()).devices.at(0).remarks, testing::Contains(HasSubstr("may be migrating")));
+  EXPECT_THAT(words_for(diagnose(program.finish()).devices.at(0).remarks), HasSubstr("may be migrating"));
 }
 
 }  // namespace

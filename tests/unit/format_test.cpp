@@ -89,7 +89,7 @@ TEST(Format, ACutAtAnyByteKeepsEveryWholeChunk) {
     ASSERT_GE(recording.operations.size(), kept);
     kept = recording.operations.size();
     ASSERT_TRUE(names_are_right(recording));
-    ASSERT_EQ(recording.notices.size(), 1U) << "it must say that the file has no end";
+    EXPECT_TRUE(recording.has_lost(LossKind::last_seconds)) << "it must say that the file has no end";
     EXPECT_EQ(recording.losses.size(), 1);  // The missing end, and no damage.
   }
   EXPECT_EQ(kept, kBatches * kEachBatch);

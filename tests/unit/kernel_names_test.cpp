@@ -1,4 +1,4 @@
-#include "analyze/kernel_names.hpp"
+#include "analyze/structure/kernel_names.hpp"
 
 #include <gmock/gmock.h>
 

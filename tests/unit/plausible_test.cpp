@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "analyze/samples.hpp"
+#include "analyze/analyzer.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -50,7 +50,7 @@ TEST(Plausible, ACounterThatJumpsAddsNoEnergy) {
     const DeviceId gpu = recording.devices.add({});
     for (const double joules : counter)
       recording.samples.push_back({.time = std::ssize(recording.samples) * kSecond, .device = gpu, .energy_j = joules});
-    return *summarize_samples(recording, SampleIndex(recording), gpu).energy_used_j;
+    return *diagnose(recording).devices[0].samples.energy_used_j;
   };
   EXPECT_EQ(energy_of({9e6, 9e6 + 100, 0, 9e6 + 300}), 300);
   EXPECT_EQ(energy_of({9e6, 4e9, 9e6 + 200, 9e6 + 300}), 300);

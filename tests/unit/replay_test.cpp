@@ -1,8 +1,9 @@
-#include "analyze/replay.hpp"
+#include "analyze/graph/replay.hpp"
 
 #include <filesystem>
 
-#include "analyze/diagnosis.hpp"
+#include "analyze/account/idle.hpp"
+#include "analyze/analyzer.hpp"
 #include "import/load.hpp"
 #include "property.hpp"
 #include "simulation.hpp"
@@ -36,16 +37,13 @@ Recording any_program() {
 }
 
 struct Analysis {
-  explicit Analysis(const Recording& source) : recording(source) {}
+  explicit Analysis(const Recording& source) : segment(source) {}
 
-  const Recording& recording;
-  CallIndex calls{recording};
-  Host host{recording};
-  Timeline timeline{recording, calls, recording.operations.front().device};
-  Phases phases = find_phases(timeline);
-  Pauses pauses{timeline, phases, host};
-  Dependencies dependencies{timeline, pauses};
-  Replay replay{timeline, pauses, dependencies, phases.steady};
+  Segment segment;
+  GpuGraph graph{segment, segment.recording.operations.front().device};
+  const Timeline& timeline = graph.timeline;
+  const Phases& phases = graph.phases;
+  const Replay& replay = graph.replay;
 };
 
 /// Each bit of `parts` takes one kind of thing out, for a scattered share of the calls and the work.
@@ -88,6 +86,19 @@ TEST(Replay, RemovingMoreNeverLengthensIt) {
     const auto more = some | any_between(0U, 63U);
     RC_ASSERT(analysis.replay.length(fix_of(some), 0) <= analysis.replay.length({}, 0));
     RC_ASSERT(analysis.replay.length(fix_of(more), 0) <= analysis.replay.length(fix_of(some), 0));
+  });
+}
+
+TEST(Idle, NoFixOfItsChargesSavesMoreThanACausesIdleTime) {
+  for_all([] {
+    const Recording recording = any_program();
+    const Analysis analysis(recording);
+    const Idle idle = attribute_idle(analysis.graph, false);
+    for (const Cause cause : {Cause::sync, Cause::alloc, Cause::launch_bound}) {
+      const Fix fix = cause == Cause::launch_bound ? without_launch_costs(analysis.graph, idle)
+                                                   : without_waits(analysis.graph, idle, cause);
+      RC_ASSERT(analysis.replay.length({}, 0) - analysis.replay.length(fix, 0) <= idle.steady(cause));
+    }
   });
 }
 

@@ -1,10 +1,8 @@
-// Tracing in windows, and reading long recordings in stretches.
+// Tracing in windows.
 #include <gtest/gtest.h>
 
+#include "analyze/analyzer.hpp"
 #include "analyze/statistics.hpp"
-#include "analyze/stretches.hpp"
-#include "format/reader.hpp"
-#include "format/writer.hpp"
 #include "model/intervals.hpp"
 #include "record/schedule.hpp"
 #include "simulation.hpp"
@@ -125,50 +123,16 @@ TEST(Windows, AStallBetweenThemShowsFromTheSamples) {
   EXPECT_EQ(diagnosis.devices[0].trace.value_or(TraceSummary{}).stalls.count, 4U);
   const auto stall = std::ranges::find(diagnosis.findings, Cause::host_wait, &Finding::cause);
   ASSERT_NE(stall, diagnosis.findings.end());
-  EXPECT_EQ(recording.frames[stall->where].line, 20U);
+  EXPECT_EQ(stall->where.line, 20U);
   EXPECT_NEAR(stall->saving.value_or(0), 8.0 / 26, 0.03);
 }
 
-TEST(Stretches, GiveTheFiguresOfTheWhole) {
+TEST(Windows, AStallThatSpansSegmentsCountsOnce) {
   Recording recording = training(4500, 1000);
-  const auto allocation = [](Nanos seconds, uint64_t address, bool release) {
-    return Allocation{.time = seconds * kSecond,
-                      .address = address,
-                      .bytes = 1000,
-                      .process = ProcessId{1},
-                      .device = DeviceId{1},
-                      .memory = MemoryKind::device,
-                      .release = release};
-  };
-  recording.allocations = {allocation(1, 1, false), allocation(2, 2, false), allocation(8, 2, true),
-                           allocation(20, 3, false), allocation(21, 4, false)};
-  const std::string bytes = format::serialize(recording);
-  const Diagnosis whole = diagnose(recording);
-
-  format::Reader reader(bytes);
-  StretchedDiagnosis stretches;
-  // The second division falls inside a stall.
-  const std::vector<Nanos> divisions{0, 7 * kSecond, 11 * kSecond, 19 * kSecond, 30 * kSecond};
-  for (size_t i = 1; i < divisions.size(); ++i) {
-    reader.add_events({divisions[i - 1], divisions[i]});
-    stretches.add(reader.recording(), {divisions[i - 1], divisions[i]}, i + 1 == divisions.size());
-  }
-  const Diagnosis merged = stretches.finish(reader.recording());
-
-  const auto figures = [](const Diagnosis& diagnosis) {
-    const TraceSummary trace = diagnosis.devices[0].trace.value_or(TraceSummary{});
-    const SampleSummary& samples = diagnosis.devices[0].samples;
-    return std::tuple(trace.kernels, trace.memsets, trace.span_ns, trace.busy_ns, trace.idle_ns.at(Cause::host_wait),
-                      trace.idle_ns.at(Cause::host_compute), trace.top_kernels[0].count, samples.count,
-                      samples.sampled_ns, *samples.energy_used_j, diagnosis.processes[0].peak_lower_bound_bytes);
-  };
-  EXPECT_EQ(figures(merged), figures(whole));
-  ASSERT_EQ(merged.findings.size(), whole.findings.size());
-  for (size_t i = 0; i < whole.findings.size(); ++i) {
-    EXPECT_EQ(merged.findings[i].cause, whole.findings[i].cause);
-    EXPECT_EQ(merged.findings[i].where, whole.findings[i].where);
-    EXPECT_NEAR(merged.findings[i].saving.value_or(0), whole.findings[i].saving.value_or(1), 0.01);
-  }
+  keep_windows(recording, {{0, kSecond}, {7 * kSecond, 8 * kSecond}});
+  const Stalls stalls = diagnose(recording, {.segment_bytes = 40'000}).devices[0].trace->stalls;
+  EXPECT_EQ(stalls.count, 4U);
+  EXPECT_EQ(stalls.total_ns, diagnose(recording).devices[0].trace->stalls.total_ns);
 }
 
 }  // namespace

@@ -1,40 +1,36 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
+#include "analyze/causes/blame.hpp"
 
 namespace gpuwhy::causes {
+namespace {
 
-Verdict compile(const Evidence& evidence) {
-  auto time = evidence.host_time(Cause::compile);
-  if (!time) return std::nullopt;
-  Finding& finding = time->finding;
-  // Loading what was compiled happens inside calls.
-  finding.saving =
-      evidence.replay.saving({.pause = evidence.without(Cause::compile), .cost = [&](Index call, Nanos cost) {
-                                return evidence.idle.calls[call].cause == Cause::compile ||
-                                               evidence.timeline.calls[call]->kind == CallKind::load
-                                           ? 0
-                                           : cost;
-                              }});
-  finding.headline = "Code is compiled again and again.";
-  if (const auto calls = time->habit.empty() ? evidence.call_time(Cause::compile) : std::nullopt) {
-    finding.where = calls->finding.where;
-    finding.example = calls->finding.example;
-    finding.evidence =
-        fmt::format("After start-up, {} keeps loading new code: {}.", calls->name, evidence.how_often(calls->count));
-  } else {
-    finding.evidence =
-        fmt::format("After start-up, the GPU idles for {} while code is traced, compiled or tuned.", time->habit);
+class Compile final : public Detector {
+  void add(const Evidence& evidence) override {
+    // Loading what was compiled happens inside calls.
+    calls_.add(evidence);
+    pauses_.add(evidence, [&](Index call, Nanos cost) {
+      const bool loads =
+          evidence.idle.calls[call].cause == Cause::compile || evidence.timeline.calls[call]->kind == CallKind::load;
+      return loads ? 0 : cost;
+    });
   }
-  finding.advice = evidence.advice(
-      {{"pytorch",
-        "Pad inputs to a few shapes, or pass dynamic=True to torch.compile. TORCH_LOGS=recompiles says what changed."},
-       {"jax",
-        "Pad inputs to a few shapes, and create each jitted function once. JAX_LOG_COMPILES=1 says what is compiled."},
-       {"tensorflow",
-        "Give tf.function an input_signature, or reduce_retracing=True, and pass tensors instead of Python numbers."},
-       {"", "Compile each kernel once and keep it; pass what changes as an argument."}});
-  return finding;
-}
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    if (!pauses_.matters(accounts)) return std::nullopt;
+    const Remedy remedy("stabilize-shapes");
+    if (pauses_.instances.count() > 0) return accounts.finding(pauses_, pauses_.describe(accounts, "compile"), remedy);
+    CallsBlame loading = calls_;
+    loading.saved = pauses_.saved;
+    return accounts.finding(
+        loading, accounts.how_often(Statement("compile.loading").text("call", calls_.name(accounts)), calls_.count()),
+        remedy);
+  }
+
+  PauseBlame pauses_{Cause::compile};
+  CallsBlame calls_{Cause::compile};
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> compile() { return std::make_unique<Compile>(); }
 
 }  // namespace gpuwhy::causes

@@ -1,14 +1,12 @@
-#include "analyze/causes/causes.hpp"
+#include "analyze/causes/blame.hpp"
 #include "base/text.hpp"
 
 namespace gpuwhy::causes {
 namespace {
 
-bool would_have_seen_work(const Recording& recording) {
-  if (recording.fact("watch")) return false;  // From outside, a process's use of the GPU may be hidden.
-  const auto launches = [](const Call& call) { return call.kind == CallKind::launch && call.result == 0; };
-  if (!recording.losses.empty() || (recording.selection.empty() && std::ranges::any_of(recording.calls, launches)))
-    return false;
+bool would_have_seen_work(const Recording& recording, const Census& census) {
+  if (recording.fact(FactKey::watch)) return false;  // From outside, a process's use of the GPU may be hidden.
+  if (!recording.losses.empty() || (recording.selection.empty() && census.first_launch)) return false;
   bool any_traced = false;
   for (const ProcessId id : recording.processes.ids()) {
     Nanos traced_ns = 0;
@@ -23,36 +21,41 @@ bool would_have_seen_work(const Recording& recording) {
     any_traced |= traced;
   }
   // With no tracer to announce it, a program's opening of the GPU is only polled for. With no GPU, it is not at fault.
-  const bool announced = recording.fact("trace").value_or("off") != "off";
-  return any_traced || (!recording.samples.empty() && (announced || recording.extent().length() >= 2 * kSecond));
+  const bool announced = recording.fact(FactKey::trace).value_or("off") != "off";
+  return any_traced || (census.has_samples && (announced || census.extent.length() >= 2 * kSecond));
 }
+
+/// With no CUDA, no tracer has said which it is.
+std::string_view framework_in_stacks(const Recording& recording) {
+  for (const Framework& framework : frameworks()) {
+    const auto is_its = [&](const Frame& frame) { return contains(recording.text(frame.file), framework.package); };
+    if (!framework.name.empty() && std::ranges::any_of(recording.frames.rows(), is_its)) return framework.name;
+  }
+  return {};
+}
+
+class GpuUnused final : public Detector {
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    const Recording& recording = accounts.recording;
+    const Census& census = accounts.census;
+    if (census.has_operations || recording.processes.empty() || !would_have_seen_work(recording, census))
+      return std::nullopt;
+    const FrameId line = recording.frames[census.computing.top()].user ? census.computing.top() : FrameId::none;
+    const bool part =
+        !recording.selection.empty() || recording.fact(FactKey::delay) || recording.ending() == Ending::went_on;
+    const bool opened = std::ranges::any_of(recording.processes.rows(), &Process::opened_gpu);
+    return Finding{.where = place_of(recording, line),
+                   .evidence = {Statement("gpu-unused")
+                                    .flag("part", part)
+                                    .flag("started_cuda", opened)
+                                    .flag("has_line", line != FrameId::none)},
+                   .remedy = Remedy("move-to-gpu").text("framework", framework_in_stacks(recording)),
+                   .process = recording.processes.ids().front()};
+  }
+};
 
 }  // namespace
 
-Verdict gpu_unused(const Recording& recording, const Host& host) {
-  if (!recording.operations.empty() || recording.processes.empty() || !would_have_seen_work(recording))
-    return std::nullopt;
-  Finding finding{.cause = Cause::gpu_unused, .process = recording.processes.ids().front()};
-  LineTally lines(host.stacks());
-  for (const HostSample& sample : recording.host_samples) {
-    if (sample.state == ThreadState::running && host.stacks().purpose(sample.stack) != Purpose::importing)
-      lines.add(sample.stack);
-  }
-  if (recording.frames[lines.top()].user) finding.where = lines.top();
-
-  const bool opened = std::ranges::any_of(recording.processes.rows(), &Process::opened_gpu);
-  const bool part = !recording.selection.empty() || recording.fact("delay") ||
-                    recording.fact("ending") == "went on after the recording";
-  finding.headline = part ? "The program gave the GPU no work in this time." : "The program gave the GPU no work.";
-  finding.evidence =
-      opened ? "CUDA started, but no kernel, copy or memset ran." : "Neither it nor its children started CUDA.";
-  if (finding.where != FrameId::none) finding.evidence += " This is where it computed most.";
-  const bool torch = std::ranges::any_of(
-      recording.frames.rows(), [&](const Frame& frame) { return contains(recording.text(frame.file), "/torch/"); });
-  finding.advice = torch ? "Move the model and its data with .to(\"cuda\"), and check torch.cuda.is_available()."
-                         : "Check that it was built for CUDA and told to use the GPU. Work done for it by a server or "
-                           "in a container is not seen.";
-  return finding;
-}
+std::unique_ptr<Detector> gpu_unused() { return std::make_unique<GpuUnused>(); }
 
 }  // namespace gpuwhy::causes

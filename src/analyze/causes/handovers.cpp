@@ -9,7 +9,7 @@ Handovers::Handovers(const Evidence& evidence) : evidence_(evidence) {
            work[i].call != kNoIndex && work[i - 1].call != kNoIndex && work[i].call != work[i - 1].call &&
            evidence.is_steady(i);
   };
-  for (Index i = 1; i < work.size(); ++i) {
+  for (Index i = 1; i < work.size() && evidence.recording.streams.size() > 1; ++i) {
     if (!changes_stream(i)) continue;
     if (runs_.empty()) {
       for (const Work& item : work) ++runs_[{item->stream, item.signature}];

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "analyze/causes/evidence.hpp"
+#include "analyze/causes/detector.hpp"
 
 namespace gpuwhy::causes {
 

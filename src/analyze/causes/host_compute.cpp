@@ -1,25 +1,25 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
+#include "analyze/causes/blame.hpp"
 
 namespace gpuwhy::causes {
+namespace {
 
-Verdict host_compute(const Evidence& evidence) {
-  auto time = evidence.host_time(Cause::host_compute);
-  if (!time) return std::nullopt;
-  Finding& finding = time->finding;
-  if (time->states.top() == ThreadState::collecting_garbage) {
-    finding.headline = "The GPU waits for Python's garbage collector.";
-    finding.evidence = fmt::format("It idles for {} during collections.", time->habit);
-    finding.advice = "Call gc.freeze() once start-up is over, and keep gc.collect() out of the loop.";
-    return finding;
+class HostCompute final : public Detector {
+  void add(const Evidence& evidence) override { blame_.add(evidence); }
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    if (!blame_.matters(accounts)) return std::nullopt;
+    if (blame_.states.top() == ThreadState::collecting_garbage)
+      return accounts.finding(blame_, blame_.describe(accounts, "host-compute.garbage"), Remedy("freeze-gc"));
+    const bool python = accounts.recording.frames[blame_.lines.top()].language == Language::python;
+    return accounts.finding(blame_, blame_.describe(accounts, "host-compute"),
+                            Remedy("speed-up-host-code").flag("python", python));
   }
-  finding.headline = "The GPU waits for code on the CPU.";
-  finding.evidence = fmt::format("It idles for {} while the thread that feeds it computes.", time->habit);
-  finding.advice = evidence.recording.frames[finding.where].language == Language::python
-                       ? "Vectorize that code or move it to the GPU, or run it in another process while the GPU works."
-                       : "Move that code to the GPU, or do it for the next step while the GPU runs this one.";
-  return finding;
-}
+
+  PauseBlame blame_{Cause::host_compute};
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> host_compute() { return std::make_unique<HostCompute>(); }
 
 }  // namespace gpuwhy::causes

@@ -1,43 +1,47 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
+#include "analyze/causes/blame.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy::causes {
 namespace {
 
-std::string gil_holder(const Evidence& evidence, const HostTime& time) {
-  if (time.gil_holders.empty()) return {};
-  const ThreadId holder = time.gil_holders.top();
-  LineTally lines(evidence.host.stacks());
-  for (const Activity& activity : evidence.host.during({time.thread.first, holder}, evidence.trace.steady)) {
-    if (activity.state == ThreadState::running) lines.add(activity.stack);
+const char* remedy_for_waiting(ThreadState state) {
+  switch (state) {
+    case ThreadState::gil: return "release-gil";
+    case ThreadState::file_write: return "write-in-background";
+    case ThreadState::file_read: return "read-ahead";
+    case ThreadState::network: return "request-ahead";
+    case ThreadState::sleeping: return "remove-sleep";
+    default: return "queue-before-waiting";
   }
-  const std::string at = lines.top() != FrameId::none ? ", at " + describe(evidence.recording, lines.top()) : "";
-  return fmt::format(" Thread {} holds it{}.", holder, at);
 }
+
+class HostWait final : public Detector {
+  void add(const Evidence& evidence) override {
+    if (!blame_.add(evidence) || blame_.gil_holders.empty()) return;
+    const ThreadId holder = blame_.gil_holders.top();
+    for (const Activity& activity : evidence.host.during({blame_.processes.top(), holder}, evidence.phases.steady)) {
+      if (activity.state == ThreadState::running) holder_lines_[holder].add(evidence.host.stacks(), activity.stack);
+    }
+  }
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    if (!blame_.matters(accounts)) return std::nullopt;
+    const ThreadState state = blame_.states.top();
+    Statement evidence = blame_.describe(accounts, "host-wait").text("state", name_of(state));
+    if (state == ThreadState::gil && !blame_.gil_holders.empty()) {
+      evidence.number("holder", blame_.gil_holders.top());
+      if (const auto lines = holder_lines_.find(blame_.gil_holders.top()); lines != holder_lines_.end())
+        evidence.text("holder_line", describe(accounts.recording, lines->second.top()));
+    }
+    return accounts.finding(blame_, evidence, Remedy(remedy_for_waiting(state)));
+  }
+
+  PauseBlame blame_{Cause::host_wait};
+  std::map<ThreadId, LineTally> holder_lines_;
+};
 
 }  // namespace
 
-Verdict host_wait(const Evidence& evidence) {
-  auto time = evidence.host_time(Cause::host_wait);
-  if (!time) return std::nullopt;
-  Finding& finding = time->finding;
-  const ThreadState state = time->states.top();
-  finding.headline = "The GPU waits for a thread that is itself waiting.";
-  finding.evidence = fmt::format("It idles for {} while the thread that feeds it is {}.", time->habit, name_of(state));
-  switch (state) {
-    case ThreadState::gil:
-      finding.evidence += gil_holder(evidence, *time);
-      finding.advice = "Move the other thread's work to another process, or into native code that releases the GIL.";
-      break;
-    case ThreadState::file_write: finding.advice = "Write less often, or hand the writing to another thread."; break;
-    case ThreadState::file_read: finding.advice = "Read it once and keep it, or read ahead in another thread."; break;
-    case ThreadState::network: finding.advice = "Make the request in another thread, or ahead of time."; break;
-    case ThreadState::sleeping: finding.advice = "Take the sleep out, or queue the GPU's next work before it."; break;
-    default: finding.advice = "Queue the GPU's next work before that wait, or wait in another thread.";
-  }
-  return finding;
-}
+std::unique_ptr<Detector> host_wait() { return std::make_unique<HostWait>(); }
 
 }  // namespace gpuwhy::causes

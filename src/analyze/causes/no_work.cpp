@@ -1,21 +1,24 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
-#include "base/units.hpp"
+#include "analyze/causes/blame.hpp"
 
 namespace gpuwhy::causes {
+namespace {
 
-Verdict no_work(const Evidence& evidence) {
-  if (evidence.idle_share(Cause::no_work) < limits::kFinding) return std::nullopt;
-  auto time = evidence.host_time(Cause::no_work);
-  if (!time) return std::nullopt;
-  Finding& finding = time->finding;
-  finding.saving.reset();
-  finding.headline = "The program waits for requests.";
-  finding.evidence = fmt::format("For {} of the time it has nothing to do, which is no fault.",
-                                 format_share(evidence.idle_share(Cause::no_work)));
-  finding.advice = "To see what limits it, record it under full load.";
-  return finding;
-}
+class NoWork final : public Detector {
+  void add(const Evidence& evidence) override { blame_.add(evidence); }
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    const double share = accounts.trace().idle_share(Cause::no_work);
+    if (share < limits::kFinding) return std::nullopt;
+    Finding finding = accounts.finding(blame_, Statement("no-work").share("share", share), Remedy("record-under-load"));
+    finding.saving.reset();
+    return finding;
+  }
+
+  PauseBlame blame_{Cause::no_work};
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> no_work() { return std::make_unique<NoWork>(); }
 
 }  // namespace gpuwhy::causes

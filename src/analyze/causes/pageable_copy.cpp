@@ -1,50 +1,55 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
+#include "analyze/account/links.hpp"
+#include "analyze/causes/blame.hpp"
 #include "analyze/hardware.hpp"
-#include "base/units.hpp"
 
 namespace gpuwhy::causes {
+namespace {
 
-Verdict pageable_copy(const Evidence& evidence) {
-  const auto is_staged = [&](Index i) {
-    const Operation& copy = evidence.operation(i);
-    return copy.crosses_link() && copy.pageable() && copy.bytes.value_or(0) >= limits::kSmallCopyBytes;
-  };
-  const auto stages = [&](Index call) { return evidence.dependencies.calls[call].wait == Wait::pageable; };
-  std::map<Direction, double> rates;
-  const auto pinned = [&](Index i) -> std::optional<Nanos> {
-    if (!is_staged(i)) return std::nullopt;
-    const Operation& copy = evidence.operation(i);
-    if (!rates.contains(copy.direction))
-      rates[copy.direction] = pinned_copy_rate(evidence.recording, copy.device, copy.direction);
-    return static_cast<Nanos>(*copy.bytes / rates[copy.direction] * kSecond);
-  };
-  // A pinned cudaMemcpy still waits for its copy. Only the asynchronous call is freed.
-  const Fix fix{
-      .cost = [&](Index call, Nanos cost) { return stages(call) ? limits::kLaunchLatency : cost; },
-      .lag = [&](Index i, Nanos lag) { return is_staged(i) ? limits::kLaunchLatency : lag; },
-      .stops_waiting =
-          [&](Index call) { return stages(call) && evidence.timeline.calls[call]->kind == CallKind::copy_async; }};
-  auto waste = evidence.waste(Cause::pageable_copy, pinned, fix);
-  if (!waste) return std::nullopt;
+class PageableCopy final : public Detector {
+  void add(const Evidence& evidence) override {
+    const auto is_staged = [&](Index i) {
+      const Operation& copy = evidence.operation(i);
+      return copy.crosses_link() && copy.pageable() && *copy.bytes >= limits::kSmallCopyBytes;
+    };
+    const auto stages = [&](Index call) { return evidence.dependencies.calls[call].wait == Wait::pageable; };
+    std::map<Direction, double> rates;
+    const auto pinned = [&](Index i) -> std::optional<Nanos> {
+      if (!is_staged(i)) return std::nullopt;
+      const Operation& copy = evidence.operation(i);
+      if (!rates.contains(copy.direction))
+        pinned_rates_[copy.direction] = rates[copy.direction] =
+            pinned_copy_rate(evidence.recording, copy.device, copy.direction);
+      return static_cast<Nanos>(*copy.bytes / rates[copy.direction] * kSecond);
+    };
+    // A pinned cudaMemcpy still waits for its copy. Only the asynchronous call is freed.
+    blame_.add(
+        evidence, evidence.timeline.copies, pinned,
+        {.cost = [&](Index call, Nanos cost) { return stages(call) ? limits::kLaunchLatency : cost; },
+         .lag = [&](Index i, Nanos lag) { return is_staged(i) ? limits::kLaunchLatency : lag; },
+         .stops_waiting =
+             [&](Index call) { return stages(call) && evidence.timeline.calls[call]->kind == CallKind::copy_async; }});
+  }
 
-  const Operation& copy = evidence.operation(waste->typical);
-  Finding& finding = waste->finding;
-  finding.headline = "Copies go through pageable memory.";
-  finding.evidence =
-      fmt::format("A copy of {} {} takes {}, at {}, and blocks the host; from pinned memory, about {} is assumed.",
-                  format_bytes(*copy.bytes), copy.direction == Direction::to_device ? "to the GPU" : "from the GPU",
-                  time_text(copy.duration()), format_rate(ratio(*copy.bytes * kSecond, copy.duration())),
-                  format_rate(rates[copy.direction]));
-  finding.advice = evidence.advice(
-      {{"pytorch", copy.direction == Direction::to_device
-                       ? "Pin the tensor once with pin_memory(), or set pin_memory=True in the DataLoader, and copy "
-                         "with non_blocking=True."
-                       : "Copy into a reused tensor made with pin_memory=True, with non_blocking=True."},
-       {"cupy", "Make the host's array with cupyx.empty_pinned(), and reuse it."},
-       {"", "Allocate the host's buffer with cudaMallocHost, or register it once with cudaHostRegister."}});
-  return finding;
-}
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    if (!blame_.matters(accounts)) return std::nullopt;
+    const Operation& copy = blame_.typical();
+    const bool upload = copy.direction == Direction::to_device;
+    return accounts.finding(blame_,
+                            Statement("pageable-copy")
+                                .bytes("size", copy.bytes)
+                                .flag("upload", upload)
+                                .time("duration", copy.duration())
+                                .rate("rate", rate_of(copy))
+                                .rate("assumed_rate", pinned_rates_.at(copy.direction)),
+                            Remedy("pin-memory").flag("upload", upload));
+  }
+
+  WorkBlame blame_{Cause::pageable_copy};
+  std::map<Direction, double> pinned_rates_;
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> pageable_copy() { return std::make_unique<PageableCopy>(); }
 
 }  // namespace gpuwhy::causes

@@ -1,7 +1,4 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
-#include "base/units.hpp"
+#include "analyze/causes/blame.hpp"
 
 namespace gpuwhy::causes {
 namespace {
@@ -11,44 +8,55 @@ Nanos longest_when_shared(Nanos alone, size_t others) {
   return alone + (limits::kTurnMargin * static_cast<Nanos>(others) * (alone + limits::kTurn));
 }
 
-}  // namespace
+class SharedGpu final : public Detector {
+  void add(const Evidence& evidence) override {
+    const Tenants& tenants = evidence.so_far.tenants;
+    // Kernels also vary with their data, so a long one is blamed on a neighbour only where that is seen to compute.
+    if (tenants.others == 0 ||
+        (!tenants.others_computed && evidence.share(evidence.idle.steady(Cause::shared_gpu)) < limits::kNote))
+      return;
+    contested_ = true;
 
-Verdict shared_gpu(const Evidence& evidence) {
-  if (evidence.tenants.others == 0) return std::nullopt;
-  // Kernels also vary with their data, so a long one is blamed on a neighbour only where that is seen to compute.
-  const bool contested = evidence.tenants.others_computed || evidence.idle_share(Cause::shared_gpu) >= limits::kNote;
-  if (!contested) return std::nullopt;
+    const auto key_of = [&](Index i) {
+      return std::pair(evidence.timeline.work[i].signature, evidence.operation(i).shape);
+    };
+    std::map<std::pair<uint32_t, ShapeId>, std::vector<Nanos>> durations;
+    for (Index i = 0; i < evidence.timeline.work.size(); ++i)
+      durations[key_of(i)].push_back(evidence.operation(i).duration());
+    std::map<std::pair<uint32_t, ShapeId>, Nanos> undisturbed;
+    for (auto& [key, all] : durations) undisturbed[key] = quantile(std::move(all), 0.05);
 
-  const auto kind_of = [&](Index i) {
-    return std::pair(evidence.timeline.work[i].signature, evidence.operation(i).shape);
-  };
-  std::map<std::pair<uint32_t, ShapeId>, std::vector<Nanos>> durations;
-  for (Index i = 0; i < evidence.timeline.work.size(); ++i)
-    durations[kind_of(i)].push_back(evidence.operation(i).duration());
-  std::map<std::pair<uint32_t, ShapeId>, Nanos> undisturbed;
-  for (auto& [kind, all] : durations) undisturbed[kind] = quantile(std::move(all), 0.05);
-
-  Finding finding = evidence.finding(Cause::shared_gpu);
-  size_t interrupted = 0;
-  // A kernel's time includes that for which it was put aside.
-  const auto without_slices = [&](Index i, Nanos duration) {
-    const Nanos alone = undisturbed[kind_of(i)];
-    const bool put_aside = evidence.operation(i).kind != OperationKind::copy &&
-                           duration - alone >= limits::kTimeSlice &&
-                           duration <= longest_when_shared(alone, evidence.tenants.others);
-    if (put_aside && interrupted++ == 0) finding.example = when(evidence.operation(i));
-    return put_aside ? alone : duration;
-  };
-  finding.saving = evidence.replay.saving({.duration = without_slices, .lag = [](Index, Nanos lag) {
+    // A kernel's time includes that for which it was put aside.
+    const auto without_turns = [&](Index i, Nanos duration) {
+      const Nanos alone = undisturbed[key_of(i)];
+      const bool put_aside = evidence.operation(i).kind != OperationKind::copy &&
+                             duration - alone >= limits::kTimeSlice &&
+                             duration <= longest_when_shared(alone, tenants.others);
+      if (put_aside && evidence.is_steady(i))
+        blame_.instances.add(duration, evidence.as_recorded(when(evidence.operation(i))));
+      return put_aside ? alone : duration;
+    };
+    blame_.saved += evidence.replay.saved({.duration = without_turns, .lag = [](Index, Nanos lag) {
                                              return lag >= limits::kTimeSlice ? limits::kQueuedGap : lag;
                                            }});
-  finding.headline = "Another process takes the GPU's time.";
-  finding.evidence = fmt::format(
-      "The driver lists {} on this GPU. {} held up in mid-run, and launched work waits {} of the time.",
-      format_count(evidence.tenants.others, "other process", "other processes"),
-      format_count(interrupted, "kernel was", "kernels were"), format_share(evidence.idle_share(Cause::shared_gpu)));
-  finding.advice = "Choose a free GPU with CUDA_VISIBLE_DEVICES, or share this one through MPS or MIG.";
-  return finding;
-}
+  }
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    if (!contested_) return std::nullopt;
+    return accounts.finding(blame_,
+                            Statement("shared-gpu")
+                                .count("others", accounts.report.tenants.others)
+                                .count("interrupted", blame_.instances.count())
+                                .share("waiting", accounts.trace().idle_share(Cause::shared_gpu)),
+                            Remedy("use-free-gpu"));
+  }
+
+  Blame blame_;
+  bool contested_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> shared_gpu() { return std::make_unique<SharedGpu>(); }
 
 }  // namespace gpuwhy::causes

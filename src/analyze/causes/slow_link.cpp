@@ -1,97 +1,28 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
+#include "analyze/account/links.hpp"
+#include "analyze/causes/blame.hpp"
 #include "analyze/hardware.hpp"
-#include "analyze/links.hpp"
-#include "base/units.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy::causes {
 namespace {
 
-constexpr const char* kNcclAdvice =
-    "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, and let each process see all the GPUs. NCCL_DEBUG=INFO shows the route "
-    "that NCCL takes.";
-
-/// A finding with its sentences, where PCIe ran below its ability under load.
-Verdict poorly_trained(const Device& gpu, const LinkReport& links, Finding finding) {
-  const Reading trained = pcie_capacity(links.pcie_generation, links.pcie_width);
-  const Reading able = pcie_capacity(gpu.max_pcie_generation, gpu.max_pcie_width);
-  if (!(*trained < *able)) return std::nullopt;
+/// What PCIe carries, and could, where it ran below its ability under load.
+std::optional<std::pair<double, double>> degraded_pcie(const Device& gpu, const LinkReport& links) {
+  const double trained = *pcie_capacity(links.pcie_generation, links.pcie_width);
+  const double able = *pcie_capacity(gpu.max_pcie_generation, gpu.max_pcie_width);
   // Copies that outrun the link take another way, as on Grace, or the link is a virtual machine's fiction.
-  if (std::ranges::any_of(links.copy_spreads,
-                          [&](const CopySpread& copies) { return copies.median_bytes_per_s > *trained; }))
-    return std::nullopt;
-  finding.headline = "The PCIe link runs below its ability.";
-  finding.evidence = fmt::format(
-      "Under load it runs at generation {:.0f} x{:.0f} ({}), and could at {:.0f} x{:.0f} ({}).", *links.pcie_generation,
-      *links.pcie_width, format_rate(*trained), *gpu.max_pcie_generation, *gpu.max_pcie_width, format_rate(*able));
-  finding.advice = *links.pcie_width < *gpu.max_pcie_width
-                       ? "Move the card to a slot that has all its lanes, or reseat it and its riser."
-                       : "Set the slot's generation to automatic in the firmware, and check the riser.";
-  return finding;
+  const auto outruns = [&](const CopySpread& copies) { return copies.median_bytes_per_s > trained; };
+  return trained < able && std::ranges::none_of(links.copy_spreads, outruns) ? std::optional(std::pair(trained, able))
+                                                                             : std::nullopt;
 }
 
-Verdict slow_pcie(const Evidence& evidence) {
-  Verdict finding = poorly_trained(evidence.device(), evidence.links, evidence.finding(Cause::slow_link));
-  if (!finding) return std::nullopt;
-  const double trained = *pcie_capacity(evidence.links.pcie_generation, evidence.links.pcie_width);
-  const double able = *pcie_capacity(evidence.device().max_pcie_generation, evidence.device().max_pcie_width);
-  const auto waste = evidence.waste(Cause::slow_link, [&](Index i) -> std::optional<Nanos> {
-    const Operation& copy = evidence.operation(i);
-    if (!copy.crosses_link() || !(*copy.bytes >= limits::kLinkBoundBytes)) return std::nullopt;
-    const double rate = ratio(*copy.bytes * kSecond, copy.duration());
-    if (rate < trained * limits::kLinkBound) return std::nullopt;
-    const double faster =
-        copy.pageable() ? std::min(rate * able / trained, limits::kPageableBytesPerSecond) : rate * able / trained;
-    return static_cast<Nanos>(*copy.bytes / faster * kSecond);
-  });
-  // It is a fault of the machine, and worth a note even where this program does not feel it.
-  if (!waste || waste->finding.saving < limits::kNote) return finding;
-  Finding felt = *poorly_trained(evidence.device(), evidence.links, waste->finding);
-  felt.evidence += fmt::format(" Copies that fill it take {} of the time.", format_share(waste->share));
-  return felt;
-}
-
-Verdict bypassed_nvlink(const Evidence& evidence) {
-  if (evidence.links.nvlink_use != NvLinkUse::bypassed) return std::nullopt;
-  const CallIndex calls(evidence.recording);
-  const PeerTraffic traffic(evidence.recording, calls, evidence.timeline.device);
-  // Links to one peer all carry its traffic; behind switches, every link does.
+/// Links to one peer all carry its traffic; behind switches, every link does.
+Reading nvlink_rate(const LinkReport& links) {
   Tally<DeviceId> capacity;
-  for (const NvLinkReport& link : evidence.links.nvlinks) {
-    if (link.active == true && link.link.max_bytes_per_s) capacity.add(link.link.peer, *link.link.max_bytes_per_s);
+  for (const NvLinkReport& link : links.nvlinks) {
+    if (link.active == true && *link.link.max_bytes_per_s > 0) capacity.add(link.link.peer, *link.link.max_bytes_per_s);
   }
-  const double rate = capacity.empty() ? 0 : capacity.ranked().back().second * limits::kLinkEfficiency;
-  auto waste = evidence.waste(Cause::slow_link, [&](Index i) -> std::optional<Nanos> {
-    const Operation& work = evidence.operation(i);
-    if (traffic.kind(work) == PeerTraffic::Kind::none) return std::nullopt;
-    return work.bytes && rate > 0 ? static_cast<Nanos>(*work.bytes / rate * kSecond) : work.duration();
-  });
-  if (!waste) return std::nullopt;
-
-  const Operation& work = evidence.operation(waste->typical);
-  const PeerTraffic::Kind kind = traffic.kind(work);
-  Finding& finding = waste->finding;
-  finding.headline = "Traffic between GPUs crosses PCIe, though NVLink joins them.";
-  if (kind == PeerTraffic::Kind::collective) {
-    // A collective's time is also its wait for the other ranks, so its bytes and its saving are unknown.
-    finding.saving.reset();
-    finding.evidence =
-        fmt::format("Collectives take {} of the time, and NVLink's counters do not move.", format_share(waste->share));
-    finding.advice = kNcclAdvice;
-    return finding;
-  }
-  finding.evidence = fmt::format(
-      "Peer copies of {} move at {}{} and take {} of the time, and NVLink's counters do not show them.",
-      format_bytes(work.bytes.value_or(0)), format_rate(ratio(work.bytes.value_or(0) * kSecond, work.duration())),
-      kind == PeerTraffic::Kind::staged ? " through the host" : "", format_share(waste->share));
-  if (rate > 0) finding.evidence += fmt::format(" Over NVLink, {} is assumed.", format_rate(rate));
-  if (rate == 0) finding.saving.reset();
-  finding.advice = kind == PeerTraffic::Kind::staged
-                       ? "Call cudaDeviceEnablePeerAccess on each GPU for the other, before the copies."
-                       : "See why the driver avoids NVLink: nvidia-smi topo -p2p n";
-  return finding;
+  return capacity.empty() ? Reading() : capacity.ranked().back().second * limits::kLinkEfficiency;
 }
 
 bool fills_pcie_both_ways(const SampleSummary& samples) {
@@ -99,35 +30,97 @@ bool fills_pcie_both_ways(const SampleSummary& samples) {
          *samples.pcie_rx_bytes_per_s.mean >= limits::kHeavyPcie;
 }
 
-}  // namespace
+class SlowLink final : public Detector {
+  void add(const Evidence& evidence) override {
+    const LinkReport& links = evidence.so_far.links;
+    if (const auto pcie = degraded_pcie(evidence.device(), links)) {
+      pcie_.add(evidence, evidence.timeline.copies, [&](Index i) -> std::optional<Nanos> {
+        const Operation& copy = evidence.operation(i);
+        if (!copy.crosses_link() || !(*copy.bytes >= limits::kLinkBoundBytes) ||
+            rate_of(copy) < pcie->first * limits::kLinkBound)
+          return std::nullopt;
+        const double faster = rate_of(copy) * pcie->second / pcie->first;
+        return static_cast<Nanos>(
+            *copy.bytes / (copy.pageable() ? std::min(faster, limits::kPageableBytesPerSecond) : faster) * kSecond);
+      });
+    }
+    if (links.nvlink_use != NvLinkUse::bypassed) return;
+    const PeerTraffic traffic(evidence.timeline.segment, evidence.timeline.device);
+    const Reading rate = nvlink_rate(links);
+    nvlink_.add(evidence, evidence.timeline.by_start, [&](Index i) -> std::optional<Nanos> {
+      const Operation& work = evidence.operation(i);
+      if (traffic.kind(work) == PeerTraffic::Kind::none) return std::nullopt;
+      return work.bytes && rate ? static_cast<Nanos>(*work.bytes / *rate * kSecond) : work.duration();
+    });
+  }
 
-Verdict slow_link(const Evidence& evidence) {
-  Verdict nvlink = bypassed_nvlink(evidence);
-  Verdict pcie = slow_pcie(evidence);
-  return nvlink && (!pcie || nvlink->saving >= pcie->saving) ? nvlink : pcie;
-}
+  std::optional<Finding> slow_pcie(const Accounts& accounts) const {
+    const Device& gpu = accounts.device();
+    const LinkReport& links = accounts.report.links;
+    const auto pcie = degraded_pcie(gpu, links);
+    if (!pcie) return std::nullopt;
+    Statement evidence = Statement("slow-link.pcie")
+                             .number("generation", links.pcie_generation)
+                             .number("width", links.pcie_width)
+                             .rate("rate", pcie->first);
+    evidence.number("best_generation", gpu.max_pcie_generation)
+        .number("best_width", gpu.max_pcie_width)
+        .rate("best_rate", pcie->second);
+    const Remedy remedy(*links.pcie_width < *gpu.max_pcie_width ? "move-card" : "set-pcie-generation");
+    if (ratio(pcie_.saved, accounts.trace().replayed_ns) >= limits::kNote)
+      return accounts.finding(pcie_, evidence.share("share", pcie_.share(accounts)), remedy);
+    // It is a fault of the machine, and worth a note even where this program does not feel it.
+    return accounts.finding(evidence, remedy);
+  }
 
-Verdict slow_link_untraced(const SampleEvidence& evidence) {
-  const DeviceReport& report = evidence.report;
-  const Recording& recording = evidence.recording;
-  if (report.trace) return std::nullopt;
-  Finding finding{.cause = Cause::slow_link, .device = report.device};
-  if (Verdict pcie = poorly_trained(recording.devices[report.device], report.links, finding)) return pcie;
-  if (report.links.nvlink_use != NvLinkUse::unused || !fills_pcie_both_ways(report.samples)) return std::nullopt;
-  for (const DeviceId peer : recording.devices.ids()) {
-    if (!joined_by_nvlink(recording, report.device, peer) ||
-        !fills_pcie_both_ways(summarize_samples(recording, evidence.index, peer)))
-      continue;
-    finding.headline = "NVLink is unused while PCIe is busy.";
-    finding.evidence = fmt::format(
-        "PCIe carries {} out and {} in, and is busy both ways on {} too. Only a trace can tell whether that is traffic "
-        "between them.",
-        format_rate(*report.samples.pcie_tx_bytes_per_s.mean), format_rate(*report.samples.pcie_rx_bytes_per_s.mean),
-        device_label(recording.devices[peer]));
-    finding.advice = kNcclAdvice;
+  std::optional<Finding> bypassed_nvlink(const Accounts& accounts) const {
+    if (accounts.report.links.nvlink_use != NvLinkUse::bypassed || !nvlink_.matters(accounts)) return std::nullopt;
+    const Operation& work = nvlink_.typical();
+    const Reading rate = nvlink_rate(accounts.report.links);
+    Statement evidence = Statement("slow-link.nvlink").share("share", nvlink_.share(accounts));
+    if (!computes(work))
+      evidence.bytes("size", work.bytes.value_or(0))
+          .rate("rate", work.bytes ? rate_of(work) : 0)
+          .flag("staged", work.crosses_link())
+          .rate("assumed_rate", rate);
+    Finding finding = accounts.finding(nvlink_, evidence,
+                                       Remedy(computes(work)        ? "let-nccl-use-nvlink"
+                                              : work.crosses_link() ? "enable-peer-access"
+                                                                    : "check-topology"));
+    // A collective's time is also its wait for the other ranks, so its bytes and its saving are unknown.
+    if (computes(work) || !rate) finding.saving.reset();
     return finding;
   }
-  return std::nullopt;
-}
+
+  static std::optional<Finding> idle_nvlink(const Accounts& accounts) {
+    const DeviceReport& report = accounts.report;
+    if (report.trace || report.links.nvlink_use != NvLinkUse::unused || !fills_pcie_both_ways(report.samples))
+      return std::nullopt;
+    for (const DeviceReport& peer : accounts.diagnosis.devices) {
+      if (!joined_by_nvlink(accounts.recording, report.device, peer.device) || !fills_pcie_both_ways(peer.samples))
+        continue;
+      return accounts.finding(Statement("slow-link.untraced")
+                                  .rate("out", report.samples.pcie_tx_bytes_per_s.mean)
+                                  .rate("in", report.samples.pcie_rx_bytes_per_s.mean)
+                                  .text("peer", device_label(accounts.recording.devices[peer.device])),
+                              Remedy("let-nccl-use-nvlink"));
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    std::optional<Finding> nvlink = bypassed_nvlink(accounts);
+    std::optional<Finding> pcie = slow_pcie(accounts);
+    if (nvlink && (!pcie || nvlink->saving >= pcie->saving)) return nvlink;
+    return pcie ? pcie : idle_nvlink(accounts);
+  }
+
+  WorkBlame pcie_{Cause::slow_link};
+  WorkBlame nvlink_{Cause::slow_link};
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> slow_link() { return std::make_unique<SlowLink>(); }
 
 }  // namespace gpuwhy::causes

@@ -1,16 +1,12 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
-#include "analyze/kernel_names.hpp"
-#include "base/units.hpp"
+#include "analyze/causes/blame.hpp"
 
 namespace gpuwhy::causes {
 namespace {
 
 /// The share of the multiprocessors that kernels occupy, over time.
-class Load {
+class Occupation {
  public:
-  explicit Load(const Evidence& evidence) {
+  explicit Occupation(const Evidence& evidence) {
     std::vector<std::pair<Nanos, double>> changes;
     for (const Work& item : evidence.timeline.work) {
       const double share = multiprocessor_share(evidence.recording, *item.operation);
@@ -42,47 +38,41 @@ class Load {
   std::vector<Point> points_;
 };
 
+class SmallGrid final : public Detector {
+  void add(const Evidence& evidence) override {
+    if (!evidence.device().multiprocessors) return;
+    std::optional<Occupation> occupation;
+    blame_.add(evidence, evidence.timeline.long_kernels, [&](Index i) -> std::optional<Nanos> {
+      const Operation& kernel = evidence.operation(i);
+      if (multiprocessor_share(evidence.recording, kernel) > limits::kSmallGrid ||
+          evidence.kernels.is_collective(evidence.recording, kernel.name))
+        return std::nullopt;
+      if (!occupation) occupation.emplace(evidence);
+      // Small kernels that run side by side fill the GPU together.
+      const double filled = occupation->mean(when(kernel));
+      if (filled > limits::kSmallGrid) return std::nullopt;
+      return static_cast<Nanos>(filled * static_cast<double>(kernel.duration()));
+    });
+  }
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    if (!blame_.matters(accounts)) return std::nullopt;
+    const Operation& kernel = blame_.typical();
+    const Reading multiprocessors = accounts.device().multiprocessors;
+    return accounts.finding(blame_,
+                            Statement("small-grid")
+                                .text("kernel", kernel_label(accounts.recording.text(kernel.name)))
+                                .time("duration", kernel.duration())
+                                .count("blocks", accounts.recording.shapes[kernel.shape].blocks())
+                                .number("multiprocessors", multiprocessors),
+                            Remedy("launch-more-blocks").number("blocks", 2 * *multiprocessors));
+  }
+
+  WorkBlame blame_{Cause::small_grid};
+};
+
 }  // namespace
 
-Verdict small_grid(const Evidence& evidence) {
-  const Reading multiprocessors = evidence.device().multiprocessors;
-  if (!multiprocessors) return std::nullopt;
-  std::vector<std::optional<bool>> collectives(evidence.timeline.signatures);
-  const auto is_small = [&](Index i) {
-    const Operation& kernel = evidence.operation(i);
-    if (kernel.kind != OperationKind::kernel || kernel.duration() < limits::kLongKernel ||
-        multiprocessor_share(evidence.recording, kernel) > limits::kSmallGrid)
-      return false;
-    std::optional<bool>& collective = collectives[evidence.timeline.work[i].signature];
-    if (!collective) collective = is_collective(evidence.recording.text(kernel.name));
-    return !*collective;
-  };
-  std::optional<Load> load;
-  const auto spread_out = [&](Index i) -> std::optional<Nanos> {
-    if (!is_small(i)) return std::nullopt;
-    if (!load) load.emplace(evidence);
-    // Small kernels that run side by side fill the GPU together.
-    const double filled = load->mean(when(evidence.operation(i)));
-    if (filled > limits::kSmallGrid) return std::nullopt;
-    return static_cast<Nanos>(filled * static_cast<double>(evidence.operation(i).duration()));
-  };
-  auto waste = evidence.waste(Cause::small_grid, spread_out);
-  if (!waste) return std::nullopt;
-
-  const Operation& kernel = evidence.operation(waste->typical);
-  Finding& finding = waste->finding;
-  finding.headline = "Long kernels leave most of the GPU empty.";
-  finding.evidence = fmt::format(
-      "{} runs for {} with {} on {:.0f} multiprocessors. The saving assumes that its work can be spread over all.",
-      evidence.kernel_name(waste->typical), time_text(kernel.duration()),
-      format_count(static_cast<uint64_t>(evidence.recording.shapes[kernel.shape].blocks()), "block", "blocks"),
-      *multiprocessors);
-  finding.advice = evidence.advice(
-      {{"pytorch",
-        "Use a larger batch, or do many such operations in one call; in a kernel of your own, launch more blocks."},
-       {"", fmt::format("Launch at least {:.0f} blocks, or run several of these kernels at once in different streams.",
-                        2 * *multiprocessors)}});
-  return finding;
-}
+std::unique_ptr<Detector> small_grid() { return std::make_unique<SmallGrid>(); }
 
 }  // namespace gpuwhy::causes

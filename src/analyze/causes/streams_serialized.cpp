@@ -1,99 +1,84 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
+#include "analyze/causes/blame.hpp"
 #include "analyze/causes/handovers.hpp"
-#include "base/units.hpp"
 
 namespace gpuwhy::causes {
 namespace {
 
-/// The others are no fault, or are another cause's, and are only explained.
-bool is_fault(Rule rule) {
-  return rule == Rule::default_stream || rule == Rule::event || rule == Rule::sync || rule == Rule::allocation ||
-         rule == Rule::queue;
-}
-
-struct Words {
-  const char* evidence;  ///< "{}" is the call.
-  const char* advice;
+struct RuleInfo {
+  const char* evidence;
+  const char* remedy;
+  bool is_fault = false;  ///< The others are no fault, or are another cause's, and are only explained.
 };
 
-Words words_for(Rule rule, const Evidence& evidence) {
+RuleInfo about(Rule rule) {
   switch (rule) {
-    case Rule::default_stream:
-      return {"{} uses the legacy default stream, which waits for every blocking stream and holds them all up.",
-              "Give that call the task's own stream, or create the streams with cudaStreamNonBlocking."};
-    case Rule::event:
-      return {"Each task waits for an event that the task before it records in another stream ({}).",
-              "Wait only for the events that a task really depends on, and as late as possible."};
-    case Rule::sync:
-      return {"The host waits in {} after each task, before it queues the next.",
-              "Queue the work of all streams first, and synchronize afterwards."};
-    case Rule::allocation:
-      return {"{} between the tasks waits for all queued work.",
-              "Allocate before the loop, or use cudaMallocAsync and cudaFreeAsync in the task's stream."};
-    case Rule::queue:
-      return {"Different streams share a hardware queue, so one's {} stands behind the other's.",
-              "Raise CUDA_DEVICE_MAX_CONNECTIONS (8 by default, 32 at most), or use fewer streams."};
-    case Rule::pageable:
-      return {"{} with pageable memory blocks the host, so the next task is queued too late.", "Use pinned memory."};
-    case Rule::blocking_launch:
-      return {"{} blocks the host until its kernel has ended.", "Unset CUDA_LAUNCH_BLOCKING."};
-    case Rule::copy_engine:
-      if (evidence.device().copy_engines.value_or(2) < 2) {
-        return {"This GPU has one copy engine, so each {} waits for the one before, which is no fault.",
-                "Only kernels can overlap these copies."};
-      }
-      return {
-          "Copies in one direction share an engine and the link, so each {} waits for the one before, which is no "
-          "fault.",
-          "Only kernels, and copies the other way, can overlap these."};
-    case Rule::full:
-      return {"Each kernel fills the GPU, so the next {} finds no room, which is no fault.",
-              "Nothing is to be gained from overlapping these kernels."};
-    default:
-      return {"The host calls {} only after the task before has ended.",
-              "Queue each task sooner: see what the host does between them."};
+    case Rule::default_stream: return {"streams.default-stream", "avoid-default-stream", true};
+    case Rule::event: return {"streams.event", "wait-for-fewer-events", true};
+    case Rule::sync: return {"streams.sync", "sync-after-all-streams", true};
+    case Rule::allocation: return {"streams.allocation", "allocate-in-stream", true};
+    case Rule::queue: return {"streams.queue", "more-connections", true};
+    case Rule::pageable: return {"streams.pageable", "pin-memory"};
+    case Rule::blocking_launch: return {"streams.blocking-launch", "unset-launch-blocking"};
+    case Rule::copy_engine: return {"streams.copy-engine", "overlap-other-work"};
+    case Rule::full: return {"streams.full", "none"};
+    default: return {"streams.late", "queue-sooner"};
   }
 }
 
-}  // namespace
-
-Verdict streams_serialized(const Evidence& evidence) {
-  const Handovers handovers(evidence);
-  const Tally<Rule>& rules = handovers.rules();
-  if (rules.total() < limits::kRecurring || rules.share(Rule::none) > 0.75) return std::nullopt;
-
-  Rule rule = Rule::none;
-  for (const auto& [candidate, count] : rules.ranked()) {
-    const bool better = rule == Rule::none || (is_fault(candidate) && !is_fault(rule) && rules.share(candidate) >= 0.1);
-    if (candidate != Rule::none && better) rule = candidate;
-  }
-  Finding finding = evidence.finding(Cause::streams_serialized);
-  Tally<StringId> names;
-  for (const auto& [call, its_rule] : handovers.calls()) {
-    if (its_rule == rule) names.add(evidence.timeline.calls[call]->name);
-  }
-  finding.where = evidence.line_of_calls([&](Index call) {
-    return handovers.rule_of(call) == rule ? static_cast<double>(evidence.timeline.calls[call]->duration()) : 0;
-  });
-  finding.example = handovers.example(rule);
-  if (is_fault(rule)) {
-    finding.saving = evidence.replay.saving(
+class StreamsSerialized final : public Detector {
+  void add(const Evidence& evidence) override {
+    const Handovers handovers(evidence);
+    rules_.merge(handovers.rules());
+    for (const auto& [call, rule] : handovers.calls()) {
+      const Call& at = *evidence.timeline.calls[call].call;
+      names_[rule].add(at.name);
+      evidence.host.blame(at, static_cast<double>(at.duration()), blames_[rule].lines);
+    }
+    bool at_fault = false;
+    for (const auto& [rule, count] : handovers.rules()) {
+      at_fault |= about(rule).is_fault;
+      names_.try_emplace(rule);
+      if (const auto example = handovers.example(rule); example && blames_[rule].instances.count() == 0)
+        blames_[rule].instances.add(1, evidence.as_recorded(*example));
+    }
+    if (!at_fault) return;
+    saved_ += evidence.replay.saved(
         {.stops_waiting =
              [&](Index call) {
                return handovers.rule_of(call) == Rule::sync || handovers.rule_of(call) == Rule::allocation;
              },
-         .drops = [&](Index i, const Edge& edge) { return is_fault(handovers.rule_of(i, edge)); }});
+         .drops = [&](Index i, const Edge& edge) { return about(handovers.rule_of(i, edge)).is_fault; }});
   }
 
-  const Words words = words_for(rule, evidence);
-  finding.headline = "Streams take turns instead of overlapping.";
-  finding.evidence = fmt::format(fmt::runtime(words.evidence), evidence.recording.text(names.top())) +
-                     fmt::format(" That holds at {} of {} changes of stream.", format_share(rules.share(rule)),
-                                 format_count(static_cast<uint64_t>(rules.total())));
-  finding.advice = words.advice;
-  return finding;
-}
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    constexpr double kMostlyOverlapping = 0.75;
+    if (rules_.total() < limits::kRecurring || rules_.share(Rule::none) > kMostlyOverlapping) return std::nullopt;
+    Rule rule = Rule::none;
+    for (const auto& [candidate, count] : rules_.ranked()) {
+      const bool worse =
+          about(candidate).is_fault && !about(rule).is_fault && rules_.share(candidate) >= limits::kFinding;
+      if (candidate != Rule::none && (rule == Rule::none || worse)) rule = candidate;
+    }
+    const bool one_engine = rule == Rule::copy_engine && *accounts.device().copy_engines < 2;
+    Finding finding = accounts.finding(blames_.at(rule),
+                                       Statement(about(rule).evidence)
+                                           .text("call", accounts.recording.text(names_.at(rule).top()))
+                                           .flag("one_engine", one_engine)
+                                           .share("share", rules_.share(rule))
+                                           .count("changes", rules_.total()),
+                                       Remedy(about(rule).remedy).flag("one_engine", one_engine));
+    finding.saving = known_when(about(rule).is_fault, ratio(saved_, accounts.trace().replayed_ns)).optional();
+    return finding;
+  }
+
+  Tally<Rule> rules_;
+  std::map<Rule, Blame> blames_;
+  std::map<Rule, Tally<StringId>> names_;
+  Nanos saved_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> streams_serialized() { return std::make_unique<StreamsSerialized>(); }
 
 }  // namespace gpuwhy::causes

@@ -1,38 +1,24 @@
-#include <fmt/format.h>
-
-#include "analyze/causes/causes.hpp"
-#include "base/units.hpp"
+#include "analyze/causes/blame.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy::causes {
 namespace {
 
-constexpr std::string_view kPowerCap = "sw-power-cap";
-
 /// The reason that held the clocks down for longest while the GPU was at work.
 struct Held {
-  Finding finding;  ///< With all but a saving.
-  IntervalSet time;
-  double clock_share = 1;  ///< Of the clock that it would have had.
+  std::string reason;
+  bool is_fault = false;
+  const IntervalSet* time = nullptr;
+  double share = 0;       ///< Of the time under load.
+  double clock = 0;       ///< In MHz, as is `full`.
+  Reading full;           ///< The clock that it would have had.
+  bool compared = false;  ///< That is the one seen at other times, and not the GPU's highest.
+
+  double clock_share() const { return std::min(clock / full.value_or(clock), 1.0); }
 };
 
-std::string advice_on(std::string_view reason, const Device& gpu) {
-  if (reason == kPowerCap) {
-    return fmt::format("Restore the limit, if the power supply allows: sudo nvidia-smi -i {} -pl {:.0f}", gpu.index,
-                       *gpu.default_power_limit_w);
-  }
-  if (reason == "sw-thermal" || reason == "hw-thermal")
-    return "Check the fans, the airflow and the temperature of the room.";
-  if (reason == "hw-power-brake")
-    return "The power supply asks for this: check the supplies, their redundancy and the GPU's cables.";
-  if (reason == "sync-boost") return "Another GPU of its sync boost group is slower: find what holds that one down.";
-  return fmt::format("Check the cooling and the power supply: nvidia-smi -i {} -q -d PERFORMANCE,TEMPERATURE,POWER",
-                     gpu.index);
-}
-
-std::optional<Held> find_held(const Recording& recording, DeviceId device, const SampleSummary& summary) {
+std::optional<Held> find_held(const Device& gpu, const SampleSummary& summary) {
   if (!summary.throttled) return std::nullopt;
-  const Device& gpu = recording.devices[device];
   const bool lowered = *summary.power_limit_w.max < *gpu.default_power_limit_w * limits::kLoweredLimit;
   // The voltage and board limits are what any GPU at full boost runs into.
   const auto is_fault = [&](const std::string& reason) {
@@ -64,62 +50,74 @@ std::optional<Held> find_held(const Recording& recording, DeviceId device, const
   });
 
   const bool compared = is_fault(reason) && free_clocks.total() >= limits::kFewestSamples;
-  const Reading full = compared ? free_clocks.median() : gpu.max_sm_clock_mhz;
-  const double clock = held_clocks.median();
-  const double share = ratio(held_clocks.total(), loaded);
-  Held held{{.cause = Cause::throttle, .device = device},
-            summary.throttled->at(reason),
-            std::min(clock / full.value_or(clock), 1.0)};
-  if (held.time.empty() || clock <= 0 || (full && held.clock_share > 1 - limits::kNote)) return std::nullopt;
-
-  Finding& finding = held.finding;
-  finding.expected = !is_fault(reason) || share * (full ? 1 - held.clock_share : 1) < limits::kFinding / 2;
-  finding.example = *std::ranges::max_element(held.time, {}, &Interval::length);
-  finding.headline = reason != kPowerCap
-                         ? fmt::format("The GPU's clock is held down by {}.", clock_reason_words(reason))
-                     : lowered ? "A lowered power limit holds the GPU's clock down."
-                               : "The GPU runs at its power limit.";
-  finding.evidence = fmt::format("The driver gives {} for {}, {} of the time under load. The clock is then {:.0f} MHz",
-                                 reason, time_text(held.time.length()), format_share(share), clock);
-  if (full) {
-    finding.evidence += fmt::format(", {} below {} {:.0f}", format_share(1 - held.clock_share),
-                                    compared ? "the usual" : "its highest of", *full);
-  }
-  if (reason == kPowerCap && lowered) {
-    finding.evidence += fmt::format(", with a limit of {:.0f} W in place of {:.0f}", *summary.power_limit_w.max,
-                                    *gpu.default_power_limit_w);
-  } else if (reason.ends_with("thermal") && summary.temperature_c.max) {
-    finding.evidence += fmt::format(", at up to {:.0f} °C", *summary.temperature_c.max);
-  }
-  finding.evidence += ".";
-  finding.advice = is_fault(reason) ? advice_on(reason, gpu) : "A GPU at full load is meant to; nothing needs mending.";
-  if (!is_fault(reason)) held.clock_share = 1;
+  const Held held{reason,
+                  is_fault(reason),
+                  &summary.throttled->at(reason),
+                  ratio(held_clocks.total(), loaded),
+                  held_clocks.median(),
+                  compared ? free_clocks.median() : gpu.max_sm_clock_mhz,
+                  compared};
+  if (held.time->empty() || held.clock <= 0 || (held.full && held.clock_share() > 1 - limits::kNote))
+    return std::nullopt;
   return held;
 }
 
+Remedy remedy_for_clocks(const Held& held, const Device& gpu) {
+  if (!held.is_fault) return Remedy("none").flag("at_full_load", true);
+  if (held.reason == kPowerCap)
+    return Remedy("restore-power-limit").number("gpu", gpu.index).number("watts", gpu.default_power_limit_w);
+  if (held.reason.ends_with("thermal")) return Remedy("check-cooling");
+  if (held.reason == "hw-power-brake") return Remedy("check-power-supply");
+  if (held.reason == "sync-boost") return Remedy("check-boost-group");
+  return Remedy("check-hardware").number("gpu", gpu.index);
+}
+
+class Throttle final : public Detector {
+  void add(const Evidence& evidence) override {
+    const auto held = find_held(evidence.device(), evidence.so_far.steady_samples);
+    if (!held || !held->is_fault || !held->full) return;
+    blame_.saved += evidence.replay.saved({.duration = [&](Index i, Nanos duration) {
+      const Operation& work = evidence.operation(i);
+      const auto slowed = static_cast<double>(computes(work) ? held->time->overlap(when(work)) : 0);
+      return duration - static_cast<Nanos>(slowed * (1 - held->clock_share()));
+    }});
+  }
+
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    const Device& gpu = accounts.device();
+    const SampleSummary& samples = accounts.report.steady_samples;
+    const auto held = find_held(gpu, samples);
+    if (!held || (accounts.report.trace && accounts.trace().span_ns == 0)) return std::nullopt;
+    const bool capped = held->reason == kPowerCap;
+    const bool replayed = accounts.report.trace && held->is_fault && held->full;
+
+    Statement evidence(!capped ? "throttle" : held->is_fault ? "throttle.lowered-limit" : "throttle.power-limit");
+    evidence.text("reason", held->reason)
+        .text("reason_words", clock_reason_words(held->reason))
+        .time("time", held->time->length());
+    evidence.share("share", held->share)
+        .number("clock_mhz", held->clock)
+        .number("full_mhz", held->full)
+        .share("below", 1 - held->clock_share());
+    evidence.flag("compared", held->compared).flag("replayed", replayed);
+    if (capped && held->is_fault)
+      evidence.number("limit_w", samples.power_limit_w.max).number("default_w", gpu.default_power_limit_w);
+    if (held->reason.ends_with("thermal")) evidence.number("celsius", samples.temperature_c.max);
+
+    Finding finding = accounts.finding(blame_, evidence, remedy_for_clocks(*held, gpu));
+    finding.example = *std::ranges::max_element(*held->time, {}, &Interval::length);
+    if (replayed) return finding;
+    finding.saving.reset();
+    finding.note_only =
+        !held->is_fault || held->share * (held->full ? 1 - held->clock_share() : 1) < limits::kFinding / 2;
+    return finding;
+  }
+
+  Blame blame_;
+};
+
 }  // namespace
 
-Verdict throttle(const Evidence& evidence) {
-  auto held = find_held(evidence.recording, evidence.timeline.device, evidence.samples);
-  if (!held) return std::nullopt;
-  held->finding.process = evidence.timeline.main_process;
-  if (held->clock_share == 1) return held->finding;
-  const auto at_full_clock = [&](Index i, Nanos duration) {
-    const Operation& work = evidence.operation(i);
-    const bool computes = work.kind == OperationKind::kernel || work.kind == OperationKind::graph;
-    const auto slowed = static_cast<double>(computes ? held->time.overlap(when(work)) : 0);
-    return duration - static_cast<Nanos>(slowed * (1 - held->clock_share));
-  };
-  held->finding.saving = evidence.replay.saving({.duration = at_full_clock});
-  held->finding.expected = false;
-  held->finding.evidence += " The saving assumes that kernels speed up with the clock.";
-  return held->finding;
-}
-
-Verdict throttle_untraced(const SampleEvidence& evidence) {
-  if (evidence.report.trace) return std::nullopt;
-  const auto held = find_held(evidence.recording, evidence.report.device, evidence.report.samples);
-  return held ? Verdict(held->finding) : std::nullopt;
-}
+std::unique_ptr<Detector> throttle() { return std::make_unique<Throttle>(); }
 
 }  // namespace gpuwhy::causes

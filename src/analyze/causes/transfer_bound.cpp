@@ -1,54 +1,61 @@
-#include <fmt/core.h>
-
-#include "analyze/causes/causes.hpp"
-#include "base/units.hpp"
+#include "analyze/account/links.hpp"
+#include "analyze/causes/blame.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy::causes {
+namespace {
 
-Verdict transfer_bound(const Evidence& evidence) {
-  // Each of these explains why copies are not hidden, and has the better advice.
-  if (evidence.found(Cause::streams_serialized) || evidence.found(Cause::launch_blocking)) return std::nullopt;
-  // These explain why the copies are slow.
-  if (evidence.found(Cause::numa) || evidence.found(Cause::slow_link)) return std::nullopt;
-  IntervalSet computing;
-  for (const Index i : evidence.timeline.by_start) {
-    const Operation& operation = evidence.operation(i);
-    if (operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph)
-      computing.append(when(operation));
+class TransferBound final : public Detector {
+  void add(const Evidence& evidence) override {
+    const Timeline& timeline = evidence.timeline;
+    // Only the kernels beside a copy matter, and most are beside none.
+    IntervalSet copying;
+    for (const Operation* copy : timeline.segment.own_copies) copying.append(when(*copy));
+    IntervalSet computing;
+    auto next = copying.begin();
+    Nanos reached = evidence.phases.steady.start;
+    for (const Index i : timeline.by_start) {
+      const Operation& work = evidence.operation(i);
+      if (!computes(work)) continue;
+      computing_ns_ += Interval{reached, evidence.phases.steady.end}.overlap(when(work));
+      reached = std::max(reached, work.end);
+      while (next != copying.end() && next->end <= work.start) ++next;
+      if (next != copying.end() && next->start < work.end) computing.append(when(work));
+    }
+    blame_.add(evidence, timeline.copies, [&](Index i) -> std::optional<Nanos> {
+      const Operation& copy = evidence.operation(i);
+      const bool well_made = (copy.crosses_link() || copy.direction == Direction::peer) && !copy.pageable() &&
+                             *copy.bytes >= limits::kSmallCopyBytes;
+      return well_made ? std::optional(computing.overlap(when(copy))) : std::nullopt;
+    });
   }
-  const auto hidden_part = [&](Index i) -> std::optional<Nanos> {
-    const Operation& copy = evidence.operation(i);
-    const bool well_made = (copy.crosses_link() || copy.direction == Direction::peer) && !copy.pageable() &&
-                           copy.bytes.value_or(0) >= limits::kSmallCopyBytes;
-    return well_made ? std::optional(computing.overlap(when(copy))) : std::nullopt;
-  };
-  auto waste = evidence.waste(Cause::transfer_bound, hidden_part);
-  if (!waste) return std::nullopt;
 
-  const Operation& copy = evidence.operation(waste->typical);
-  const double compute_share = ratio(computing.overlap(evidence.trace.steady), evidence.trace.steady_ns);
-  const bool can_hide = compute_share >= waste->finding.saving.value_or(0) * 0.75;
-  const std::string rate = format_rate(ratio(*copy.bytes * kSecond, copy.duration()));
-  Finding& finding = waste->finding;
-  if (computing.empty()) {
+  std::optional<Finding> conclude(const Accounts& accounts) const override {
+    if (!blame_.matters(accounts)) return std::nullopt;
+    const Operation& copy = blame_.typical();
+    const bool only_copies = accounts.trace().top_kernels.empty();
+    const Statement evidence = Statement(only_copies ? "transfer-bound.only-copies" : "transfer-bound")
+                                   .bytes("size", copy.bytes)
+                                   .text("direction", name_of(copy.direction))
+                                   .rate("rate", rate_of(copy))
+                                   .share("share", blame_.share(accounts));
+    if (!only_copies) {
+      const bool can_hide = accounts.share(computing_ns_) >= 0.75 * ratio(blame_.saved, accounts.trace().replayed_ns);
+      return accounts.finding(blame_, evidence,
+                              Remedy(can_hide ? "overlap-copies" : "copy-less").flag("outlast_kernels", !can_hide));
+    }
+    if (blame_.share(accounts) < limits::kFinding) return std::nullopt;
+    Finding finding = accounts.finding(blame_, evidence, Remedy("copy-less"));
     finding.saving.reset();
-    finding.headline = "The GPU only copies.";
-    finding.evidence =
-        fmt::format("Copies such as {} {} at {} take {} of the time, and no kernel waits for them.",
-                    format_bytes(*copy.bytes), name_of(copy.direction), rate, format_share(waste->share));
-    finding.advice = "Only fewer bytes or a faster link would shorten that.";
-    return waste->share >= limits::kFinding ? Verdict(finding) : std::nullopt;
+    return finding;
   }
-  finding.headline = "The GPU waits for copies.";
-  finding.evidence = fmt::format(
-      "Copies such as {} {} at {} take {} of the time, largely with no kernel beside them. The saving assumes "
-      "that they are hidden or avoided.",
-      format_bytes(*copy.bytes), name_of(copy.direction), rate, format_share(waste->share));
-  finding.advice = can_hide ? "Copy the next batch in a second stream while this one is computed."
-                            : "They outlast the kernels, so overlap can hide only part: keep the data on the GPU, or "
-                              "send it in a smaller type.";
-  return finding;
-}
+
+  WorkBlame blame_{Cause::transfer_bound};
+  Nanos computing_ns_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> transfer_bound() { return std::make_unique<TransferBound>(); }
 
 }  // namespace gpuwhy::causes

@@ -25,17 +25,17 @@ Cost Bill::used() const {
   return sum;
 }
 
-Cost Bill::lost_to(const Verdict& verdict) const {
+Cost Bill::lost_to(const Finding& finding) const {
   if (gpus_.empty()) return {};
-  const std::set<std::string> concerned(verdict.gpus.begin(), verdict.gpus.end());
+  const std::set<std::string> concerned(finding.gpus.begin(), finding.gpus.end());
   Cost sum{0, 0};
   for (const auto& [key, gpu] : gpus_) {
     if (!concerned.empty() && !concerned.contains(key)) continue;
     const auto steady = static_cast<double>(gpu->steady_ns);
-    double time = *verdict.saving * steady;
-    if (verdict.cause == Cause::stalled && job_.stall) time = static_cast<double>(job_.stall->duration_ns);
-    if (verdict.cause == Cause::gpu_unused) time = static_cast<double>(gpu->held_ns);
-    if (verdict.cause == Cause::underused) time = (1 - *gpu->busy) * steady;
+    double time = finding.saving.value_or(NAN) * steady;
+    if (finding.cause == Cause::stalled && job_.stall) time = static_cast<double>(job_.stall->duration_ns);
+    if (finding.cause == Cause::gpu_unused) time = static_cast<double>(gpu->held_ns);
+    if (finding.cause == Cause::underused) time = (1 - *gpu->busy) * steady;
     add(sum, cost_of(*gpu, time));
   }
   return sum;
@@ -44,7 +44,7 @@ Cost Bill::lost_to(const Verdict& verdict) const {
 Cost Bill::lost() const {
   if (gpus_.empty()) return {};
   std::map<Cause, Cost> by_cause;
-  for (const Verdict& finding : job_.findings)
+  for (const Finding& finding : job_.findings)
     add(by_cause.try_emplace(finding.cause, Cost{0, 0}).first->second, lost_to(finding));
   Cost worst{0, used().energy_j ? Reading(0) : Reading()};
   for (const auto& [cause, cost] : by_cause) {

@@ -16,7 +16,7 @@ class Bill {
 
   size_t gpus() const { return gpus_.size(); }
   Cost used() const;
-  Cost lost_to(const Verdict& verdict) const;
+  Cost lost_to(const Finding& finding) const;
 
   /// Savings do not add up, so this is the costliest cause's, with that of a stall.
   Cost lost() const;

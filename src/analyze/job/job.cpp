@@ -1,11 +1,9 @@
 #include "analyze/job/job.hpp"
 
-#include <fmt/format.h>
-
 #include <set>
 
+#include "analyze/job/causes.hpp"
 #include "analyze/job/limits.hpp"
-#include "analyze/job/steps.hpp"
 #include "analyze/statistics.hpp"
 
 namespace gpuwhy::job {
@@ -13,16 +11,6 @@ namespace {
 
 /// No job is larger, so a greater size is a mistake in a variable.
 constexpr int32_t kLargestWorld = 1 << 20;
-
-std::string listed(std::vector<std::string> items) {
-  constexpr size_t kMostItems = 8;
-  if (items.size() > kMostItems) {
-    items.resize(kMostItems);
-    items.back() = "more";
-  }
-  if (items.size() < 2) return items.empty() ? "" : items.front();
-  return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
-}
 
 void gather(Job& job) {
   std::set<int32_t> present;
@@ -37,8 +25,9 @@ void gather(Job& job) {
       total = *total + *count;
     }
     if (file.damaged) {
-      job.bad_files.push_back({file.path, fmt::format("{}{} is damaged, and was read in part", file.path,
-                                                      file.ranks.empty() ? "" : " (" + ranks_text(file.ranks) + ")")});
+      job.bad_files.push_back(
+          {file.path,
+           Statement("damaged-file").text("file", file.path).ids("ranks", Quantity::Unit::ranks, file.ranks)});
     }
   }
   if (std::ranges::any_of(job.ranks, [](const Rank& rank) { return rank.member.communicates(); }))
@@ -53,107 +42,107 @@ void gather(Job& job) {
 
 /// Each once, with the ranks that it concerns unless those are all.
 void gather_notices(Job& job) {
-  std::map<std::string, std::vector<const Summary*>> files_with;
+  std::vector<std::pair<Statement, std::vector<const Summary*>>> distinct;
   for (const Summary& file : job.files) {
-    for (const std::string& notice : file.notices) files_with[notice].push_back(&file);
+    for (const Statement& notice : file.notices) {
+      const auto same = std::ranges::find_if(distinct, [&](const auto& known) { return known.first == notice; });
+      (same != distinct.end() ? *same : distinct.emplace_back(notice, 0)).second.push_back(&file);
+    }
   }
-  for (const auto& [notice, files] : files_with) {
+  for (auto& [notice, files] : distinct) {
     std::vector<int32_t> ranks;
     for (const Summary* file : files) ranks.insert(ranks.end(), file->ranks.begin(), file->ranks.end());
-    const std::string whose = ranks.empty() ? files.front()->path : capitalized(ranks_text(std::move(ranks)));
-    job.notices.push_back(files.size() < job.files.size() ? whose + ": " + notice : notice);
+    if (files.size() < job.files.size())
+      notice.text("whose_file", ranks.empty() ? files.front()->path : "").ids("whose", Quantity::Unit::ranks, ranks);
+    job.notices.push_back(std::move(notice));
   }
-  std::vector<size_t> unmatched;
-  for (size_t i = 0; i < job.ranks.size(); ++i) {
-    if (job.ranks[i].member.comm_ns > 0 && !job.ranks[i].matched) unmatched.push_back(i);
+  std::vector<const Rank*> unmatched;
+  for (const Rank& rank : job.ranks) {
+    if (rank.member.comm_ns > 0 && !rank.matched) unmatched.push_back(&rank);
   }
-  if (!unmatched.empty() && job.ranks.size() > 1) {
-    job.notices.push_back(
-        fmt::format("No collective of {} ends with another rank's, so waiting cannot be told from "
-                    "transfer there. The traces may cover different steps.",
-                    names_text(job, unmatched)));
-  }
+  if (!unmatched.empty() && job.ranks.size() > 1)
+    job.notices.push_back(with_ranks(Statement("unmatched-collectives"), "ranks", unmatched));
 }
 
-/// A rank's own finding that a finding on the job puts better.
-bool is_explained(const Job& job, const Rank& rank, const Verdict& own, const std::optional<Verdict>& late) {
-  const bool waits = own.cause == Cause::host_wait || own.cause == Cause::no_work;
-  if (waits && rank.member.host_samples > 0 && !own.where.text.empty() && own.where.text == rank.member.comm_line.text)
-    return true;
-  const bool idles = std::ranges::count(rank.member.habits, own.cause, &Habit::cause) > 0;
-  return late && idles && &rank == &job.ranks[*job.straggler] && own.cause == late->own_cause &&
-         own.where.text == late->where.text && !own.where.text.empty();
+/// Whether it is the straggler's own finding on the idle time that makes it late, which that on the job then gives.
+bool is_part_of(const Job& job, size_t file, const Finding& own, const Finding& late) {
+  const Rank& rank = job.ranks[*job.straggler];
+  return rank.file == file && rank.member.pid == own.pid && own.cause == late.own_cause && !own.where.label.empty() &&
+         own.where.label == late.where.label &&
+         std::ranges::count(rank.member.idle_shares, own.cause, &IdleShare::cause) > 0;
 }
 
-/// The files' own findings, with those of one cause and line as one.
-std::vector<Verdict> merge_own(const Job& job, const std::optional<Verdict>& late) {
-  std::map<std::pair<size_t, int32_t>, const Rank*> by_process;
-  for (const Rank& rank : job.ranks) by_process.try_emplace({rank.file, rank.member.pid}, &rank);
-  std::map<std::tuple<Cause, std::string, std::string>, std::vector<const Verdict*>> alike;
+/// The findings of every file, and those on the job.
+std::vector<Finding> compare_ranks(Job& job) {
+  gather(job);
+  match_collectives(job.ranks);
+  gather_notices(job);
+  const std::optional<Finding> late = straggler(job);
+  std::vector<Finding> all;
+  for (const std::optional<Finding>& finding : {stalled(job), late, comm(job, late ? *late->saving : 0)}) {
+    if (finding) all.push_back(*finding);
+  }
+  apply_precedence(all);
   for (size_t file = 0; file < job.files.size(); ++file) {
-    for (const Verdict& own : job.files[file].verdicts) {
-      const auto rank = by_process.find({file, own.pid});
-      if (is_of_job(own.cause) || (rank != by_process.end() && is_explained(job, *rank->second, own, late))) continue;
-      alike[{own.cause, own.where.text, own.headline}].push_back(&own);
+    for (const Finding& own : job.files[file].findings) {
+      if (!late || !is_part_of(job, file, own, *late)) all.push_back(own);
     }
   }
+  return all;
+}
+
+/// Makes those of one cause, kind and line into one, with the figures of their median.
+std::vector<Finding> merge_alike(const Job& job, const std::vector<Finding>& findings) {
+  std::map<std::tuple<Cause, std::string, std::string>, std::vector<const Finding*>> alike;
+  for (const Finding& own : findings) alike[{own.cause, own.where.label, own.evidence.front().name}].push_back(&own);
   const bool in_step = std::ranges::any_of(job.ranks, &Rank::matched);
-  std::vector<Verdict> merged;
-  for (auto& [key, all] : alike) {
-    std::ranges::stable_sort(all, {}, [](const Verdict* own) { return own->saving.value_or(0); });
-    Verdict& verdict = merged.emplace_back(*all[all.size() / 2]);
-    verdict.ranks.clear();
-    verdict.gpus.clear();
-    for (const Verdict* own : all) {
-      verdict.ranks.insert(verdict.ranks.end(), own->ranks.begin(), own->ranks.end());
-      verdict.gpus.insert(verdict.gpus.end(), own->gpus.begin(), own->gpus.end());
+  std::vector<Finding> merged;
+  for (const auto& [key, all] : alike) {
+    const auto by_saving = largest_first(all, [](const Finding* own) { return -own->saving.value_or(0); });
+    Finding& finding = merged.emplace_back(*by_saving[all.size() / 2]);
+    if (is_of_job(finding.cause)) continue;
+    finding.ranks.clear();
+    finding.gpus.clear();
+    for (const Finding* own : all) {
+      finding.ranks.insert(finding.ranks.end(), own->ranks.begin(), own->ranks.end());
+      finding.gpus.insert(finding.gpus.end(), own->gpus.begin(), own->gpus.end());
     }
-    std::ranges::sort(verdict.ranks);
+    std::ranges::sort(finding.ranks);
     // Ranks in step gain nothing from a fix to a few of them, unless those are the ones that the others wait for.
-    if (in_step && verdict.saving && all.size() * 2 < job.ranks.size()) verdict.note = true;
+    finding.note_only |= in_step && finding.saving && all.size() * 2 < job.ranks.size();
   }
   return merged;
 }
 
 }  // namespace
 
-std::string Rank::name() const {
-  if (member.rank >= 0) return fmt::format("rank {}", member.rank);
-  if (member.comm_ns > 0 && member.device_index >= 0) return fmt::format("GPU {}", member.device_index);
-  return fmt::format("process {}", member.pid);
+Statement with_ranks(Statement statement, std::string_view key, std::span<const Rank* const> ranks) {
+  const bool numbered = std::ranges::all_of(ranks, [](const Rank* rank) { return rank->member.rank >= 0; });
+  const bool on_gpus = std::ranges::all_of(
+      ranks, [](const Rank* rank) { return rank->member.comm_ns > 0 && rank->member.device_index >= 0; });
+  std::vector<int32_t> ids;
+  for (const Rank* rank : ranks)
+    ids.push_back(numbered ? rank->member.rank : on_gpus ? rank->member.device_index : rank->member.pid);
+  using Unit = Quantity::Unit;
+  return statement.ids(key, numbered ? Unit::ranks : on_gpus ? Unit::gpus : Unit::processes, std::move(ids));
 }
 
-std::string capitalized(std::string text) {
-  if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
-  return text;
+std::vector<const Rank*> ranks_at(const Job& job, const std::vector<size_t>& positions) {
+  std::vector<const Rank*> ranks(positions.size());
+  std::ranges::transform(positions, ranks.begin(), [&](size_t i) { return &job.ranks[i]; });
+  return ranks;
 }
 
-std::string ranks_text(std::vector<int32_t> ranks) {
-  std::ranges::sort(ranks);
-  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
-  std::vector<std::string> runs;
-  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    runs.push_back(last > first ? fmt::format("{}-{}", ranks[first], ranks[last]) : std::to_string(ranks[first]));
-  }
-  return (ranks.size() == 1 ? "rank " : "ranks ") + listed(std::move(runs));
-}
-
-std::string names_text(const Job& job, const std::vector<size_t>& positions) {
-  std::vector<int32_t> numbers;
-  std::vector<std::string> names;
-  for (const size_t i : positions) {
-    numbers.push_back(job.ranks[i].member.rank);
-    names.push_back(job.ranks[i].name());
-  }
-  return std::ranges::count(numbers, -1) == 0 ? ranks_text(std::move(numbers)) : listed(std::move(names));
-}
-
-Verdict verdict_on(const Rank& rank, Cause cause) {
+Finding finding_on(const Rank& rank, Cause cause) {
   const Member& member = rank.member;
-  Verdict verdict{.cause = cause, .pid = member.pid, .device_index = member.device_index, .host = member.host};
-  if (member.rank >= 0) verdict.ranks = {member.rank};
-  return verdict;
+  Finding finding{.cause = cause,
+                  .device = member.device,
+                  .process = member.process,
+                  .pid = member.pid,
+                  .device_index = member.device_index,
+                  .host = member.host};
+  if (member.rank >= 0) finding.ranks = {member.rank};
+  return finding;
 }
 
 std::vector<std::vector<Summary>> split_runs(std::vector<Summary> files) {
@@ -180,24 +169,20 @@ std::vector<std::vector<Summary>> split_runs(std::vector<Summary> files) {
 }
 
 Job diagnose_job(std::vector<Summary> files, std::vector<BadFile> unreadable) {
-  Job job{.files = std::move(files), .bad_files = std::move(unreadable)};
-  gather(job);
-  match_collectives(job.ranks);
-  gather_notices(job);
-
-  const std::optional<Verdict> late = straggler(job);
-  std::vector<Verdict> verdicts = merge_own(job, late);
-  const std::optional<Verdict> stall = stalled(job);
-  for (std::optional<Verdict> verdict : {stall, late, stall ? std::nullopt : comm(job, late ? *late->saving : 0)}) {
-    if (!verdict || verdict->saving.value_or(1) < limits::kNote) continue;
-    verdict->note = verdict->saving.value_or(1) < limits::kFinding;
-    verdicts.push_back(std::move(*verdict));
-  }
-  std::ranges::stable_sort(verdicts, std::greater<>(), [](const Verdict& verdict) {
-    return verdict.cause == Cause::stalled ? 2 : verdict.saving.value_or(0);
-  });
-  for (Verdict& verdict : verdicts) (verdict.note ? job.notes : job.findings).push_back(std::move(verdict));
+  Job job;
+  job.files = std::move(files);
+  job.bad_files = std::move(unreadable);
+  static_cast<Ranking&>(job) = rank(merge_alike(job, compare_ranks(job)));
   return job;
+}
+
+void diagnose_within(Diagnosis& diagnosis) {
+  auto job = std::make_shared<Job>();
+  job->files = {*diagnosis.summary};
+  std::vector<Finding> findings = compare_ranks(*job);
+  static_cast<Ranking&>(*job) = rank(merge_alike(*job, findings));
+  static_cast<Ranking&>(diagnosis) = rank(std::move(findings));
+  if (job->stall || diagnosis.summary->distributed) diagnosis.job = std::move(job);
 }
 
 }  // namespace gpuwhy::job

@@ -22,8 +22,6 @@ struct Rank {
   double transfer = 0;
   bool matched = false;  ///< Whether those four are known.
 
-  /// "rank 3", or "GPU 1" or "process 4242" where there is no number.
-  std::string name() const;
   bool is_measured() const { return member.compared_ns > 0; }
 };
 
@@ -40,10 +38,10 @@ struct Stall {
 
 struct BadFile {
   std::string path;
-  std::string problem;
+  Statement problem;
 };
 
-struct Job {
+struct Job : Ranking {
   std::string id;
   int32_t world_size = 0;
   std::vector<Summary> files;  ///< Without their members.
@@ -52,16 +50,9 @@ struct Job {
   std::vector<BadFile> bad_files;
   std::optional<size_t> straggler;  ///< Its position in `ranks`.
   std::optional<Stall> stall;
-  std::vector<Verdict> findings;  ///< A stall first, then the largest saving.
-  std::vector<Verdict> notes;
   std::map<std::string, Reading> losses;
-  std::vector<std::string> notices;
+  std::vector<Statement> notices;
 };
-
-/// Whether a cause concerns all ranks, whichever one it points at.
-inline bool is_of_job(Cause cause) {
-  return cause == Cause::comm || cause == Cause::straggler || cause == Cause::stalled;
-}
 
 /// Parts summaries into runs, oldest first. A new run starts where the job's id changes or a rank comes a second time,
 /// as after a requeue.
@@ -70,25 +61,16 @@ std::vector<std::vector<Summary>> split_runs(std::vector<Summary> files);
 /// `files` are of one run. `unreadable` are only named.
 Job diagnose_job(std::vector<Summary> files, std::vector<BadFile> unreadable = {});
 
-/// The job within one recording; nothing for a program that is neither distributed nor stalled. With no `summary`, it
-/// makes one.
-std::optional<Job> job_within(const Recording& recording, const Diagnosis& diagnosis, const Summary* summary);
+/// Gives a diagnosis its findings: those of its summary, and those on the job whose ranks are all in it.
+void diagnose_within(Diagnosis& diagnosis);
 
-/// Adds `comm`, `straggler` and `stalled` to a diagnosis, in place of what they explain.
-void add_findings(const Recording& recording, const Summary& summary, Diagnosis& diagnosis);
+/// Adds a figure that names these ranks: by their numbers, or where they have none, by their GPUs or PIDs.
+Statement with_ranks(Statement statement, std::string_view key, std::span<const Rank* const> ranks);
+inline Statement with_rank(Statement statement, std::string_view key, const Rank* rank) {
+  return with_ranks(std::move(statement), key, {&rank, 1});
+}
 
-/// Gives the cause `comm` to the idle time in which a rank's host waited for the others.
-void name_waits(const Recording& recording, Diagnosis& diagnosis);
-
-/// Does both, for a recording that is whole in memory.
-void add_findings(const Recording& recording, Diagnosis& diagnosis);
-
-/// "rank 3", or "ranks 0-2, 5 and 7". Of a very long list, its beginning and a count.
-std::string ranks_text(std::vector<int32_t> ranks);
-
-/// The same for positions in `job.ranks`, which need not have numbers.
-std::string names_text(const Job& job, const std::vector<size_t>& positions);
-
-std::string capitalized(std::string text);
+/// The ranks at these positions.
+std::vector<const Rank*> ranks_at(const Job& job, const std::vector<size_t>& positions);
 
 }  // namespace gpuwhy::job

@@ -3,30 +3,19 @@
 #include <bit>
 
 #include "analyze/job/limits.hpp"
-#include "base/text.hpp"
 
 namespace gpuwhy::job {
 namespace {
 
 constexpr size_t kMostFrames = 32;
 
-Reading utilization(const Recording& recording, DeviceId device, Interval time) {
-  double sum = 0;
-  size_t count = 0;
-  for (const Sample& sample : recording.samples) {
-    const bool own = sample.device == device || recording.devices.size() == 1;
-    if (!own || !time.contains(sample.time) || !sample.utilization_pct) continue;
-    sum += *sample.utilization_pct;
-    ++count;
-  }
-  return count > 0 ? Reading(ratio(sum, count)) : Reading();
-}
-
 }  // namespace
 
-void StayTracker::add(const Recording& recording, const StackReader& stacks, std::span<const Activity> activities,
-                      Nanos last_work) {
-  last_work_ = last_work;
+void StayTracker::add(const Segment& segment, std::span<const Activity> activities, DeviceId device, Nanos last_work) {
+  const Recording& recording = segment.recording;
+  const StackReader& stacks = segment.host.stacks();
+  if (std::exchange(last_work_, last_work) != last_work) current_.utilization = current_.readings = 0;
+  auto samples = segment.samples[recording.devices.size() == 1 ? recording.devices.ids().front() : device];
   for (const Activity& activity : activities) {
     if (activity.stack == StackId::none) continue;
     // A native thread that spins in the driver is at another instruction each time.
@@ -41,6 +30,11 @@ void StayTracker::add(const Recording& recording, const StackReader& stacks, std
                   .moves_before = current_.moves_before + 1,
                   .longest_before = std::max(current_.longest_before, current_.time.length())};
     }
+    for (; !samples.empty() && samples.front()->time < activity.time; samples = samples.subspan(1)) {
+      if (samples.front()->time < std::max(current_.time.end, last_work) || !samples.front()->utilization_pct) continue;
+      current_.utilization += *samples.front()->utilization_pct;
+      ++current_.readings;
+    }
     current_.time.end = activity.time;
     if (std::has_single_bit(++current_.samples)) current_.typical = std::exchange(current_.later, activity);
     if (activity.time <= last_work) current_.longest_before = std::max(current_.longest_before, current_.time.length());
@@ -48,15 +42,13 @@ void StayTracker::add(const Recording& recording, const StackReader& stacks, std
   }
 }
 
-LastSeen StayTracker::last_seen(const Recording& recording, const Member& member, const RankWaits& waits,
-                                Nanos end) const {
-  const Nanos ended = recording.processes[member.process].end;
+LastSeen StayTracker::last_seen(const Recording& recording, ProcessId process, Nanos end) const {
+  const Nanos ended = recording.processes[process].end;
   LastSeen last{.exited = ended != 0 && end - ended >= limits::kStall};
   if (current_.samples == 0) return last;
 
   // A program that goes on from a long stay has merely paused, unless it is being taken down.
-  const std::string_view ending = recording.fact("ending").value_or("");
-  const Nanos grace = starts_with_any(ending, {"exited", "was", "raised"}) ? limits::kTeardown : kSecond;
+  const Nanos grace = recording.ending() == Ending::failed ? limits::kTeardown : kSecond;
   const bool lasts = idle(long_).length() >= limits::kStall && current_.time.end - long_.time.end <= grace;
   const Stay& stay = lasts ? long_ : current_;
 
@@ -67,8 +59,8 @@ LastSeen StayTracker::last_seen(const Recording& recording, const Member& member
   last.where = place_of(recording, stay.where);
   last.state = stay.typical.state;
   last.quiet_ns = current_.time.end - last_work_;
-  last.utilization_pct = utilization(recording, member.device, idle(stay));
-  last.awaits_ranks = waits(stay.typical);
+  last.utilization_pct = stay.utilization / stay.readings;
+  last.awaits_ranks = stay.typical.awaits_ranks;
   last.awaits_requests = stay.typical.cause == Cause::no_work && !last.awaits_ranks;
   if (lasts && !last.exited && stay.moves_before >= limits::kFewestMoves &&
       idle(stay).length() >= limits::kStallFactor * stay.longest_before) {

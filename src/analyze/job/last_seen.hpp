@@ -2,19 +2,19 @@
 // that stands at one place for far longer than it ever did while it worked.
 #pragma once
 
-#include "analyze/job/member.hpp"
+#include "analyze/job/summary.hpp"
+#include "analyze/structure/segment.hpp"
 
 namespace gpuwhy::job {
 
 /// Follows the thread that feeds a GPU.
 class StayTracker {
  public:
-  /// `activities` come after those given before. `last_work` is when the process's latest operation ended.
-  void add(const Recording& recording, const StackReader& stacks, std::span<const Activity> activities,
-           Nanos last_work);
+  /// `activities` come after those given before. `last_work` is when the process's latest operation on `device` ended.
+  void add(const Segment& segment, std::span<const Activity> activities, DeviceId device, Nanos last_work);
 
   /// `end` is that of the recording.
-  LastSeen last_seen(const Recording& recording, const Member& member, const RankWaits& waits, Nanos end) const;
+  LastSeen last_seen(const Recording& recording, ProcessId process, Nanos end) const;
 
  private:
   /// Samples in a row at one place.
@@ -27,6 +27,8 @@ class StayTracker {
     Activity later;
     size_t moves_before = 0;
     Nanos longest_before = 0;
+    double utilization = 0;  ///< The sum of the GPU's samples after the last work.
+    double readings = 0;
   };
 
   /// The part after the last work.

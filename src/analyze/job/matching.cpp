@@ -3,8 +3,8 @@
 // which gives the time of the transfer on any clock. Nothing rests on counting, since traces have holes.
 #include <span>
 
+#include "analyze/job/causes.hpp"
 #include "analyze/job/limits.hpp"
-#include "analyze/job/steps.hpp"
 #include "analyze/statistics.hpp"
 
 namespace gpuwhy::job {

@@ -1,9 +1,6 @@
-#include <fmt/core.h>
-
+#include "analyze/job/causes.hpp"
 #include "analyze/job/limits.hpp"
-#include "analyze/job/steps.hpp"
 #include "analyze/statistics.hpp"
-#include "base/units.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy::job {
@@ -47,13 +44,13 @@ std::string signature(const LastSeen& last) {
   if (last.exited) return "exited";
   std::string text = waits(last) ? "waits" : "";
   for (auto frame = last.stack.rbegin(); frame != last.stack.rend(); ++frame) {
-    text += "\n" + frame->text;
-    if (frame->text == last.where.text) break;
+    text += "\n" + frame->label;
+    if (frame->label == last.where.label) break;
   }
   return text;
 }
 
-std::vector<StalledGroup> group(const std::vector<Rank>& ranks) {
+std::vector<StalledGroup> group_by_place(const std::vector<Rank>& ranks) {
   std::map<std::string, size_t> known;
   std::vector<StalledGroup> groups;
   for (size_t i = 0; i < ranks.size(); ++i) {
@@ -71,58 +68,46 @@ std::vector<StalledGroup> group(const std::vector<Rank>& ranks) {
   return groups;
 }
 
-std::string doing(const LastSeen& last) {
-  if (last.exited) return "ended early";
-  if (last.stack.empty()) return "not sampled";
-  std::string text =
-      fmt::format("{} at {}", last.awaits_ranks ? "in a collective" : name_of(last.state), last.where.text);
-  if (last.utilization_pct) text += fmt::format(", with the GPU reading {:.0f}% busy", *last.utilization_pct);
-  return text;
+Remedy remedy_for_stall(const Job& job, const LastSeen& last, bool differs, bool alone) {
+  if (differs)
+    return Remedy(last.exited ? "see-why-rank-ended" : waits(last) ? "same-collectives" : "see-why-rank-differs");
+  if (!job.missing_ranks.empty())
+    return Remedy("see-missing-ranks").ids("ranks", Quantity::Unit::ranks, job.missing_ranks);
+  if (!alone && waits(last)) return Remedy("check-collectives");
+  return Remedy(holds_gpu(last) ? "find-endless-kernel" : "see-what-line-awaits");
 }
 
 }  // namespace
 
-std::optional<Verdict> stalled(Job& job) {
+std::optional<Finding> stalled(Job& job) {
   const std::optional<Nanos> duration = stopped_for(job.ranks);
   if (!duration) return std::nullopt;
-  const Stall& stall = job.stall.emplace(Stall{*duration, group(job.ranks)});
+  const Stall& stall = job.stall.emplace(Stall{*duration, group_by_place(job.ranks)});
   const StalledGroup& first = stall.groups.front();
   const Rank& rank = job.ranks[first.ranks.front()];
   const LastSeen& last = rank.member.last;
   const bool alone = job.ranks.size() == 1 && !rank.member.communicates();
 
-  Verdict verdict = verdict_on(rank, Cause::stalled);
-  verdict.where = last.where;
-  verdict.ranks.clear();
+  Finding finding = finding_on(rank, Cause::stalled);
+  finding.where = last.where;
+  finding.ranks.clear();
   for (const size_t i : first.ranks) {
-    if (first.differs && job.ranks[i].member.rank >= 0) verdict.ranks.push_back(job.ranks[i].member.rank);
+    if (first.differs && job.ranks[i].member.rank >= 0) finding.ranks.push_back(job.ranks[i].member.rank);
   }
-  verdict.headline = fmt::format("The {} has made no progress for {}.", alone ? "program" : "job",
-                                 format_time(static_cast<double>(*duration)));
-  if (first.differs) verdict.headline += " It is held up by " + names_text(job, first.ranks) + ".";
+  const Statement stopped = Statement("stalled").flag("alone", alone).time("duration", *duration);
+  finding.evidence = {first.differs ? with_ranks(stopped, "culprits", ranks_at(job, first.ranks)) : stopped};
   constexpr size_t kMostGroups = 3;
-  for (size_t i = 0; i < std::min(stall.groups.size(), kMostGroups); ++i) {
-    const std::vector<size_t>& ranks = stall.groups[i].ranks;
-    verdict.evidence +=
-        fmt::format("{}{} {}.", i > 0 ? " " : "", alone ? "It is" : capitalized(names_text(job, ranks)) + ":",
-                    doing(job.ranks[ranks.front()].member.last));
+  for (const StalledGroup& group : std::span(stall.groups).first(std::min(stall.groups.size(), kMostGroups))) {
+    const LastSeen& seen = job.ranks[group.ranks.front()].member.last;
+    Statement place = alone ? Statement("stalled.group")
+                            : with_ranks(Statement("stalled.group"), "ranks", ranks_at(job, group.ranks));
+    place.flag("exited", seen.exited).flag("unsampled", seen.stack.empty()).flag("in_collective", seen.awaits_ranks);
+    finding.evidence.push_back(place.text("state", name_of(seen.state))
+                                   .text("line", seen.where.label)
+                                   .number("utilization_pct", seen.utilization_pct));
   }
-
-  if (first.differs) {
-    verdict.advice = last.exited   ? "Read that rank's output to see why it ended. Every rank must take as many steps."
-                     : waits(last) ? "Make every rank call the same collectives in the same order."
-                                   : "Find what that rank waits for, or why it took another branch than the others.";
-  } else if (!job.missing_ranks.empty()) {
-    verdict.advice = fmt::format("Look at {}, of which nothing is known here.", ranks_text(job.missing_ranks));
-  } else if (!alone && waits(last)) {
-    verdict.advice =
-        "Check that all ranks call the same collectives with the same sizes, then the network between them.";
-  } else {
-    verdict.advice = holds_gpu(last)
-                         ? "A kernel does not end. With CUDA_LAUNCH_BLOCKING=1, the line is that of its launch."
-                         : "Find what that line waits for.";
-  }
-  return verdict;
+  finding.remedy = remedy_for_stall(job, last, first.differs, alone);
+  return finding;
 }
 
 }  // namespace gpuwhy::job

@@ -1,24 +1,52 @@
 #pragma once
 
-#include <memory>
-
-#include "analyze/job/summary.hpp"
+#include "analyze/job/last_seen.hpp"
+#include "analyze/job/member.hpp"
 
 namespace gpuwhy::job {
 
-/// Summarizes a recording that comes a stretch at a time.
+/// Keeps what a recording's summary needs, a segment at a time.
 class Summarizer {
  public:
-  /// Whole stretches are kept or dropped, so a member can have up to twice `most_collectives`.
-  explicit Summarizer(size_t most_collectives);
-  ~Summarizer();
+  /// Whole segments are kept or dropped, so a member can have up to twice `most_collectives`.
+  explicit Summarizer(size_t most_collectives) : most_collectives_(most_collectives) {}
 
-  void add(const Recording& recording, const Diagnosis& stretch, Interval time);
-  Summary finish(const Recording& recording, const Diagnosis& whole);
+  /// For each GPU with work in a segment, and then for the segment.
+  void add_work(const Explained& gpu);
+  void add_host(const Segment& segment);
+
+  /// `diagnosis` has all but its findings.
+  Summary finish(const Recording& recording, Interval extent, const Diagnosis& diagnosis,
+                 std::vector<Finding> findings);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  /// What a process did on one GPU.
+  struct OnGpu {
+    size_t operations = 0;
+    Nanos comm_ns = 0;
+    Nanos hidden_ns = 0;
+    std::vector<Member> parts;
+  };
+
+  struct Followed {
+    std::map<DeviceId, OnGpu> work;
+    Tally<ThreadId> launches;
+    Nanos first_work = kForever;
+    Nanos last_work = -kForever;
+    StayTracker stays;
+
+    DeviceId main_device() const;
+    ThreadId feeding_thread(const Process& process) const { return launches.empty() ? process.pid : launches.top(); }
+  };
+
+  void keep(OnGpu& work, Member part) const;
+  std::vector<ProcessId> choose_processes(const Recording& recording, const Diagnosis& diagnosis, Summary& summary);
+  Member member_of(const Recording& recording, ProcessId process, DeviceId device, Nanos end);
+
+  size_t most_collectives_;
+  std::map<ProcessId, Followed> processes_;
+  std::optional<Nanos> to_wall_clock_;
+  Nanos first_busy_sample_ = kForever;
 };
 
 }  // namespace gpuwhy::job

@@ -9,14 +9,6 @@
 
 namespace gpuwhy::job {
 
-/// A frame, spelled out.
-struct Place {
-  std::string text;  ///< "train.py:41 in step"; empty for no place.
-  std::string file, function, source, module;
-  uint32_t line = 0;
-  FrameId frame{};  ///< In the recording that it came from.
-};
-
 /// One run of a collective's kernel. Its times are the wall clock's, where the recording knows that.
 struct Collective {
   Nanos start = 0;
@@ -28,7 +20,7 @@ struct Collective {
 };
 
 /// A line at which the rank's own host keeps its GPU idle.
-struct Habit {
+struct IdleShare {
   Cause cause{};
   Place where;
   double share = 0;
@@ -39,7 +31,7 @@ struct LastSeen {
   std::vector<Place> stack;  ///< From the innermost frame.
   Place where;
   ThreadState state{};
-  Nanos stuck_ns = 0;  ///< For how long it had stood there with no work ending, if that is far from its habit.
+  Nanos stuck_ns = 0;  ///< For how long it had stood there with no work ending, if that is far longer than usual.
   Nanos quiet_ns = 0;  ///< Since its last operation ended.
   Reading utilization_pct;
   bool exited = false;  ///< Well before the recording ended.
@@ -70,26 +62,11 @@ struct Member {
   double holding = 0;       ///< The part of `exposed` that other work, or the host, was waiting for.
   size_t host_samples = 0;  ///< Where the shares are estimates from the host, how many samples they rest on.
   Place comm_line;
-  std::vector<Habit> habits;  ///< Largest first.
+  std::vector<IdleShare> idle_shares;  ///< Largest first.
 
   LastSeen last;
 
   bool communicates() const { return rank >= 0 || comm_ns > 0; }
-};
-
-/// A finding that needs no recording.
-struct Verdict {
-  Cause cause{};
-  Cause own_cause{};  ///< For a straggler, why it is late.
-  Reading saving;
-  bool note = false;
-  Place where;
-  std::string headline, evidence, advice;
-  std::vector<int32_t> ranks;     ///< Those that it concerns.
-  std::vector<std::string> gpus;  ///< Those that lose time to it; empty for all.
-  int32_t pid = 0;
-  int32_t device_index = -1;
-  std::string host;
 };
 
 /// A GPU that the program used, or held without using it.
@@ -110,18 +87,13 @@ struct Summary {
   Nanos start = 0;         ///< On the wall clock; 0 is unknown.
   Nanos duration_ns = 0;
   bool damaged = false;
+  bool distributed = false;  ///< It has a rank or a collective.
   std::vector<int32_t> ranks;
   std::vector<Gpu> gpus;
   std::vector<Member> members;
-  std::vector<Verdict> verdicts;
+  std::vector<Finding> findings;  ///< Its own, without those on the job.
   std::map<std::string, Reading> losses;
-  std::vector<std::string> notices;
+  std::vector<Statement> notices;
 };
-
-/// Of each member: 640 kB, and fifty steps of the largest models.
-constexpr size_t kUsualCollectives = 16'384;
-
-/// Keeps the latest `most_collectives` of each member.
-Summary summarize(const Recording& recording, const Diagnosis& diagnosis, size_t most_collectives = kUsualCollectives);
 
 }  // namespace gpuwhy::job

@@ -203,7 +203,7 @@ class Converter {
   }
 
   void describe() {
-    recording_.add_fact("source", "nvprof");
+    recording_.add_fact(FactKey::source, "nvprof");
     mark_traced_throughout(recording_, epoch_);
     if (profile_.work.empty()) {
       recording_.add_notice("This nvprof database holds no GPU work.");
@@ -215,7 +215,7 @@ class Converter {
     }
     const Rejected& rejected = profile_.rejected;
     const size_t untimed = std::max(rejected.for_buffer_space, rejected.for_semaphores) + rejected.others;
-    if (untimed > 0) recording_.add_loss("untimed_operations", static_cast<double>(untimed), process_);
+    if (untimed > 0) recording_.add_loss(LossKind::untimed_operations, static_cast<double>(untimed), process_);
   }
 
   const Profile& profile_;

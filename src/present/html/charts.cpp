@@ -1,7 +1,7 @@
 // The readings: as curves over time, and as the figures beside the verdict.
 #include <fmt/core.h>
 
-#include "analyze/ledger.hpp"
+#include "analyze/account/ledger.hpp"
 #include "base/units.hpp"
 #include "present/html/view.hpp"
 
@@ -82,12 +82,14 @@ Curve allocated(const Source& source, DeviceId device) {
   Curve curve{"allocated"};
   std::vector<std::pair<Nanos, double>> changes;
   for (const ProcessReport& report : source.diagnosis.processes) {
-    Ledger ledger(source.recording, report.process);
+    Ledger ledger;
     double before = 0;
-    while (const Allocation* row = ledger.step(source.extent.end)) {
+    for (const Allocation& row : source.recording.allocations) {
+      if (row.process != report.process || row.time > source.extent.end || !Ledger::counts(row)) continue;
+      ledger.apply(row);
       const auto held = static_cast<double>(ledger.held(device));
       if (held == before) continue;
-      changes.emplace_back(std::max(row->time, source.extent.start), held - std::exchange(before, held));
+      changes.emplace_back(std::max(row.time, source.extent.start), held - std::exchange(before, held));
       if (!report.peak_allocated_bytes) curve.name = "allocated, at least";
     }
     // What a process still holds is released unseen when it ends.

@@ -7,6 +7,7 @@
 
 #include <deque>
 
+#include "present/catalog/catalog.hpp"
 #include "present/html/items.hpp"
 #include "present/html/pack.hpp"
 #include "present/json_values.hpp"
@@ -216,10 +217,10 @@ Json Encoder::gpu(const DeviceReport& report) const {
           {"idle", trace != nullptr ? array_of(trace->steady_idle_ns, share) : Json::array()},
           {"steps", trace != nullptr && trace->steps ? steps_sentences(recording_, *trace->steps) : ""},
           {"tracing", report.trace ? tracing_sentences(recording_, *report.trace) : ""},
-          {"links", report.links.nvlink_use > NvLinkUse::absent ? report.links.nvlink_answer : ""},
+          {"links", report.links.nvlink_use > NvLinkUse::absent ? words_for(report.links.nvlink_answer) : ""},
           {"step", trace != nullptr && trace->steps ? trace->steps->median_ns : 0},
           {"allClear", all_clear(source_.diagnosis, report)},
-          {"limit", report.limit},
+          {"limit", words_for(report.limit)},
           {"figures", array_of(figures(source_, report), figure)}};
 }
 
@@ -227,10 +228,10 @@ Json Encoder::finding(const Finding& finding) {
   return {{"cause", name_of(finding.cause)},
           {"device", finding.device},
           {"saving", finding.saving ? Json(*finding.saving) : Json()},
-          {"where", frame(finding.where)},
-          {"headline", finding.headline},
-          {"evidence", finding.evidence},
-          {"advice", finding.advice},
+          {"where", frame(finding.where.frame)},
+          {"headline", headline_of(finding)},
+          {"evidence", evidence_of(finding)},
+          {"advice", words_for(finding.remedy)},
           {"example", interval(finding.example)}};
 }
 
@@ -249,8 +250,8 @@ Json Encoder::about() const {
   const Process& first = recording_.processes[recording_.processes.id_at(0)];
   return {{"command", recording_.text(first.command)},
           {"host", recording_.text(first.host)},
-          {"source", recording_.fact("source").value_or("")},
-          {"driver", recording_.fact("driver.version").value_or("")},
+          {"source", recording_.fact(FactKey::source).value_or("")},
+          {"driver", recording_.fact(FactKey::driver_version).value_or("")},
           {"began", dated != recording_.anchors.end() ? Json((dated->wall_clock - dated->time + origin_) / kMillisecond)
                                                       : Json()},
           {"processes", std::move(processes)}};
@@ -258,8 +259,8 @@ Json Encoder::about() const {
 
 Json Encoder::remarks() const {
   const Diagnosis& diagnosis = source_.diagnosis;
-  std::vector<std::string> all = diagnosis.notices;
-  if (!diagnosis.losses.empty()) all.push_back("Lost: " + losses_sentence(diagnosis));
+  std::vector<std::string> all = words_for_each(diagnosis.notices);
+  if (!diagnosis.losses.empty()) all.push_back("Lost: " + losses_sentence(diagnosis.losses));
   if (std::string ending = ending_sentence(recording_); !ending.empty()) all.push_back(std::move(ending));
   for (std::string& remark : device_remarks(recording_, diagnosis)) all.push_back(std::move(remark));
   return all;
@@ -320,6 +321,8 @@ std::string Encoder::run() {
         {"device", each.device}, {"cause", name_of(each.cause)}, {"stack", stack(each.stack)}, {"time", each.time}};
   };
   const auto as_finding = [&](const Finding& each) { return finding(each); };
+  Json meanings;
+  for (const CauseInfo& cause : all_causes()) meanings[std::string(cause.name)] = cause.meaning;
   Json page{
       {"about", about()},
       {"extent", interval(source_.extent)},
@@ -327,6 +330,7 @@ std::string Encoder::run() {
       {"findings", array_of(source_.diagnosis.findings, as_finding)},
       {"notes", array_of(source_.diagnosis.notes, as_finding)},
       {"remarks", remarks()},
+      {"meanings", std::move(meanings)},
       {"leftOut", view_.remarks},
       {"excerpts", source_.excerpts},
       {"grain", thinning_.grain},

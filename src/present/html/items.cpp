@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "analyze/kernel_names.hpp"
+#include "analyze/structure/kernel_names.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"

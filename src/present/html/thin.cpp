@@ -2,8 +2,6 @@
 
 #include <span>
 
-#include "analyze/excerpts.hpp"
-
 namespace gpuwhy::html {
 namespace {
 
@@ -23,6 +21,23 @@ void for_each_lane(const View& view, Visit visit) {
 }
 
 }  // namespace
+
+std::vector<Nanos> telling_times(const Diagnosis& diagnosis, Interval extent) {
+  std::vector<Nanos> times;
+  for (const auto* list : {&diagnosis.findings, &diagnosis.notes}) {
+    for (const Finding& finding : *list) {
+      if (finding.example) times.push_back(finding.example->end);
+    }
+  }
+  for (const DeviceReport& report : diagnosis.devices) {
+    if (!report.trace || report.trace->steady_ns == 0) continue;
+    const Interval steady = report.trace->steady;
+    if (!report.trace->longest_gaps.empty()) times.push_back(report.trace->longest_gaps.front().time.end);
+    times.insert(times.end(), {steady.start, steady.start + (steady.length() / 2)});
+  }
+  if (times.empty()) times.push_back(extent.start + (extent.length() / 2));
+  return times;
+}
 
 size_t count_spans(const View& view) {
   size_t count = 0;

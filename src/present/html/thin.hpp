@@ -26,6 +26,9 @@ struct ThinLane {
   std::vector<Block> blocks;
 };
 
+/// The most telling first: the findings' instances, the longest gaps, and the start and middle of the steady parts.
+std::vector<Nanos> telling_times(const Diagnosis& diagnosis, Interval extent);
+
 size_t count_spans(const View& view);
 
 /// Leaves about `most_spans`, around the findings, the longest gap, and the start and middle of the steady part.

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analyze/diagnosis.hpp"
-#include "analyze/host.hpp"
+#include "analyze/structure/host.hpp"
 #include "model/by_device.hpp"
 #include "present/layout.hpp"
 

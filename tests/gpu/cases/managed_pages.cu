@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
     if (fixed) {
       add_source<<<n / spacing / 256, 256>>>(field, n, spacing);
     } else {
-      for (int i = 0; i < n; i += spacing) field[i] += 1;
+      for (int i = 0; i < n; i += spacing) field[i] += 1;  // planted
     }
     relax<<<4096, 256>>>(field, n, 4000);
     CHECK(cudaDeviceSynchronize());

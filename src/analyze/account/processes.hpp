@@ -1,0 +1,32 @@
+#pragma once
+
+#include "analyze/account/cpu.hpp"
+#include "analyze/account/memory.hpp"
+#include "analyze/graph/gpu_graph.hpp"
+
+namespace gpuwhy {
+
+/// The memory and the CPU use of every process.
+class ProcessAccounts {
+ public:
+  void add(const Segment& segment, std::span<const GpuGraph* const> graphs);
+
+  /// Of those that used a GPU; where none did, of the program itself.
+  std::vector<ProcessReport> report(const Recording& recording, Nanos origin);
+
+ private:
+  struct Account {
+    explicit Account(ProcessId process) : memory(process) {}
+
+    MemoryAccount memory;
+    CpuAccount cpu;
+    DeviceId device{};  ///< The first that it worked on, whose steady part is its own.
+    Interval steady;
+  };
+
+  Account& account_of(ProcessId process) { return accounts_.try_emplace(process, process).first->second; }
+
+  std::map<ProcessId, Account> accounts_;
+};
+
+}  // namespace gpuwhy

@@ -1,0 +1,106 @@
+#include "analyze/causes/blame.hpp"
+
+namespace gpuwhy::causes {
+
+bool PauseBlame::add(const Evidence& evidence, const Fix::Shorten& cost) {
+  if (evidence.idle.steady(cause_) == 0) return false;
+  const Timeline& timeline = evidence.timeline;
+  const Interval steady = evidence.phases.steady;
+  IntervalSet caused;
+  for (const IdlePiece& piece : evidence.idle.pieces) {
+    if (piece.cause == cause_) caused.append({std::max(piece.start, steady.start), std::min(piece.end, steady.end)});
+  }
+  Index last_call = kNoIndex;
+  for (const HostPiece& piece : evidence.pauses.pieces()) {
+    const Nanos idle = piece.cause == cause_ ? caused.overlap(piece.time) : 0;
+    if (idle <= 0) continue;
+    lines.add(evidence.host.stacks(), piece.stack, idle);
+    states.add(piece.state, idle);
+    threads.add(thread_of(timeline.calls[piece.call]), idle);
+    processes.add(timeline.calls[piece.call]->process, idle);
+    if (piece.gil_holder != 0) gil_holders.add(piece.gil_holder, idle);
+    if (std::exchange(last_call, piece.call) == piece.call) continue;
+    const Interval pause = timeline.pause_before(piece.call);
+    const Interval instance = timeline.traced.overlap(pause) == pause.length() ? pause : piece.time;
+    instances.add(instance.length(), evidence.as_recorded(instance));
+  }
+  if (evidence.is_worth_a_replay(evidence.idle.steady(cause_)))
+    saved += evidence.replay.saved({.pause = evidence.without_pauses(cause_), .cost = cost});
+  return true;
+}
+
+Statement PauseBlame::describe(const Accounts& accounts, std::string_view name) const {
+  const TraceSummary& trace = accounts.trace();
+  const double total =
+      instances.count() > 0 ? states.total() : trace.idle_share(cause_) * static_cast<double>(trace.steady_ns);
+  Statement statement = Statement(name).time("idle", total);
+  const double per_step = ratio(total, trace.steady_steps);
+  if (trace.steps && instances.count() * 2 > trace.steps->count() &&
+      per_step < static_cast<double>(trace.steps->median_ns))
+    return statement.time("idle_per_step", per_step).time("step", trace.steps->median_ns);
+  const uint64_t alike = instances.from(instances.weighted_median().mean() / 4).count;
+  return alike > 1 ? statement.time("idle_each", ratio(total, alike)).count("times", alike)
+                   : statement.flag("once", alike == 1);
+}
+
+bool CallsBlame::add(const Evidence& evidence, const std::function<bool(Index)>& telling) {
+  if (evidence.idle.steady(cause_) == 0) return false;
+  constexpr double kUntelling = 1e-9;
+  const Host& host = evidence.host;
+  for (Index call = 0; call < evidence.timeline.calls.size(); ++call) {
+    const auto [idle, cause] = evidence.idle.calls[call];
+    if (cause != cause_) continue;
+    const HostCall& at = evidence.timeline.calls[call];
+    const double weight = static_cast<double>(idle) * (!telling || telling(call) ? 1 : kUntelling);
+    const bool unseen = cause == Cause::sync && evidence.dependencies.calls[call].wait == Wait::none;
+    names_.add(unseen ? StringId::none : at->name, weight);
+    processes.add(at->process, idle);
+    instances.add(at->duration() + idle, evidence.as_recorded({at->start, at->end + idle}));
+    if (!unseen) {
+      host.blame(*at.call, weight, lines);
+      continue;
+    }
+    // Such a wait lies before its call.
+    const Interval pause = evidence.timeline.pause_before(call);
+    for (const Activity& activity : host.during(thread_of(at), pause)) {
+      if (activity.state != ThreadState::running)
+        lines.add(host.stacks(), activity.stack, ratio(weight * kUsualSamplePeriod, pause.length()));
+    }
+  }
+  return true;
+}
+
+bool WorkBlame::add(const Evidence& evidence, std::span<const Index> candidates, const Shorter& shorter, Fix fix) {
+  constexpr Nanos kBlameless = -1;
+  std::vector<Nanos> durations;
+  std::vector<Interval> times;
+  for (const Index i : candidates) {
+    const std::optional<Nanos> fixed = evidence.is_steady(i) ? shorter(i) : std::nullopt;
+    if (!fixed) continue;
+    durations.resize(evidence.timeline.work.size(), kBlameless);
+    durations[i] = std::max<Nanos>(*fixed, 0);
+    const Operation& operation = evidence.operation(i);
+    times.push_back(when(operation));
+    kinds_[kind_of(operation)].add(operation.duration(), {operation, evidence.as_recorded(when(operation))});
+  }
+  if (times.empty()) return false;
+  count_ += times.size();
+  const Nanos time = IntervalSet(std::move(times)).length();
+  time_ += time;
+  evidence.lines.add_gpu_time([&](Index i) { return durations[i] != kBlameless; }, lines);
+
+  typical_ =
+      std::ranges::max_element(kinds_, {}, [](const auto& kind) { return kind.second.sum(); })->second.median().example;
+  (processes = {}).add(typical_.operation.process);
+  (instances = {}).add(1, typical_.as_recorded);
+
+  fix.duration = [&](Index i, Nanos duration) { return durations[i] != kBlameless ? durations[i] : duration; };
+  if (evidence.is_worth_a_replay(time + evidence.idle.steady(cause_))) saved += evidence.replay.saved(fix);
+  return true;
+}
+
+bool WorkBlame::matters(const Accounts& accounts) const {
+  return count_ > 0 && share(accounts) + accounts.trace().idle_share(cause_) >= limits::kNegligible;
+}
+
+}  // namespace gpuwhy::causes

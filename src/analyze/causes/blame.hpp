@@ -1,0 +1,78 @@
+// The running totals that several causes share, by where the time is lost: between calls, in calls, or in work.
+#pragma once
+
+#include "analyze/causes/detector.hpp"
+
+namespace gpuwhy::causes {
+
+/// The host's long pauses of one cause, weighed by the idle time in each.
+class PauseBlame : public Blame {
+ public:
+  explicit PauseBlame(Cause cause) : cause_(cause) {}
+
+  /// The fix takes the pauses out, and shortens calls by `cost`. False where the cause kept no GPU idle.
+  bool add(const Evidence& evidence, const Fix::Shorten& cost = {});
+
+  bool matters(const Accounts& accounts) const { return accounts.trace().idle_share(cause_) >= limits::kNegligible; }
+
+  /// A statement with the figures on how long the GPU idles, and how often.
+  Statement describe(const Accounts& accounts, std::string_view name) const;
+
+  Tally<ThreadState> states;
+  Tally<ThreadId> gil_holders;
+  Tally<Host::Thread> threads;
+
+ private:
+  Cause cause_;
+};
+
+/// The calls that idle time of one cause is blamed on.
+class CallsBlame : public Blame {
+ public:
+  explicit CallsBlame(Cause cause) : cause_(cause) {}
+
+  /// Only calls that `telling` accepts give the line and the name, where any does. False where no call is to blame.
+  bool add(const Evidence& evidence, const std::function<bool(Index)>& telling = {});
+
+  size_t count() const { return instances.count(); }
+
+  /// Of the call that is most to blame. Empty where the host waited with no call to show it.
+  std::string_view name(const Accounts& accounts) const { return accounts.recording.text(names_.top()); }
+
+ private:
+  Cause cause_;
+  Tally<StringId> names_;
+};
+
+/// Steady work that wastes busy time.
+class WorkBlame : public Blame {
+ public:
+  /// What an operation would take after the fix, or nothing for one that is not at fault.
+  using Shorter = std::function<std::optional<Nanos>(Index)>;
+
+  explicit WorkBlame(Cause cause) : cause_(cause) {}
+
+  /// False where none of `candidates` is at fault.
+  bool add(const Evidence& evidence, std::span<const Index> candidates, const Shorter& shorter, Fix fix = {});
+
+  bool matters(const Accounts& accounts) const;
+  size_t count() const { return count_; }
+  double share(const Accounts& accounts) const { return accounts.share(time_); }
+
+  /// The median of the kind that takes most time.
+  const Operation& typical() const { return typical_.operation; }
+
+ private:
+  struct Run {
+    Operation operation;
+    Interval as_recorded;
+  };
+
+  Cause cause_;
+  size_t count_ = 0;
+  Nanos time_ = 0;
+  std::map<uint64_t, Histogram<Run>> kinds_;
+  Run typical_;
+};
+
+}  // namespace gpuwhy::causes

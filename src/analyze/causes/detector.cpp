@@ -1,0 +1,78 @@
+#include "analyze/causes/detector.hpp"
+
+namespace gpuwhy::causes {
+
+#define CAUSE(id, name, detector, ...) DETECTOR_##detector(id)
+#define DETECTOR_NONE(id)
+#define DETECTOR_JOB(id)
+#define DETECTOR_GPU(id) std::unique_ptr<Detector> id();
+#define DETECTOR_PROGRAM(id) std::unique_ptr<Detector> id();
+#include "analyze/causes/causes.def"
+#undef DETECTOR_GPU
+#undef DETECTOR_PROGRAM
+
+Detectors detectors_of(Scope scope) {
+  Detectors all;
+#define DETECTOR_GPU(id) \
+  if (scope == Scope::gpu) all.emplace_back(Cause::id, id());
+#define DETECTOR_PROGRAM(id) \
+  if (scope == Scope::program) all.emplace_back(Cause::id, id());
+#include "analyze/causes/causes.def"
+#undef CAUSE
+  return all;
+}
+
+Evidence::Evidence(const Explained& source, const DeviceReport& report, const TimeMap* to_recorded)
+    : graph(source.graph),
+      recording(graph.timeline.recording),
+      host(graph.timeline.segment.host),
+      kernels(*graph.timeline.segment.kernels),
+      timeline(graph.timeline),
+      phases(graph.phases),
+      pauses(graph.pauses),
+      dependencies(graph.dependencies),
+      replay(graph.replay),
+      idle(source.idle),
+      lines(source.lines),
+      so_far(report),
+      steady_ns(timeline.traced.overlap(phases.steady)),
+      to_recorded_(to_recorded) {}
+
+Fix::Shorten Evidence::without_pauses(Cause cause) const {
+  return [this, cause](Index call, Nanos pause) { return pause - pauses.time_before(call, cause); };
+}
+
+Interval Evidence::as_recorded(Interval time) const {
+  return to_recorded_ != nullptr ? Interval{(*to_recorded_)(time.start), (*to_recorded_)(time.end)} : time;
+}
+
+const TraceSummary& Accounts::trace() const {
+  static const TraceSummary none;
+  return report.trace ? *report.trace : none;
+}
+
+Finding Accounts::finding(const Blame& blame, Statement evidence, Remedy remedy) const {
+  Finding finding{.saving = ratio(blame.saved, trace().replayed_ns),
+                  .where = place_of(recording, blame.lines.top()),
+                  .evidence = {std::move(evidence)},
+                  .remedy = std::move(remedy),
+                  .device = report.device,
+                  .process = blame.processes.empty() ? trace().main_process : blame.processes.top()};
+  if (blame.instances.count() > 0) finding.example = blame.instances.weighted_median().example;
+  if (const auto framework = recording.fact(FactKey::framework, trace().main_process))
+    finding.remedy.text("framework", *framework);
+  return finding;
+}
+
+Finding Accounts::finding(Statement evidence, Remedy remedy) const {
+  Finding unmeasured = finding({}, std::move(evidence), std::move(remedy));
+  unmeasured.saving.reset();
+  return unmeasured;
+}
+
+Statement Accounts::how_often(Statement statement, size_t count) const {
+  const double each = ratio(count, trace().steady_steps);
+  return statement.count("count", count).count("per_step", known_when(each >= 0.9, std::round(each)));
+}
+
+}  // namespace gpuwhy::causes

@@ -1,0 +1,94 @@
+// What the detector of a cause has to go on. It is shown each segment that has work, keeps running totals, and
+// concludes from those once the recording has ended.
+#pragma once
+
+#include "analyze/account/census.hpp"
+#include "analyze/account/trace.hpp"
+#include "analyze/thresholds.hpp"
+
+namespace gpuwhy::causes {
+
+/// One GPU in one segment.
+struct Evidence {
+  /// `to_recorded` is given where the segment's times are not the recorded ones.
+  Evidence(const Explained& source, const DeviceReport& report, const TimeMap* to_recorded);
+
+  const Device& device() const { return recording.devices[timeline.device]; }
+  const Operation& operation(Index work) const { return *timeline.work[work].operation; }
+  bool is_steady(Index work) const { return phases.work_starts.contains(operation(work).start); }
+
+  /// Of the steady time.
+  double share(Nanos time) const { return ratio(time, steady_ns); }
+  bool is_worth_a_replay(Nanos time) const { return share(time) >= limits::kNegligible; }
+
+  /// Takes a cause's pieces out of the host's pauses, also those that kept no GPU idle.
+  Fix::Shorten without_pauses(Cause cause) const;
+
+  Interval as_recorded(Interval time) const;
+
+  const GpuGraph& graph;
+  const Recording& recording;
+  const Host& host;
+  const KernelKinds& kernels;
+  const Timeline& timeline;
+  const Phases& phases;
+  const Pauses& pauses;
+  const Dependencies& dependencies;
+  const Replay& replay;
+  const Idle& idle;
+  const LaunchLines& lines;
+  const DeviceReport& so_far;  ///< Its samples, links and tenants, this segment included.
+  Nanos steady_ns;
+
+ private:
+  const TimeMap* to_recorded_;
+};
+
+/// What a cause has cost, and where.
+struct Blame {
+  Nanos saved = 0;
+  LineTally lines;
+  Tally<ProcessId> processes;
+  Histogram<Interval> instances;  ///< By length. The weighted median is the finding's example.
+};
+
+/// One GPU over the whole recording.
+struct Accounts {
+  const Device& device() const { return recording.devices[report.device]; }
+
+  /// An empty one where there is none.
+  const TraceSummary& trace() const;
+
+  /// Of the steady time.
+  double share(double time) const { return ratio(time, trace().steady_ns); }
+
+  /// With its saving, line and example.
+  Finding finding(const Blame& blame, Statement evidence, Remedy remedy) const;
+
+  /// With none of them.
+  Finding finding(Statement evidence, Remedy remedy) const;
+
+  /// Adds the figure `count`, and `per_step` where each step has one or more.
+  Statement how_often(Statement statement, size_t count) const;
+
+  const Recording& recording;  ///< With no events.
+  const Census& census;
+  const Diagnosis& diagnosis;  ///< With no findings.
+  const DeviceReport& report;  ///< Empty for a cause of the whole program.
+};
+
+class Detector {
+ public:
+  virtual ~Detector() = default;
+  virtual void add(const Evidence&) {}
+
+  /// Is also asked about a GPU of which it has been shown nothing.
+  virtual std::optional<Finding> conclude(const Accounts& accounts) const = 0;
+};
+
+/// A detector for each cause of causes.def that has one of that scope.
+using Detectors = std::vector<std::pair<Cause, std::unique_ptr<Detector>>>;
+enum class Scope : uint8_t { gpu, program };
+Detectors detectors_of(Scope scope);
+
+}  // namespace gpuwhy::causes

@@ -1,0 +1,106 @@
+#include "analyze/gpu_analysis.hpp"
+
+#include "analyze/account/limit.hpp"
+#include "model/sample_gaps.hpp"
+
+namespace gpuwhy {
+namespace {
+
+/// From the driver's first listing of one of the program's processes to its last.
+Interval time_held(const Segment& segment, DeviceId device, const TenantAccount& account) {
+  Interval time{kForever, -kForever};
+  const Tenants tenants = account.tenants(segment.recording);
+  for (const auto& [pid, process] : tenants.own) time.start = std::min(time.start, account.listed().at(pid).first);
+  for (const ProcessSample* sample : segment.process_samples[device]) {
+    if (tenants.own.contains(sample->driver_pid)) time.end = sample->time + 1;
+  }
+  return time;
+}
+
+}  // namespace
+
+void GpuAnalysis::add_samples(const Segment& segment, const GpuGraph* graph) {
+  Interval steady;
+  if (graph != nullptr && !traced_) traced_ = std::make_unique<Traced>();
+  if (graph != nullptr && graph->phases.steady.length() > 0) {
+    const Interval own = graph->phases.steady;
+    if (!steady_start_)
+      sparkline_.emplace(
+          Interval{own.start, segment.is_last() && graph->timeline.untraced.empty() ? own.end : segment.extent.end});
+    steady_start_ = steady_start_.value_or(own.start);
+    steady = {*steady_start_, segment.is_last() ? own.end : kForever};
+    sparkline_->add(graph->timeline, own);
+  }
+  if (!sparkline_) sparkline_.emplace(segment.extent);
+  tenants_.add(segment, steady);
+  links_.add(segment, graph != nullptr ? &graph->timeline : nullptr);
+
+  const Interval held = graph == nullptr ? time_held(segment, device(), tenants_) : Interval{};
+  std::vector<Nanos> times;
+  for (const Sample* sample : segment.samples[device()]) times.push_back(sample->time);
+  const IntervalSet gaps = sample_gaps(times);
+  for (const Sample* sample : segment.samples[device()]) {
+    if (!segment.own.contains(sample->time)) continue;
+    const bool follows = !gaps.contains(sample->time - 1);
+    samples_.add(*sample, follows);
+    sparkline_->add(*sample);
+    if (held.contains(sample->time)) held_samples_.add(*sample, follows);
+    // A sample describes the time before it, so the first ones in the steady part still show start-up.
+    if (Interval{steady.start + limits::kUtilizationLag, steady.end}.contains(sample->time))
+      traced_->steady_samples.add(*sample, follows);
+  }
+  for (const DeviceEvent& event : segment.owned(segment.recording.device_events)) {
+    if (event.device == device()) report_.events.push_back(event);
+  }
+}
+
+void GpuAnalysis::update_report(const Recording& recording) {
+  report_.steady_samples = (traced_ ? traced_->steady_samples : samples_).summary(recording);
+  report_.links = links_.report(recording.devices[device()]);
+  report_.tenants = tenants_.tenants(recording);
+}
+
+std::unique_ptr<Explained> GpuAnalysis::add_work(const GpuGraph& graph, bool keep_timeline) {
+  update_report(graph.timeline.recording);
+  const bool shared = report_.tenants.others > 0;
+  auto recorded = std::make_unique<Explained>(graph, shared);
+  std::optional<Explained> untraced;
+  if (graph.untraced) untraced.emplace(*graph.untraced->graph, shared);
+  const Explained& judged = untraced ? *untraced : *recorded;
+  traced_->account.add(*recorded, judged, keep_timeline, report_.trace ? *report_.trace : report_.trace.emplace());
+  const causes::Evidence evidence(judged, report_, graph.untraced ? &graph.untraced->moved.to_recorded : nullptr);
+  for (const auto& [cause, detector] : traced_->detectors) detector->add(evidence);
+  return recorded;
+}
+
+DeviceReport GpuAnalysis::finish(const Recording& recording, const KernelKinds& kinds, const Census& census) {
+  update_report(recording);
+  report_.samples = samples_.summary(recording);
+  report_.held_samples = held_samples_.summary(recording);
+  // Another tool's log has only rates.
+  if (const Reading sent = links_.nvlinks().tx_bytes()) report_.samples.nvlink_tx_bytes = sent;
+  if (const Reading received = links_.nvlinks().rx_bytes()) report_.samples.nvlink_rx_bytes = received;
+  if (traced_) traced_->account.finish(*report_.trace);
+  if (!traced_ && census.would_be_traced(recording)) report_.trace.emplace();
+  if (report_.trace) add_limit_and_remarks(recording, kinds, census, report_);
+  const bool fully_traced = report_.trace && report_.trace->steady_ns > 0 && report_.trace->untraced_ns == 0;
+  report_.sparkline = sparkline_->shares(fully_traced, report_.samples.count);
+  return std::move(report_);
+}
+
+std::vector<Finding> GpuAnalysis::conclude(const causes::Accounts& accounts) const {
+  if (!traced_) return gpuwhy::conclude(causes::detectors_of(causes::Scope::gpu), accounts);
+  std::vector<Finding> findings = gpuwhy::conclude(traced_->detectors, accounts);
+  traced_->account.stalls().add_findings(accounts.recording, accounts.report, findings);
+  return findings;
+}
+
+std::vector<Finding> conclude(const causes::Detectors& detectors, const causes::Accounts& accounts) {
+  std::vector<Finding> findings;
+  for (const auto& [cause, detector] : detectors) {
+    if (auto finding = detector->conclude(accounts)) findings.emplace_back(std::move(*finding)).cause = cause;
+  }
+  return findings;
+}
+
+}  // namespace gpuwhy

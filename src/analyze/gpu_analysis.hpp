@@ -1,0 +1,53 @@
+#pragma once
+
+#include "analyze/account/links.hpp"
+#include "analyze/account/samples.hpp"
+#include "analyze/account/sparkline.hpp"
+#include "analyze/account/tenants.hpp"
+#include "analyze/causes/detector.hpp"
+
+namespace gpuwhy {
+
+/// The accounts and the detectors of one GPU.
+class GpuAnalysis {
+ public:
+  explicit GpuAnalysis(DeviceId device) : report_{.device = device}, links_(device), tenants_(device) {}
+
+  DeviceId device() const { return report_.device; }
+  const TenantAccount& tenants() const { return tenants_; }
+  bool is_traced() const { return traced_ != nullptr; }
+
+  /// Takes a segment's samples. `graph` is null where the GPU has had no work.
+  void add_samples(const Segment& segment, const GpuGraph* graph);
+
+  /// Then its work. Returns the account of its idle time.
+  std::unique_ptr<Explained> add_work(const GpuGraph& graph, bool keep_timeline);
+
+  /// Once, after the last segment.
+  DeviceReport finish(const Recording& recording, const KernelKinds& kinds, const Census& census);
+  std::vector<Finding> conclude(const causes::Accounts& accounts) const;
+
+ private:
+  /// Made only for a GPU with work, since a log can have thousands of others.
+  struct Traced {
+    TraceAccount account;
+    causes::Detectors detectors = causes::detectors_of(causes::Scope::gpu);
+    SampleMeter steady_samples;
+  };
+
+  void update_report(const Recording& recording);
+
+  DeviceReport report_;
+  SampleMeter samples_;
+  SampleMeter held_samples_;
+  std::optional<Nanos> steady_start_;
+  std::optional<Sparkline> sparkline_;
+  LinkAccount links_;
+  TenantAccount tenants_;
+  std::unique_ptr<Traced> traced_;
+};
+
+/// The findings of those detectors, each with its cause.
+std::vector<Finding> conclude(const causes::Detectors& detectors, const causes::Accounts& accounts);
+
+}  // namespace gpuwhy

@@ -1,0 +1,63 @@
+// What a stack says, by the roles that frameworks/ gives its frames.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analyze/statistics.hpp"
+#include "frameworks/framework.hpp"
+#include "model/recording.hpp"
+
+namespace gpuwhy {
+
+class StackReader {
+ public:
+  explicit StackReader(const Recording& recording);
+
+  /// One of the roles up to `compiling`.
+  Role purpose(StackId stack) const { return at(stack).purpose; }
+
+  /// Whether a thread in that stack waits for other ranks, as it does with gloo and MPI.
+  bool awaits_ranks(StackId stack, bool blocked) const {
+    return at(stack).collective == Role::spinning_collective || (blocked && at(stack).collective != Role::none);
+  }
+
+  /// Whether its innermost frame is a framework's own machinery for getting from one launch to the next.
+  bool is_dispatching(StackId stack) const { return at(stack).dispatching; }
+
+  /// Whether it is one of the threads that a notebook's kernel, a progress bar or gpuwhy keeps for itself.
+  bool is_housekeeping(StackId stack) const { return at(stack).in_tool && at(stack).user == FrameId::none; }
+
+  /// The innermost frame of the user's own; where there is none, the most telling library frame.
+  FrameId where(StackId stack) const { return at(stack).user != FrameId::none ? at(stack).user : at(stack).telling; }
+
+ private:
+  struct Summary {
+    Role purpose{};
+    Role collective{};
+    bool in_tool = false;
+    bool dispatching = false;
+    FrameId user{};
+    FrameId telling{};
+  };
+  const Summary& at(StackId stack) const {
+    return summaries_[static_cast<size_t>(stack) < summaries_.size() ? static_cast<size_t>(stack) : 0];
+  }
+
+  std::vector<Summary> summaries_;
+};
+
+/// Weights by the line that is to blame.
+class LineTally : public Tally<FrameId> {
+ public:
+  /// A stack that tells no line is left out.
+  template <class Weight = int>
+  void add(const StackReader& reader, StackId stack, Weight weight = 1) {
+    if (const FrameId line = reader.where(stack); line != FrameId::none) Tally::add(line, weight);
+  }
+};
+
+/// "train.py:41 in __getitem__", or as much of that as is known.
+std::string describe(const Recording& recording, FrameId frame);
+
+}  // namespace gpuwhy

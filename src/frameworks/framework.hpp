@@ -1,0 +1,62 @@
+// What gpuwhy knows of each framework, as data: one file in this folder, listed in framework.cpp.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace gpuwhy {
+
+/// What the code of a frame is for.
+enum class Role : uint8_t {
+  // These hold for all that the frame calls, and a later one takes precedence.
+  none,
+  awaiting,      ///< It takes from a queue, or idles in an event loop.
+  collecting,    ///< It waits for the result of a task that it gave to a pool.
+  reading_back,  ///< It fetches a result from the GPU, and waits for that with no CUDA call.
+  loading_data,
+  importing,
+  compiling,  ///< It is entered only to trace, compile or tune, and not to run what was compiled.
+
+  // These come on top of one of the above.
+  dispatching,          ///< As the innermost frame: a framework's way from one launch to the next.
+  housekeeping,         ///< It belongs to a notebook's kernel, a progress bar or the like.
+  blocking_collective,  ///< A thread that is blocked inside waits for other ranks.
+  spinning_collective,  ///< So does one that runs inside.
+  data_parallel,        ///< It wraps the user's model, and as the innermost frame waits for other ranks.
+  backward,             ///< Under such a wrapper, it ends by waiting for the other ranks' gradients.
+};
+
+/// A frame has `role` if it matches every field that is given.
+struct FrameRule {
+  Role role{};
+  std::string_view file;      ///< A part of its path, which is given a leading slash. "*" stands for any text.
+  const char* function = "";  ///< A pattern for fnmatch, with extended operators.
+  std::string_view library;   ///< The beginning of its binary's name.
+  bool (*event)(std::string_view) = nullptr;  ///< For a profiler's event, which has a name and no file.
+};
+
+/// Takes the place of the entry of that name in present/catalog.
+struct Phrase {
+  std::string_view name;
+  std::string_view text;
+};
+
+enum class Allocator : uint8_t { direct, caches, preallocates };
+
+struct Framework {
+  std::string_view name;      ///< As a recording's fact `framework` has it. Empty where it never is that.
+  std::string_view package;   ///< A part of the path of each of its files.
+  std::string_view profiler;  ///< The fact `source` of its own profiler's files.
+  Allocator allocator{};
+  std::string_view cache_switch;  ///< A variable of the environment that switches its cache off.
+  std::span<const FrameRule> frames;
+  std::span<const Phrase> phrases;
+};
+
+std::span<const Framework> frameworks();
+
+/// An empty one where none has that name.
+const Framework& framework_named(std::string_view name);
+
+}  // namespace gpuwhy

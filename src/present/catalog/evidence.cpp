@@ -1,0 +1,180 @@
+// What each finding says of its cause.
+#include "present/catalog/catalog.hpp"
+
+namespace gpuwhy {
+
+std::span<const CatalogEntry> evidence_entries() {
+  static constexpr CatalogEntry kEntries[] = {
+      {"how-long", "[{idle_per_step} of each {step} step|about {idle_each}, {times} times|{idle}[{?once}, once]]"},
+      {"how-often", "[{per_step} in each step|{count} in all]"},
+
+      // The host is late.
+      {"input",
+       "It idles for {@how-long} while the next batch is loaded.[ The feeding thread loads it itself, mostly "
+       "{own_state}.| Its {workers:worker/workers} lack CPU: they wait for one {queued} of the time[, at "
+       "{workers_line}].| It has {workers:worker/workers}, [mostly {state}|busy computing][, at {workers_line}].]",
+       "The GPU waits for data."},
+      {"compile", "After start-up, the GPU idles for {@how-long} while code is traced, compiled or tuned.",
+       "Code is compiled again and again."},
+      {"compile.loading", "After start-up, [{call}|the driver] keeps loading new code: {@how-often}.",
+       "Code is compiled again and again."},
+      {"host-compute", "It idles for {@how-long} while the thread that feeds it computes.",
+       "The GPU waits for code on the CPU."},
+      {"host-compute.garbage", "It idles for {@how-long} during collections.",
+       "The GPU waits for Python's garbage collector."},
+      {"host-wait",
+       "It idles for {@how-long} while the thread that feeds it is {state}.[ Thread {holder} holds it[, at "
+       "{holder_line}].]",
+       "The GPU waits for a thread that is itself waiting."},
+      {"cpu-starved",
+       "It is ready to run and kept waiting {queued} of the time.[ The process uses {cores:.1f} cores[, and its "
+       "[{?by_quota}container's quota|affinity] allows it {allowed:.3g}].]",
+       "The thread that feeds the GPU cannot get a CPU."},
+      {"launch-bound",
+       "[The host launches one every {spacing}, and the GPU runs it in {duration}; {late} find the GPU idle.|They are "
+       "so short that the GPU's own step from one to the next adds up.]",
+       "Kernels end faster than they are launched."},
+      {"no-work", "For {share} of the time it has nothing to do, which is no fault.",
+       "The program waits for requests."},
+      {"untraced-stalls",
+       "Between the traced windows, samples show {stalls:stall/stalls} of about {each}, in which the feeding thread's "
+       "time counts as {cause}.",
+       "The GPU stalls now and then."},
+
+      // A call holds the host.
+      {"sync",
+       "[{?reads}Reading a value back|Waiting][ ({call})] drains the queue {times} times, and the GPU idles for about "
+       "{idle_each} each time until it is refilled.",
+       "The host keeps waiting for the GPU, and then the GPU for the host."},
+      {"launch-blocking",
+       "[{?seen}CUDA_LAUNCH_BLOCKING=1 is set|Launches behave as under CUDA_LAUNCH_BLOCKING=1], so the host never gets "
+       "ahead of the GPU: {launches} launches blocked.",
+       "Every launch waits for its kernel to end."},
+      {"alloc",
+       "The GPU idles during {call} and the allocations that follow: {@how-often}. A free also waits for all queued "
+       "work.",
+       "Memory is allocated and freed in the loop."},
+      {"alloc.growing", "The GPU idles during allocations, {@how-often}, and nothing is freed.",
+       "Memory is allocated in the loop."},
+      {"pageable-copy",
+       "A copy of {size} [{?upload}to|from] the GPU takes {duration}, at {rate}, and blocks the host; from pinned "
+       "memory, about {assumed_rate} is assumed.",
+       "Copies go through pageable memory."},
+      {"small-copies",
+       "Copies of about {size}, {@how-often}, cost far more to issue than to carry; as one, {assumed_rate} is assumed.",
+       "Data moves in many small copies."},
+      {"shared-gpu",
+       "The driver lists {others:other process/other processes} on this GPU. {interrupted:kernel was/kernels were} "
+       "held up in mid-run, and launched work waits {waiting} of the time.",
+       "Another process takes the GPU's time."},
+
+      // The GPU is busy to little effect.
+      {"transfer-bound",
+       "Copies such as {size} {direction} at {rate} take {share} of the time, largely with no kernel beside them. The "
+       "saving assumes that they are hidden or avoided.",
+       "The GPU waits for copies."},
+      {"transfer-bound.only-copies",
+       "Copies such as {size} {direction} at {rate} take {share} of the time, and no kernel waits for them.",
+       "The GPU only copies."},
+      {"small-grid",
+       "[{kernel}|A kernel] runs for {duration} with {blocks:block/blocks} on {multiprocessors} multiprocessors. The "
+       "saving assumes that its work can be spread over all.",
+       "Long kernels leave most of the GPU empty."},
+      {"no-tensor-cores",
+       "Such kernels, as {kernel}, take {share} of the time, [and the tensor cores are {active_pct}% active|to judge "
+       "by their names]. The saving assumes that they would run {speedup:.2g} times as fast.",
+       "Matrix products or convolutions run without the tensor cores."},
+      {"page-faults",
+       "[Kernels[ such as {kernel}] wait for pages during {stalled} of the time[, and the GPU idles for {idle} while "
+       "the host does]|The GPU idles for {idle} of the time while the host waits for pages].[ The GPU faults "
+       "{faults:time/times}.][ {moved} move to the GPU on demand[, and {returned} back].] The saving assumes that "
+       "prefetches move them at {assumed_rate}.",
+       "Managed memory migrates page by page."},
+
+      // The machine holds it back.
+      {"throttled",
+       "The driver gives {reason} for {time}, {share} of the time under load. The clock is then {clock_mhz} MHz[, "
+       "{below} below [{?compared}the usual|its highest of] {full_mhz}][, with a limit of {limit_w} W in place of "
+       "{default_w}][, at up to {celsius} °C].[{?replayed} The saving assumes that kernels speed up with the clock.]"},
+      {"throttle", "{@throttled}", "The GPU's clock is held down by {reason_words}."},
+      {"throttle.lowered-limit", "{@throttled}", "A lowered power limit holds the GPU's clock down."},
+      {"throttle.power-limit", "{@throttled}", "The GPU runs at its power limit."},
+      {"numa",
+       "The GPU is on node {node}; [{far_threads} of the bytes are copied by a thread on another[, and "
+       "{?far_memory}]][{far_memory} of the pinned memory lies on another]. A copy of {size} moves at {rate}[ (from "
+       "{slowest} to {fastest})][, against {near_rate} from the GPU's node|; from the GPU's node, {assumed_rate} is "
+       "assumed].",
+       "Copies cross to another NUMA node."},
+      {"slow-link.pcie",
+       "Under load it runs at generation {generation} x{width} ({rate}), and could at {best_generation} x{best_width} "
+       "({best_rate}).[ Copies that fill it take {share} of the time.]",
+       "The PCIe link runs below its ability."},
+      {"slow-link.nvlink",
+       "[Peer copies of {size} move at {rate}[{?staged} through the host] and take {share} of the time, and NVLink's "
+       "counters do not show them.[ Over NVLink, {assumed_rate} is assumed.]|Collectives take {share} of the time, and "
+       "NVLink's counters do not move.]",
+       "Traffic between GPUs crosses PCIe, though NVLink joins them."},
+      {"slow-link.untraced",
+       "PCIe carries {out} out and {in} in, and is busy both ways on {peer} too. Only a trace can tell whether that is "
+       "traffic between them.",
+       "NVLink is unused while PCIe is busy."},
+
+      // Streams take turns.
+      {"turns", "Streams take turns instead of overlapping."},
+      {"turns.share", "That holds at {share} of {changes} changes of stream."},
+      {"streams.default-stream",
+       "[{call}|A call] uses the legacy default stream, which waits for every blocking stream and holds them all up. "
+       "{@turns.share}",
+       "{@turns}"},
+      {"streams.event",
+       "Each task waits for an event that the task before it records in another stream ({call}). {@turns.share}",
+       "{@turns}"},
+      {"streams.sync", "The host waits in {call} after each task, before it queues the next. {@turns.share}",
+       "{@turns}"},
+      {"streams.allocation", "{call} between the tasks waits for all queued work. {@turns.share}", "{@turns}"},
+      {"streams.queue",
+       "Different streams share a hardware queue, so one's {call} stands behind the other's. {@turns.share}",
+       "{@turns}"},
+      {"streams.pageable",
+       "{call} with pageable memory blocks the host, so the next task is queued too late. {@turns.share}", "{@turns}"},
+      {"streams.blocking-launch", "{call} blocks the host until its kernel has ended. {@turns.share}", "{@turns}"},
+      {"streams.copy-engine",
+       "[{?one_engine}This GPU has one copy engine|Copies in one direction share an engine and the link], so each "
+       "{call} waits for the one before, which is no fault. {@turns.share}",
+       "{@turns}"},
+      {"streams.full", "Each kernel fills the GPU, so the next {call} finds no room, which is no fault. {@turns.share}",
+       "{@turns}"},
+      {"streams.late", "The host calls {call} only after the task before has ended. {@turns.share}", "{@turns}"},
+
+      // Several ranks.
+      {"comm",
+       "[{?typical}A typical rank|{^rank}] spends {exposed} of the time in collectives [{?on_host}on the host, with no "
+       "work on its GPU|with no other kernel beside them].[ Of the whole time, {transfer} is "
+       "transfer[{?ranks_missing}, or waiting for a missing rank,] and {waiting} is waiting for a later rank[; "
+       "{unmatched} is in collectives with no match].|{?alone} One rank cannot show how much of that is waiting for "
+       "the others: report on all their files together.][ The straggler accounts for {straggling}.]",
+       "The GPU waits for communication between ranks."},
+      {"straggler",
+       "[{?typical}A typical rank|{^other}] waits for {other_waiting} of the time, and {rank} for {waiting}.",
+       "The other [{?many}ranks wait|rank waits] for {rank}[ on {host}]."},
+      {"straggler.more-work", "Its GPU works for {working} of the time, against {other_working} on {other}."},
+      {"straggler.idle", "It loses {share} more of its time than {other} while its GPU idles (cause: {cause})."},
+      {"straggler.others", "Late too, and part of the fix: {ranks}."},
+      {"stalled", "", "The [{?alone}program|job] has made no progress for {duration}.[ It is held up by {culprits}.]"},
+      {"stalled.group",
+       "[{^ranks}:|It is] [{?exited}ended early|{?unsampled}not sampled|[{?in_collective}in a collective|{state}][ at "
+       "{line}][, with the GPU reading {utilization_pct}% busy]]."},
+
+      // With no work, or no trace.
+      {"gpu-unused",
+       "[{?started_cuda}CUDA started, but no kernel, copy or memset ran.|Neither it nor its children started "
+       "CUDA.][{?has_line} This is where it computed most.]",
+       "The program gave the GPU no work[{?part} in this time]."},
+      {"underused",
+       "Its mean utilization is {utilization_pct}% over {samples} samples, and there is no trace to say why.",
+       "The GPU is mostly idle."},
+  };
+  return kEntries;
+}
+
+}  // namespace gpuwhy
