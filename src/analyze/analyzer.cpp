@@ -150,14 +150,18 @@ Diagnosis RunningAccounts::finish(const Recording& recording, const GraphBuilder
 struct Analyzer::State {
   State(Interval extent, AnalyzerOptions options)
       : builder(extent),
-        segmenter(options.segment_bytes, [this](Interval own, const Segmenter::Fill& fill) { analyze(own, fill); }),
+        segmenter(extent, options.segment_bytes, [this](Interval own, Recording& events) { analyze(own, events); }),
         accounts(std::move(options)) {}
 
-  void analyze(Interval own, const Segmenter::Fill& fill) {
-    Recording& events = buffers[segments++ % buffers.size()];
-    fill(events);
-    std::shared_ptr<const Built> built = builder.build(events, own);
+  void analyze(Interval own, Recording& events) {
+    const auto swap_events = [&](Recording& buffer) {
+      for_each_event_table_of_two(events, buffer, [](auto& one, auto& other) { one.swap(other); });
+    };
+    Recording& buffer = buffers[segments % 2];
+    swap_events(buffer);
+    std::shared_ptr<const Built> built = builder.build(buffer, own);
     if (accounting.valid()) accounting.get();
+    swap_events(buffers[++segments % 2]);
     accounting = std::async([this, built = std::move(built)]() mutable { accounts.add(*std::exchange(built, {})); });
   }
 

@@ -14,8 +14,8 @@ struct AnalyzerOptions {
   /// For each rank: 640 kB, and fifty steps of the largest models.
   size_t most_collectives = 16'384;
 
-  /// About 130,000 operations with a call each.
-  size_t segment_bytes = 16U << 20U;
+  /// About 100,000 operations with a call each.
+  size_t segment_bytes = 12U << 20U;
 };
 
 class Analyzer {

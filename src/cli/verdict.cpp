@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <future>
 
 #include "analyze/job/summary.hpp"
 #include "base/error.hpp"
@@ -21,7 +22,7 @@ constexpr Nanos kLeadIn = 10 * kSecond;
 
 /// A page has room for the events of about this many stretches, which is nearly two million operations; or else for
 /// those of the segments around this many places.
-constexpr size_t kMostStretchesShown = 28;
+constexpr size_t kMostStretchesShown = 56;
 constexpr size_t kMostExcerpts = 8;
 
 /// Of a recording that the page has only excerpts of, it has about this many of the GPUs' samples.
@@ -37,6 +38,7 @@ void let_go(std::string_view bytes) {
 /// time.
 void keep_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_ARENA_MAX, 1);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
@@ -89,7 +91,7 @@ class File {
     Recording& recording = reader_->recording();
     Analyzer analyzer({time_.start, time_.end - 1}, options);
     std::optional<ClockAnchor> dated;
-    for (const Interval stretch : stretches_in(*reader_, {-kForever, time_.end})) {
+    const auto read = [&](Interval stretch) {
       if (stretch.start >= stretches_.front().start) {
         read_stretch(*reader_, stretch);
       } else {
@@ -97,10 +99,20 @@ class File {
         reader_->add_allocations(stretch);  // They decide what is held later.
       }
       narrow(recording);
-      analyzer.add(recording);
-      if (visit) visit(recording);
-      for (const ClockAnchor& anchor : recording.anchors) dated = dated || anchor.wall_clock == 0 ? dated : anchor;
+    };
+    // Another thread reads each stretch while the one before it is analysed.
+    const std::vector<Interval> stretches = stretches_in(*reader_, {-kForever, time_.end});
+    read(stretches.front());
+    Recording current = header_of(recording);
+    for (size_t i = 1; i <= stretches.size(); ++i) {
+      for_each_event_table_of_two(recording, current, [](auto& one, auto& other) { one.swap(other); });
+      std::future<void> next = i < stretches.size() ? std::async(read, stretches[i]) : std::future<void>();
+      analyzer.add(current);
+      if (visit) visit(current);
+      for (const ClockAnchor& anchor : current.anchors) dated = dated || anchor.wall_clock == 0 ? dated : anchor;
+      if (next.valid()) next.get();
     }
+    current = {};
     Diagnosed result{header_of(recording), analyzer.finish(recording)};
     // With no events, these give it its extent.
     const Nanos origin = reader_->origin();

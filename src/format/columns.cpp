@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -21,15 +22,32 @@ void put(std::string& out, uint64_t value) {
   out += static_cast<char>(value);
 }
 
+/// Fills `values` with the next numbers.
+void take_many(std::string_view& bytes, std::span<uint64_t> values) {
+  const auto* next = reinterpret_cast<const uint8_t*>(bytes.data());
+  const auto* const end = next + bytes.size();
+  // In most columns every number is one byte.
+  uint8_t bits = bytes.size() < values.size() ? 0x80 : 0;
+  for (size_t i = 0; i < values.size() && bytes.size() >= values.size(); ++i) {
+    bits |= next[i];
+    values[i] = next[i];
+  }
+  if (bits < 0x80) return bytes.remove_prefix(values.size());
+  for (uint64_t& value : values) {
+    value = 0;
+    for (unsigned shift = 0;; shift += 7) {
+      if (next == end || shift >= 64) throw Error("a column ends inside a number");
+      value |= static_cast<uint64_t>(*next & 0x7FU) << shift;
+      if (*next++ < 0x80) break;
+    }
+  }
+  bytes.remove_prefix(bytes.size() - static_cast<size_t>(end - next));
+}
+
 uint64_t take(std::string_view& bytes) {
   uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= static_cast<uint64_t>(byte & 0x7FU) << shift;
-    if (byte < 0x80) return value;
-  }
-  throw Error("a column ends inside a number");
+  take_many(bytes, {&value, 1});
+  return value;
 }
 
 std::string_view take_bytes(std::string_view& bytes) {
@@ -38,21 +56,6 @@ std::string_view take_bytes(std::string_view& bytes) {
   const std::string_view front = bytes.substr(0, size);
   bytes.remove_prefix(size);
   return front;
-}
-
-struct Column {
-  Coding coding;
-  double scale;
-  std::string_view bytes;
-};
-
-Column take_column(std::string_view& bytes) {
-  const uint64_t style = take(bytes);
-  const auto coding = static_cast<Coding>(style & 3U);
-  if (coding > Coding::after_first || (style >> 2U != 0 && style >> 2U != kDecimals)) {
-    throw Error("a column has an unknown coding");
-  }
-  return {coding, style >> 2U != 0 ? kScale : 1, take_bytes(bytes)};
 }
 
 }  // namespace
@@ -94,35 +97,55 @@ void ColumnWriter::text(std::string_view value) {
   payload_ += value;
 }
 
-std::span<const uint64_t> ColumnReader::integers() {
-  if (rest_.empty()) return {};
-  Column column = take_column(rest_);
-  if (column.coding == Coding::after_first && first_.size() != rows_) throw Error("a column has nothing to follow");
-  integers_.resize(rows_);
-  uint64_t base = 0;
-  for (size_t i = 0; i < rows_; ++i) {
-    if (column.coding == Coding::after_first) base = first_[i];
-    integers_[i] = base + unzigzag(take(column.bytes));
-    if (column.coding == Coding::delta) base = integers_[i];
+void ColumnReader::next_block(size_t rows) {
+  next_ = 0;
+  rows_ = rows;
+  has_first_ = false;
+}
+
+ColumnReader::Column* ColumnReader::next_column() {
+  if (next_ == columns_.size()) {
+    if (rest_.empty()) return nullptr;
+    const uint64_t style = take(rest_);
+    const auto coding = static_cast<Coding>(style & 3U);
+    if (coding > Coding::after_first || (style >> 2U != 0 && style >> 2U != kDecimals))
+      throw Error("a column has an unknown coding");
+    columns_.push_back({coding, style >> 2U != 0 ? kScale : 1, take_bytes(rest_)});
   }
-  if (first_.empty()) first_ = integers_;
-  return integers_;
+  return &columns_[next_++];
+}
+
+std::span<const uint64_t> ColumnReader::integers() {
+  Column* const column = next_column();
+  if (column == nullptr) return {};
+  if (column->coding == Coding::after_first && !has_first_) throw Error("a column has nothing to follow");
+  const std::span values(std::exchange(has_first_, true) ? integers_.data() : first_.data(), rows_);
+  take_many(column->bytes, values);
+  if (column->coding == Coding::delta) {
+    uint64_t base = column->base;
+    for (uint64_t& value : values) value = base += unzigzag(value);
+    column->base = base;
+  } else if (column->coding == Coding::after_first) {
+    for (size_t i = 0; i < values.size(); ++i) values[i] = first_[i] + unzigzag(values[i]);
+  } else {
+    for (uint64_t& value : values) value = unzigzag(value);
+  }
+  return values;
 }
 
 std::span<const Reading> ColumnReader::readings(bool in_celsius) {
-  if (rest_.empty()) return {};
-  Column column = take_column(rest_);
-  readings_.assign(rows_, Reading{});
-  uint64_t base = 0;
-  for (Reading& reading : readings_) {
-    const uint64_t stored = take(column.bytes);
-    if (stored == 0) continue;
-    const uint64_t value = base + unzigzag(stored - 1);
-    const double number = static_cast<double>(static_cast<int64_t>(value)) / column.scale;
-    if (std::abs(number) <= kLargestReading && (number >= 0 || in_celsius)) reading = number;
-    if (column.coding == Coding::delta) base = value;
+  Column* const column = next_column();
+  if (column == nullptr) return {};
+  take_many(column->bytes, {integers_.data(), rows_});
+  for (size_t i = 0; i < rows_; ++i) {
+    readings_[i] = {};
+    if (integers_[i] == 0) continue;
+    const uint64_t value = column->base + unzigzag(integers_[i] - 1);
+    const double number = static_cast<double>(static_cast<int64_t>(value)) / column->scale;
+    if (std::abs(number) <= kLargestReading && (number >= 0 || in_celsius)) readings_[i] = number;
+    if (column->coding == Coding::delta) column->base = value;
   }
-  return readings_;
+  return {readings_.data(), rows_};
 }
 
 std::string_view ColumnReader::text() { return take_bytes(rest_); }

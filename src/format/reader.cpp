@@ -22,21 +22,21 @@ constexpr size_t kMaxHole = 16 * kMaxChunkRows;
 
 /// Large enough that a week has a few thousand blocks, and a stretch some tens of thousands of operations.
 constexpr size_t kBlockBytes = 1U << 20U;
-constexpr size_t kStretchBytes = 8U << 20U;
+constexpr size_t kStretchBytes = 3U << 20U;
 
 /// A recording takes up to some tens of times its size in memory. Rows of zeros could claim a million times.
 constexpr size_t kMostInflation = 1000;
-constexpr size_t kAlwaysInflated = 256U << 20U;
+constexpr size_t kAlwaysInflated = 253U << 20U;
 
 void read_dictionary(StringPool& strings, const ChunkInfo& chunk, std::string_view payload) {
-  ColumnReader reader(payload, chunk.rows);
+  ColumnReader reader(payload);
   for (size_t i = 0; i < chunk.rows; ++i) strings.edit(StringPool::id_at(chunk.first_row + i)) = reader.text();
 }
 
 template <class Id, class Row>
 void read_dictionary(Dictionary<Id, Row>& table, const ChunkInfo& chunk, std::string_view payload) {
-  std::vector<Row> rows(chunk.rows);
-  decode(payload, std::span(rows));
+  std::vector<Row> rows;
+  decode(payload, chunk.rows, rows);
   for (size_t i = 0; i < rows.size(); ++i) {
     if constexpr (std::is_same_v<Row, Traced>) {
       if (!is_sound(when(rows[i]))) throw Error("a time is out of range");
@@ -49,17 +49,24 @@ void read_dictionary(Dictionary<Id, Row>& table, const ChunkInfo& chunk, std::st
 
 template <class Row>
 void read_events(std::vector<Row>& table, const ChunkInfo& chunk, std::string_view payload, Interval time) {
-  std::vector<Row> rows(chunk.rows);
-  decode(payload, std::span(rows));
-  for (const Row& row : rows) {
-    if (!is_sound(when(row))) throw Error("a time is out of range");
-    if constexpr (std::is_same_v<Row, ClockAnchor>) {
-      if (!is_sound(row.wall_clock / 2))
-        throw Error("a date is out of range");  // Half, or the range would end in 2043.
+  const size_t before = table.size();
+  size_t kept = before;
+  try {
+    decode(payload, chunk.rows, table);
+    for (size_t i = before; i < table.size(); ++i) {
+      const Row& row = table[i];
+      if (!is_sound(when(row))) throw Error("a time is out of range");
+      if constexpr (std::is_same_v<Row, ClockAnchor>) {
+        // Half, or the range would end in 2043.
+        if (!is_sound(row.wall_clock / 2)) throw Error("a date is out of range");
+      }
+      if (time.contains(when(row).start) && kept++ != i) table[kept - 1] = row;
     }
+  } catch (const Error&) {
+    table.resize(before);
+    throw;
   }
-  std::erase_if(rows, [&](const Row& row) { return !time.contains(when(row).start); });
-  table.insert(table.end(), rows.begin(), rows.end());
+  table.resize(kept);
 }
 
 /// False where the chunk is malformed.

@@ -75,8 +75,8 @@ void PackedSamples::add_events(Interval time) {
     if (!touches(batch)) continue;
     format::ChunkScanner scanner(batch.chunk);
     scanner.next();
-    unpacked_.assign(batch.rows, {});
-    format::decode<Sample>(scanner.payload(), unpacked_);
+    unpacked_.clear();
+    format::decode(scanner.payload(), batch.rows, unpacked_);
     for (size_t i = 0; i < batch.rows; ++i) {
       unpacked_[i].time = times_[batch.first + i];
       unpacked_[i].device = recording_.devices.id_at(devices_[batch.first + i]);

@@ -44,7 +44,12 @@ class FullSyncs {
  public:
   explicit FullSyncs(const Recording& recording) {
     std::map<ProcessId, std::set<StreamId>> streams;
-    for (const Operation& operation : recording.operations) streams[operation.process].insert(operation.stream);
+    const Operation* before = nullptr;
+    for (const Operation& operation : recording.operations) {
+      if (before == nullptr || before->stream != operation.stream || before->process != operation.process)
+        streams[operation.process].insert(operation.stream);
+      before = &operation;
+    }
     std::map<ProcessId, std::set<std::pair<DeviceId, uint32_t>>> contexts;
     for (const auto& [process, used] : streams) {
       for (const StreamId id : used)
@@ -59,13 +64,18 @@ class FullSyncs {
   }
 
   /// When the first of them after `launch` returned.
-  Nanos end_after(const Call& launch) const {
-    const auto next = std::ranges::lower_bound(syncs_, std::tuple(launch.process, launch.end, -kForever));
-    return next != syncs_.end() && std::get<0>(*next) == launch.process ? std::get<2>(*next) : kForever;
+  Nanos end_after(const Call& launch) {
+    const std::tuple wanted(launch.process, launch.end, -kForever);
+    const bool still =
+        (next_ == 0 || syncs_[next_ - 1] < wanted) && (next_ == syncs_.size() || wanted <= syncs_[next_]);
+    if (!still) next_ = static_cast<size_t>(std::ranges::lower_bound(syncs_, wanted) - syncs_.begin());
+    return next_ < syncs_.size() && std::get<0>(syncs_[next_]) == launch.process ? std::get<2>(syncs_[next_])
+                                                                                 : kForever;
   }
 
  private:
   std::vector<std::tuple<ProcessId, Nanos, Nanos>> syncs_;
+  size_t next_ = 0;  ///< The last answer, which is mostly the next one too.
 };
 
 struct Timed {
@@ -141,19 +151,23 @@ Nanos align(std::vector<Timed>& operations) {
 void align_clocks(Recording& recording) {
   if (recording.fact(FactKey::merged)) return;  // Its correlation ids may join work to another process's launch.
   const CallIndex calls(recording);
-  const FullSyncs syncs(recording);
-  std::map<DeviceId, std::vector<Timed>> devices;
-  for (Operation& operation : recording.operations) {
-    Timed& timed = devices[operation.device].emplace_back(Timed{&operation, {}});
+  FullSyncs syncs(recording);
+  const auto bounds_of = [&](const Operation& operation) -> OffsetBounds {
     const Index found = calls.launch_of(operation);
-    if (found == kNoIndex) continue;
+    if (found == kNoIndex) return {};
     const Call& launch = recording.calls[found];
     // A copy to pageable memory has ended when its call returns.
     const bool waits = operation.direction == Direction::to_host && operation.destination == MemoryKind::pageable &&
                        (launch.kind == CallKind::copy || launch.kind == CallKind::copy_async);
     const Nanos awaited = waits ? launch.end : syncs.end_after(launch);
-    timed.bounds = {launch.start - operation.start, awaited < kForever ? awaited - operation.end : kForever};
-  }
+    return {launch.start - operation.start, awaited < kForever ? awaited - operation.end : kForever};
+  };
+  if (std::ranges::all_of(recording.operations,
+                          [&](const Operation& operation) { return bounds_of(operation).allows(0); }))
+    return;
+  std::map<DeviceId, std::vector<Timed>> devices;
+  for (Operation& operation : recording.operations)
+    devices[operation.device].push_back({&operation, bounds_of(operation)});
   Nanos largest = 0;
   for (auto& [device, operations] : devices) {
     if (const Nanos offset = align(operations); std::abs(offset) > std::abs(largest)) largest = offset;

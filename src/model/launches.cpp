@@ -16,6 +16,8 @@ Index CallIndex::find(ProcessId process, uint64_t correlation) const {
   if (correlation == 0 || order_.empty()) return kNoIndex;
   const auto key = [&](Index i) { return std::pair(calls_[i].process, calls_[i].correlation); };
   const std::pair wanted(process, correlation);
+  if (last_ + 1 < order_.size() && key(order_[last_ + 1]) == wanted && key(order_[last_]) != wanted)
+    return order_[++last_];
   constexpr size_t kNear = 16;
   auto first = order_.begin();
   auto last = order_.end();

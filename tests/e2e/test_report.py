@@ -4,9 +4,12 @@ import json
 import os
 import pty
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+
+import gpuwhy
 
 TESTS = Path(__file__).resolve().parents[1]
 RECORDINGS = TESTS / "data" / "recordings"
@@ -144,3 +147,23 @@ def test_the_demo_with_no_gpu_says_that_its_recording_is_shipped(machine):
     text = machine.gpuwhy("demo").stdout
     assert "comes with gpuwhy" in text
     assert "The GPU waits for data" in text
+
+
+def test_a_finding_has_its_remedy_for_programs_to_read(machine):
+    remedy = machine.report(RECORDINGS / "slow_loader.gpuwhy")["findings"][0]["remedy"]
+    assert remedy["name"] == "add-workers"
+    assert remedy["parameters"]["framework"] == "pytorch"
+    found = gpuwhy.load(RECORDINGS / "slow_loader.gpuwhy").findings[0]
+    assert found.remedy == gpuwhy.Remedy(**remedy)
+    assert f"num_workers={remedy['parameters']['workers']} or more" in found.advice
+
+
+def test_the_command_and_python_give_a_long_recording_the_same_report(machine):
+    settings = ["steps=400", "kernels=999", "stall_step=200"]
+    subprocess.run([machine.build / "tests" / "synthesize", "long.gpuwhy", *settings], cwd=machine.folder, check=True)
+    run = gpuwhy.load(machine.folder / "long.gpuwhy")
+    report = machine.report("long.gpuwhy")
+    assert report["devices"][0]["kernels"] == 400 * 999
+    assert report["devices"][0]["steps"]["slow"] == 1
+    assert report == run.report
+    assert machine.report("long.gpuwhy", "--from", "2s", "--to", "12s") == run.select(start_s=2, end_s=12).report

@@ -91,7 +91,7 @@ TEST(Analyzer, TheVerdictDoesNotDependOnTheSizeOfSegments) {
     const Diagnosis whole = diagnose(real.recording);
     if (whole.findings.empty() || real.recording.operations.size() < 1000) continue;
     ++compared;
-    const Diagnosis cut = diagnose(real.recording, {.segment_bytes = real.bytes / 3});
+    const Diagnosis cut = diagnose(real.recording, {.segment_bytes = real.bytes / 4});
     ASSERT_FALSE(cut.findings.empty()) << real.name;
     EXPECT_EQ(name_of(cut.findings[0].cause), name_of(whole.findings[0].cause)) << real.name;
     EXPECT_EQ(cut.findings[0].where.label, whole.findings[0].where.label) << real.name;

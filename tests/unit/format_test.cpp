@@ -119,8 +119,8 @@ TEST(Format, SkipsChunksThatItDoesNotKnow) {
 TEST(Format, ColumnsThatAFileLacksAreUnknown) {
   ColumnWriter only_times;
   only_times.integers(std::vector<uint64_t>{7}, Coding::delta);
-  std::vector<Sample> rows(1);
-  decode(only_times.payload(), std::span(rows));
+  std::vector<Sample> rows;
+  decode(only_times.payload(), 1, rows);
   EXPECT_EQ(rows[0].time, 7);
   EXPECT_FALSE(rows[0].power_w.known());
 }

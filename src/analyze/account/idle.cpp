@@ -27,6 +27,7 @@ class CriticalPath {
         shared_(shared),
         leads_(timeline_.recording.processes.size() + 1) {
     idle_.calls.resize(timeline_.calls.size());
+    idle_.pieces.reserve(2 * timeline_.work.size());
     idle_.launching.resize(timeline_.calls.size());
     idle_.dispatching.resize(timeline_.work.size());
     std::vector<Interval> loading;
@@ -172,7 +173,8 @@ void CriticalPath::in_pause(Index call) {
 void CriticalPath::in_call(Index call) {
   const Call& at = *timeline_.calls[call].call;
   if (at.end <= rest_.start) return;
-  charge(Cause::cpu_starved, std::min(rest_.start + starved_in_call(timeline_, dependencies_, call), at.end));
+  if (at.duration() >= limits::kShortestLongPause)
+    charge(Cause::cpu_starved, std::min(rest_.start + starved_in_call(timeline_, dependencies_, call), at.end));
   const bool is_long = at.duration() >= pauses_.long_pause();
   const LostLead& lead = lead_of(at.process);
   if (at.kind == CallKind::load || (is_long && loading_.overlap(when(at)) > 0)) {

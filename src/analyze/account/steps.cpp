@@ -96,8 +96,11 @@ void StepAccount::add(const GpuGraph& graph, const Idle& idle, bool keep_starts)
   const Timeline& timeline = graph.timeline;
   if (graph.phases.step_starts.empty() && graph.phases.steady.length() > 0) open_.reset();
   std::vector<Nanos> starts = own_step_starts(graph);
+  const Nanos steady = timeline.traced.overlap(graph.phases.steady);
+  steady_ns_ += steady;
   if (starts.empty()) return;
   Loop& loop = loops_[graph.phases.opener];
+  loop.steady_ns += steady;
   Steps& steps = loop.steps;
   if (keep_starts) steps.starts.insert(steps.starts.end(), starts.begin(), starts.end());
   if (std::exchange(open_, graph.phases.opener) == graph.phases.opener) starts.insert(starts.begin(), loop.last_start);
@@ -139,8 +142,8 @@ void StepAccount::add(const GpuGraph& graph, const Idle& idle, bool keep_starts)
 }
 
 void StepAccount::report(TraceSummary& trace) const {
-  const auto main = std::ranges::max_element(loops_, {}, [](const auto& entry) { return entry.second.lengths.sum(); });
-  if (main == loops_.end() || main->second.lengths.count() == 0) return;
+  const auto main = std::ranges::max_element(loops_, {}, [](const auto& entry) { return entry.second.steady_ns; });
+  if (main == loops_.end() || main->second.lengths.count() == 0 || main->second.steady_ns * 2 < steady_ns_) return;
   const Loop& loop = main->second;
   Steps& steps = trace.steps.emplace(loop.steps);
   const double median = loop.lengths.median().mean();

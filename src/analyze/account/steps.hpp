@@ -19,12 +19,14 @@ class StepAccount {
   void report(TraceSummary& trace) const;
 
  private:
-  /// The steps that one kind of work opens. Segments can have different ones, and that with the most time is reported.
+  /// The steps that one kind of work opens. Segments can show different ones, and one is reported if it has most of the
+  /// time.
   struct Loop {
     Steps steps;
     Histogram<> lengths;
     Histogram<> untraced_lengths;  ///< Without what tracing added to graphs.
     Tally<size_t> operations;
+    Nanos steady_ns = 0;  ///< Of the segments that show it.
     Nanos last_start = 0;
     std::optional<size_t> last_slow;
     Tally<size_t> slow_distances;
@@ -33,6 +35,7 @@ class StepAccount {
   };
 
   std::map<uint64_t, Loop> loops_;
+  Nanos steady_ns_ = 0;
   std::optional<uint64_t> open_;  ///< The loop whose latest step has not ended.
 };
 

@@ -33,8 +33,8 @@ void TotalsAccount::add(const Timeline& timeline, TraceSummary& trace) {
   for (Index i = 0; i < timeline.work.size(); ++i) {
     const Work& item = timeline.work[i];
     if (!timeline.owns(item)) continue;
-    const bool opens_graph =
-        item.call != kNoIndex && timeline.calls[item.call].work == i && timeline.calls[item.call]->graph != 0;
+    const bool opens_graph = timeline.has_graphs && item.call != kNoIndex && timeline.calls[item.call].work == i &&
+                             timeline.calls[item.call]->graph != 0;
     trace.graphs += opens_graph || item->kind == OperationKind::graph ? 1 : 0;
     trace.memsets += item->kind == OperationKind::memset ? 1 : 0;
     if (item->kind == OperationKind::copy) {
@@ -77,9 +77,12 @@ void TotalsAccount::add_ranges(const Timeline& timeline) {
     std::vector<Nanos> gpu_before{0};
   };
   std::map<ProcessId, Launches> by_process{{timeline.main_process, {}}};
+  Launches& main = by_process.begin()->second;
+  main.times.reserve(timeline.work.size());
+  main.gpu_before.reserve(timeline.work.size() + 1);
   for (const Work& item : timeline.work) {
     if (item.call == kNoIndex || !timeline.owns(item)) continue;
-    Launches& launches = by_process[item->process];
+    Launches& launches = item->process == timeline.main_process ? main : by_process[item->process];
     launches.times.push_back(timeline.calls[item.call]->start);
     launches.gpu_before.push_back(launches.gpu_before.back() + item->duration());
   }

@@ -17,9 +17,9 @@ bool launches_block(const Timeline& timeline, ProcessId process) {
   if (const auto value = timeline.recording.fact("env.CUDA_LAUNCH_BLOCKING", process)) return *value == "1";
   // Other tools' files do not hold the variable, but it shows: each kernel runs inside its launch.
   Tally<bool> blocked;
-  for (const Work& item : timeline.work) {
-    if (item->process != process || item.call == kNoIndex || item->kind != OperationKind::kernel) continue;
-    if (item->duration() < limits::kLongKernel) continue;
+  for (const Index i : timeline.long_kernels) {
+    const Work& item = timeline.work[i];
+    if (item->process != process || item.call == kNoIndex) continue;
     const HostCall& call = timeline.calls[item.call];
     blocked.add(call->start <= item->start + limits::kClockSkew && call->end >= item->end);
   }
@@ -30,7 +30,11 @@ bool launches_block(const Timeline& timeline, ProcessId process) {
 class Builder {
  public:
   Builder(const Timeline& timeline, const Pauses& pauses, Dependencies& out)
-      : timeline_(timeline), recording_(timeline.recording), pauses_(pauses), out_(out) {}
+      : timeline_(timeline),
+        recording_(timeline.recording),
+        pauses_(pauses),
+        out_(out),
+        heads_(recording_.streams.size() + 1) {}
 
   void begin_call(Index call);
   void add_work(Index index);
@@ -54,6 +58,7 @@ class Builder {
 
   ProcessState& state_of(ProcessId process);
   const Operation& operation(Index work) const { return *timeline_.work[work].operation; }
+  Edges& heads_of(StreamId stream) { return heads_[recording_.streams.has(stream) ? static_cast<size_t>(stream) : 0]; }
   Wait wait_of(const HostCall& call);
   void want(Index from, Reason reason);
   void want_heads(StreamId stream, Reason reason);
@@ -68,7 +73,7 @@ class Builder {
   void commit(Node& node) {
     node.first_edge = static_cast<Index>(out_.edges.size());
     node.edges = static_cast<uint16_t>(wanted_.size());
-    out_.edges.insert(out_.edges.end(), wanted_.begin(), wanted_.end());
+    for (const Edge& edge : wanted_) out_.edges.push_back(edge);
     wanted_.clear();
   }
 
@@ -77,14 +82,18 @@ class Builder {
   const Pauses& pauses_;
   Dependencies& out_;
   std::map<ProcessId, ProcessState> processes_;
-  std::unordered_map<StreamId, Edges> heads_;  ///< What the next work in each stream must follow.
+  ProcessId process_{};  ///< Whose `state_` is, which was needed last.
+  ProcessState* state_ = nullptr;
+  std::vector<Edges> heads_;  ///< What the next work in each stream must follow.
   Edges wanted_;
 };
 
 Builder::ProcessState& Builder::state_of(ProcessId process) {
+  if (state_ != nullptr && process == process_) return *state_;
   const auto [entry, added] = processes_.try_emplace(process);
   if (added) entry->second.launches_block = launches_block(timeline_, process);
-  return entry->second;
+  process_ = process;
+  return *(state_ = &entry->second);
 }
 
 void Builder::want(Index from, Reason reason) {
@@ -93,7 +102,7 @@ void Builder::want(Index from, Reason reason) {
 }
 
 void Builder::want_heads(StreamId stream, Reason reason) {
-  for (const Edge& head : heads_[stream]) want(head.from, reason == Reason::stream ? head.reason : reason);
+  for (const Edge& head : heads_of(stream)) want(head.from, reason == Reason::stream ? head.reason : reason);
 }
 
 void Builder::want_all(ProcessState& state) {
@@ -136,6 +145,10 @@ void Builder::begin_call(Index call) {
   node.waits_for_own_work = node.wait != Wait::none && at.work != kNoIndex && at->end >= operation(at.work).start;
   if (node.waits_for_own_work) return;
 
+  if (node.wait == Wait::none && at->duration() < limits::kHeldUp) {
+    node.cost = std::max<Nanos>(at->duration(), 0);
+    return;
+  }
   ProcessState& state = state_of(at->process);
   const bool target_known =
       at->kind == CallKind::sync_stream ? at.stream != StreamId::none : state.events.contains(at.event);
@@ -164,12 +177,12 @@ void Builder::end_call(Index call) {
     }
     settle_call(call);
   } else if (at->kind == CallKind::event_record && at.event != 0) {
-    state.events[at.event] = heads_[at.stream];
+    state.events[at.event] = heads_of(at.stream);
   } else if (at->kind == CallKind::stream_wait && at.stream != StreamId::none && state.events.contains(at.event)) {
     want_heads(at.stream, Reason::stream);
     for (const Edge& edge : state.events[at.event]) want(edge.from, Reason::event);
     keep_latest(wanted_);
-    heads_[at.stream] = wanted_;
+    heads_of(at.stream) = wanted_;
     wanted_.clear();
   }
 }
@@ -257,7 +270,7 @@ void Builder::add_work(Index index) {
   });
   keep_latest(wanted_);
   settle_work(state, index);
-  heads_[item->stream].assign(1, {0, index, Reason::stream});
+  heads_of(item->stream).assign(1, {0, index, Reason::stream});
   state.active.insert(item->stream);
 }
 
@@ -315,6 +328,7 @@ void Builder::settle_work(ProcessState& state, Index index) {
 
 Dependencies::Dependencies(const Timeline& timeline, const Pauses& pauses)
     : work(timeline.work.size()), calls(timeline.calls.size()) {
+  edges.reserve(2 * timeline.work.size());
   Builder builder(timeline, pauses, *this);
   timeline.walk([&](Index call) { builder.begin_call(call); }, [&](Index item) { builder.add_work(item); },
                 [&](Index call) { builder.end_call(call); });

@@ -19,6 +19,7 @@ constexpr Nanos kLongestDispatchPause = 2 * kMillisecond;
 
 Nanos median_spacing(const Timeline& timeline, Interval steady) {
   std::vector<Nanos> spacings;
+  spacings.reserve(timeline.work.size());
   const HostCall* previous = nullptr;
   for (const HostCall& call : timeline.calls) {
     if (call.work == kNoIndex || call->process != timeline.main_process) continue;
@@ -66,10 +67,20 @@ Pauses::Pauses(const Timeline& timeline, const Phases& phases)
   if (!std::ranges::is_sorted(by_end_, {}, end_of)) std::ranges::sort(by_end_, {}, end_of);
 
   std::unordered_map<uint64_t, Site> sites;
-  for (Index call = 0; call < timeline.calls.size(); ++call) learn(call, sites[site_of(call)]);
+  std::vector<std::pair<Index, const Site*>> notable;
   for (Index call = 0; call < timeline.calls.size(); ++call) {
-    if (timeline.pause_before(call).length() >= limits::kClockSkew) explain(call, sites[site_of(call)]);
+    if (timeline.pause_before(call).length() < limits::kClockSkew) continue;
+    Site& site = sites[site_of(call)];
+    learn(call, site);
+    notable.emplace_back(call, &site);
   }
+  // The shortest pauses teach nothing but their number, which matters only for telling what starvation did.
+  for (Index call = 0; call < timeline.calls.size() && !timeline.recording.usage.empty(); ++call) {
+    if (timeline.pause_before(call).length() >= limits::kClockSkew) continue;
+    if (const auto site = sites.find(site_of(call)); site != sites.end()) ++site->second.pauses;
+  }
+  first_piece_.assign(timeline.calls.size(), kNoIndex);
+  for (const auto& [call, site] : notable) explain(call, *site);
 }
 
 uint64_t Pauses::site_of(Index call) const {
@@ -107,7 +118,7 @@ void Pauses::learn(Index call, Site& site) const {
   const Interval pause = timeline_.pause_before(call);
   ++site.pauses;
   site.long_pauses += pause.length() >= long_pause_ ? 1 : 0;
-  if (pause.length() < limits::kClockSkew || timeline_.traced.overlap(pause) < pause.length()) return;
+  if (timeline_.traced.overlap(pause) < pause.length()) return;
   const auto activities = host_.during(thread_of(timeline_.calls[call]), pause);
   const Index drained = activities.empty() ? kNoIndex : drained_in(call);
   const Nanos drain = drained != kNoIndex ? timeline_.work[drained]->end : pause.start;
@@ -191,6 +202,7 @@ void Pauses::add(HostPiece piece, double starved_share) {
   if (!pieces_.empty() && identity(pieces_.back()) == identity(piece)) {
     pieces_.back().time.end = piece.time.end;
   } else {
+    first_piece_[piece.call] = std::min(first_piece_[piece.call], static_cast<Index>(pieces_.size()));
     pieces_.push_back(piece);
   }
 }
@@ -202,9 +214,9 @@ Nanos Pauses::time_before(Index call, Cause cause) const {
 }
 
 std::span<const HostPiece> Pauses::pieces_before(Index call) const {
-  if (timeline_.pause_before(call).length() < limits::kClockSkew) return {};
-  const auto found = std::ranges::equal_range(pieces_, call, {}, &HostPiece::call);
-  return {found.begin(), found.end()};
+  if (first_piece_[call] == kNoIndex) return {};
+  const auto first = pieces_.begin() + first_piece_[call];
+  return {first, std::find_if(first, pieces_.end(), [&](const HostPiece& piece) { return piece.call != call; })};
 }
 
 }  // namespace gpuwhy

@@ -62,6 +62,7 @@ class Pauses {
   Nanos long_pause_ = 0;
   std::vector<Index> by_end_;
   std::vector<HostPiece> pieces_;
+  std::vector<Index> first_piece_;  ///< For each call.
   std::vector<Index> unseen_waits_;
 };
 

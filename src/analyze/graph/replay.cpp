@@ -61,7 +61,7 @@ size_t Replay::window_of(Nanos time, size_t guess) const {
       std::max<ptrdiff_t>(std::ranges::upper_bound(window_starts_, time) - window_starts_.begin(), 1) - 1);
 }
 
-Nanos Replay::length(const Fix& fix, Nanos tracer_cost, Times* times) const {
+[[gnu::flatten]] Nanos Replay::length(const Fix& fix, Nanos tracer_cost, Times* times) const {
   std::vector<Nanos> call_ends(timeline_.calls.size());
   std::vector<Nanos> work_ends(timeline_.work.size());
   Nanos call_start = 0;

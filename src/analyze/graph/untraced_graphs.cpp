@@ -22,7 +22,7 @@ struct GraphLaunch {
 
 std::vector<GraphLaunch> find_launches(const Timeline& timeline, Interval steady) {
   std::vector<GraphLaunch> launches;
-  for (Index call = 0; call < timeline.calls.size(); ++call) {
+  for (Index call = 0; call < timeline.calls.size() && timeline.has_graphs; ++call) {
     const HostCall& at = timeline.calls[call];
     if (at->graph == 0 || at.work == kNoIndex || timeline.work[at.work]->start < steady.start) continue;
     GraphLaunch launch{{at->process, at->graph}, call, at.work};

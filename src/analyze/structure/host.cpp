@@ -45,24 +45,42 @@ Host::Host(const Recording& recording, std::shared_ptr<const StackReader> stacks
   for (const Fact& fact : recording.facts) {
     if (recording.text(fact.key) == name_of(FactKey::python)) python_.insert(fact.process);
   }
-  if (samples_.empty()) return;
-  for (const Call& call : recording.calls) calls_[{call.process, call.thread}].push_back(call.start);
+}
 
-  // Uploads count as part of the loop only once kernels run, since a model's weights are uploaded too.
-  std::map<ProcessId, bool> computed;
-  for (const Operation& operation : recording.operations) {
-    if (operation.direction == Direction::to_device) {
-      uploads_[operation.process] += std::exchange(computed[operation.process], false) ? 1 : 0;
-    } else if (operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph) {
-      computed[operation.process] = true;
-    }
+const std::vector<Nanos>& Host::call_starts(Thread thread) const {
+  if (!calls_) {
+    calls_.emplace();
+    for (const Call& call : recording_.calls) (*calls_)[{call.process, call.thread}].push_back(call.start);
   }
+  return (*calls_)[thread];
+}
+
+/// Uploads count only once kernels run, since a model's weights are uploaded too.
+bool Host::uploads_in_loop(ProcessId process) const {
+  size_t uploads = 0;
+  bool computed = false;
+  for (const Operation& operation : recording_.operations) {
+    if (operation.process != process) continue;
+    if (operation.direction == Direction::to_device && std::exchange(computed, false) &&
+        ++uploads == limits::kRecurring)
+      return true;
+    computed |= operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph;
+  }
+  return false;
 }
 
 std::span<const Activity> Host::during(Thread thread, Interval time) const {
-  auto found = explained_.find(thread);
-  if (found == explained_.end()) found = explained_.emplace(thread, explain(thread)).first;
-  return between(found->second, time, &Activity::time);
+  if (cursor_.activities == nullptr || cursor_.thread != thread) {
+    auto found = explained_.find(thread);
+    if (found == explained_.end()) found = explained_.emplace(thread, explain(thread)).first;
+    cursor_ = {thread, &found->second};
+  }
+  const std::span all(*cursor_.activities);
+  size_t& first = cursor_.first;
+  if ((first > 0 && all[first - 1].time >= time.start) || (first < all.size() && all[first].time < time.start))
+    first = static_cast<size_t>(std::ranges::lower_bound(all, time.start, {}, &Activity::time) - all.begin());
+  if (first == all.size() || all[first].time >= time.end) return {};
+  return between(all.subspan(first), time, &Activity::time);
 }
 
 void Host::blame(const Call& call, double weight, LineTally& lines, Nanos reach) const {
@@ -131,8 +149,7 @@ Host::Thread Host::owner_of(Thread thread) const {
   std::pair<size_t, size_t> best;
   for (auto other = samples_.lower_bound({thread.first, 0});
        other != samples_.end() && other->first.first == thread.first; ++other) {
-    const auto calls = calls_.find(other->first);
-    const std::pair rank(calls != calls_.end() ? calls->second.size() : 0, other->second.size());
+    const std::pair rank(call_starts(other->first).size(), other->second.size());
     if (rank > best && runs_python(other->second)) {
       best = rank;
       owner = other->first;
@@ -211,8 +228,7 @@ void Host::find_kernel_io(Thread thread, std::vector<Activity>& activities) cons
 }
 
 void Host::classify(Thread thread, std::vector<Activity>& activities) const {
-  const auto uploads = uploads_.find(thread.first);
-  const bool loads = uploads != uploads_.end() && uploads->second >= limits::kRecurring;
+  const bool loads = uploads_in_loop(thread.first);
   std::vector<std::span<Activity>> waits;
   std::vector<Nanos> lengths;
   for (size_t i = 0; i < activities.size(); ++i) {
@@ -245,8 +261,7 @@ void Host::classify(Thread thread, std::vector<Activity>& activities) const {
 }
 
 bool Host::calls_cuda(Thread thread, Interval time) const {
-  const auto calls = calls_.find(thread);
-  return calls != calls_.end() && !between(calls->second, time, std::identity()).empty();
+  return !between(call_starts(thread), time, std::identity()).empty();
 }
 
 // A wait on a queue looks the same in a training loop and in a server. What differs is the other end: a producer that

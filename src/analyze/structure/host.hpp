@@ -88,6 +88,8 @@ class Host {
   Thread owner_of(Thread thread) const;
   void find_kernel_io(Thread thread, std::vector<Activity>& activities) const;
   void classify(Thread thread, std::vector<Activity>& activities) const;
+  const std::vector<Nanos>& call_starts(Thread thread) const;
+  bool uploads_in_loop(ProcessId process) const;
   bool calls_cuda(Thread thread, Interval time) const;
   Cause awaited(Thread thread, Interval wait, bool regular) const;
 
@@ -95,10 +97,19 @@ class Host {
   std::shared_ptr<const StackReader> stacks_;
   std::map<Thread, std::vector<const HostSample*>> samples_;
   std::map<Thread, std::vector<const Usage*>> usage_;
-  std::map<Thread, std::vector<Nanos>> calls_;  ///< When each began.
-  std::map<ProcessId, size_t> uploads_;
   std::set<ProcessId> python_;
+
+  // Made when they are first needed.
+  mutable std::optional<std::map<Thread, std::vector<Nanos>>> calls_;
   mutable std::map<Thread, std::vector<Activity>> explained_;
+
+  /// The last answer of `during`, which is mostly near the next.
+  struct Cursor {
+    Thread thread;
+    const std::vector<Activity>* activities = nullptr;
+    size_t first = 0;
+  };
+  mutable Cursor cursor_;
 };
 
 }  // namespace gpuwhy

@@ -204,6 +204,23 @@ bool is_outlasted(const std::vector<Work>& work, size_t last) {
   return static_cast<size_t>(later) > last + 1 && work.back()->end - work[last]->end > work[last]->end - work[0]->start;
 }
 
+/// The steps of a segment in mid-run, if they are as those before it. That spares the search.
+std::optional<Phases> continue_loop(const Timeline& timeline, const PhasesSoFar& earlier) {
+  const auto opener = static_cast<size_t>(std::ranges::find(timeline.kinds, earlier.opener) - timeline.kinds.begin());
+  if (!earlier.started || timeline.segment.is_last() || opener == timeline.kinds.size()) return std::nullopt;
+  Phases phases{earlier};
+  std::optional<size_t> previous;
+  for (size_t i = 0; i < timeline.work.size(); ++i) {
+    if (timeline.work[i].signature != opener) continue;
+    if (previous && i - *previous != earlier.step_operations) return std::nullopt;
+    previous = i;
+    phases.step_starts.push_back(timeline.work[i]->start);
+  }
+  std::ranges::sort(phases.step_starts);
+  phases.first_use.resize(timeline.work.size());
+  return phases.step_starts.size() > 1 ? std::optional(std::move(phases)) : std::nullopt;
+}
+
 Phases find_loop(const Timeline& timeline, PhasesSoFar earlier) {
   const bool under_way = earlier.started;
   const std::vector<Work>& work = timeline.work;
@@ -285,7 +302,8 @@ Phases find_loop(const Timeline& timeline, PhasesSoFar earlier) {
 }  // namespace
 
 Phases find_phases(const Timeline& timeline, PhasesSoFar earlier) {
-  Phases phases = find_loop(timeline, earlier);
+  std::optional<Phases> continued = continue_loop(timeline, earlier);
+  Phases phases = continued ? std::move(*continued) : find_loop(timeline, earlier);
   Interval& steady = phases.steady;
   const Interval own = timeline.segment.own;
   steady.start =

@@ -18,6 +18,7 @@ struct PhasesSoFar {
 
   bool started = false;  ///< Start-up is over.
   int start_up_segments = 0;
+  size_t step_operations = 0;
   uint64_t opener = kMarked;  ///< The `kind_of` the work that opens each step.
 };
 
@@ -25,9 +26,8 @@ struct PhasesSoFar {
 struct Phases : PhasesSoFar {
   Interval steady;                 ///< Within the timeline's span. Findings concern this part.
   std::vector<Nanos> step_starts;  ///< After start-up, margins included. Empty where nothing repeats.
-  size_t step_operations = 0;
-  std::vector<bool> first_use;  ///< For each of the timeline's work: a kernel that had not run before.
-  Interval work_starts;         ///< Work that starts in this is steady, and the segment's own.
+  std::vector<bool> first_use;     ///< For each of the timeline's work: a kernel that had not run before.
+  Interval work_starts;            ///< Work that starts in this is steady, and the segment's own.
 };
 
 Phases find_phases(const Timeline& timeline, PhasesSoFar earlier = {});

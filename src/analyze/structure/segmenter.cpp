@@ -33,9 +33,9 @@ size_t count_before(const std::vector<Row>& rows, Nanos time) {
   return rows_in(rows, {-kForever, time}).size();
 }
 
-/// Leaves the rows from `cut` on, and their leading margin.
+/// Gives `rest` the rows from `cut` on, and their leading margin.
 template <class Row>
-void drop_before(std::vector<Row>& rows, Nanos cut) {
+void copy_rest(const std::vector<Row>& rows, Nanos cut, std::vector<Row>& rest) {
   const size_t before = count_before(rows, cut);
   const std::span old(rows.data(), before - std::min(before, kMargin<Row>));
   std::map<DeviceId, const Row*> latest;
@@ -55,46 +55,56 @@ void drop_before(std::vector<Row>& rows, Nanos cut) {
     if (when(row).end > cut && staying.size() < kMargin<Row> + latest.size()) staying.push_back(&row);
   }
   std::sort(staying.begin(), staying.end());  // NOLINT(bugprone-nondeterministic-pointer-iteration-order): of one array
-  for (size_t i = 0; i < staying.size(); ++i) rows[i] = *staying[i];
-  rows.erase(rows.begin() + std::ssize(staying), rows.begin() + std::ssize(old));
+  rest.clear();
+  for (const Row* row : staying) rest.push_back(*row);
+  rest.insert(rest.end(), rows.begin() + std::ssize(old), rows.end());
 }
 
 }  // namespace
 
 bool Segmenter::fits(const Recording& recording, size_t segment_bytes) {
-  return bytes_in(recording, kAllTime) < segment_bytes / 2 * 3;
+  return bytes_in(recording, kAllTime) < 2 * segment_bytes;
 }
 
 void Segmenter::add(const Recording& stretch) {
   for (Nanos start = -kForever; start < kForever;) {
-    const Interval slice{start, time_to_fill(stretch, start, budget_ / 4)};
+    const Interval slice{start, time_to_fill(stretch, start, (budget_ / 8) + 1)};
+    // Room that stays unused costs nothing, while a table that grows is copied and held twice.
+    for_each_event_table_of_two(stretch, pending_, [&]<class Row>(const std::vector<Row>& rows, std::vector<Row>& all) {
+      if (!rows.empty()) all.reserve(3 * budget_ / sizeof(Row));
+    });
     append_events(pending_, stretch, slice);
-    while (bytes_in(pending_, {start_, kForever}) >= budget_ / 2 * 3) cut();
+    while (cut()) {
+    }
     start = slice.end;
   }
 }
 
-void Segmenter::cut() {
-  Interval own{start_, time_to_fill(pending_, start_, budget_)};
-  const Nanos seen = time_to_fill(pending_, start_, budget_ / 2 * 3);
+bool Segmenter::cut() {
+  if (bytes_in(pending_, {start_, kForever}) <= budget_) return false;
+  const bool first = start_ == -kForever;
+  Interval own{start_, time_to_fill(pending_, start_, first ? budget_ + (budget_ / 3) : budget_)};
+  const bool near_end = own.end + (own.length() / 2) > extent_.end;
+  const Nanos seen = time_to_fill(pending_, start_,
+                                  first      ? 2 * budget_
+                                  : near_end ? budget_ + (budget_ / 2)
+                                             : budget_ + (budget_ / 16) + 1);
+  if (seen == kForever) return false;
   // Just after an operation has started, so that the gap which follows it lies in one segment with its samples.
   if (const auto work = rows_in(pending_.operations, {time_to_fill(pending_, start_, budget_ / 2), own.end});
       !work.empty())
     own.end = work.back().start + 1;
-  sink_(own, [&](Recording& segment) {
-    for_each_event_table_of_two(pending_, segment, [&]<class Row>(const std::vector<Row>& from, std::vector<Row>& to) {
-      const size_t end = std::min(count_before(from, own.end) + kMargin<Row>, count_before(from, seen));
-      to.assign(from.begin(), from.begin() + static_cast<ptrdiff_t>(end));
-    });
+  for_each_event_table_of_two(pending_, rest_, [&]<class Row>(std::vector<Row>& rows, std::vector<Row>& rest) {
+    copy_rest(rows, own.end, rest);
+    rows.resize(std::min(count_before(rows, own.end) + kMargin<Row>, count_before(rows, seen)));
   });
-  for_each_event_table(pending_, [&](int, const char*, auto& rows) { drop_before(rows, own.end); });
+  sink_(own, pending_);
+  clear_events(pending_);
+  append_events(pending_, rest_);
   start_ = own.end;
+  return true;
 }
 
-void Segmenter::finish() {
-  sink_({start_, kForever}, [&](Recording& segment) {
-    for_each_event_table_of_two(pending_, segment, [](auto& from, auto& to) { to = std::move(from); });
-  });
-}
+void Segmenter::finish() { sink_({start_, kForever}, pending_); }
 
 }  // namespace gpuwhy

@@ -1,9 +1,10 @@
 // Cuts a recording of any length into segments that each fit in memory.
 //
 // The cuts depend on the events alone, and never on the stretches in which those arrive, so every way of reading a file
-// gives the same segments. A segment ends once its rows fill a budget of bytes, if half as many again follow, so that
-// the last is long enough to find the shut-down in. Its margins hold the nearest rows of each table, those that are
-// still open at its start, and each GPU's latest work.
+// gives the same segments. A segment ends once its rows fill a budget of bytes. The first is a third larger, since the
+// steps are found in it. It and one near the end of the recording end only if half as many rows again follow, so that a
+// short recording is one segment, and the last is long enough to find the shut-down in. A segment's margins hold the
+// nearest rows of each table, those that are still open at its start, and each GPU's latest work.
 #pragma once
 
 #include <functional>
@@ -14,11 +15,11 @@ namespace gpuwhy {
 
 class Segmenter {
  public:
-  /// Fills the event tables of a recording with a segment and its margins.
-  using Fill = std::function<void(Recording&)>;
-  using Sink = std::function<void(Interval own, const Fill&)>;
+  /// Takes the tables of events out of `events`, and may leave others there, whose memory is then used again.
+  using Sink = std::function<void(Interval own, Recording& events)>;
 
-  Segmenter(size_t segment_bytes, Sink sink) : budget_(segment_bytes), sink_(std::move(sink)) {}
+  Segmenter(Interval extent, size_t segment_bytes, Sink sink)
+      : extent_(extent), budget_(segment_bytes), sink_(std::move(sink)) {}
 
   /// Whether a recording would be one segment.
   static bool fits(const Recording& recording, size_t segment_bytes);
@@ -28,11 +29,13 @@ class Segmenter {
   void finish();
 
  private:
-  void cut();
+  bool cut();
 
+  Interval extent_;
   size_t budget_;
   Sink sink_;
   Recording pending_;  ///< The next segment's leading margin, and all that has come since.
+  Recording rest_;     ///< What is left of that after a cut.
   Nanos start_ = -kForever;
 };
 

@@ -103,12 +103,17 @@ Timeline::Timeline(const Segment& source, DeviceId id) : segment(source), record
 /// Returns, for each of the recording's calls, the position in `calls` of itself or of the call around it.
 std::vector<Index> Timeline::collect_calls(const std::vector<bool>& involved) {
   std::vector<Index> outermost(recording.calls.size(), kNoIndex);
-  std::map<std::pair<ProcessId, ThreadId>, Index> latest;
+  std::map<Host::Thread, Index> latest;
+  auto thread = latest.end();
+  calls.reserve(recording.calls.size());
   for (size_t i = 0; i < recording.calls.size(); ++i) {
     const Call& call = recording.calls[i];
     if (!recording.processes.has(call.process) || !involved[static_cast<size_t>(call.process)]) continue;
-    Index& previous = latest.try_emplace({call.process, call.thread}, kNoIndex).first->second;
+    if (thread == latest.end() || thread->first != Host::Thread(call.process, call.thread))
+      thread = latest.try_emplace({call.process, call.thread}, kNoIndex).first;
+    Index& previous = thread->second;
     const bool nested = previous != kNoIndex && call.start < calls[previous]->end && call.end <= calls[previous]->end;
+    has_graphs |= call.graph != 0;
     if (!nested) {
       const bool follows = previous != kNoIndex && calls[previous]->end <= call.start;
       calls.push_back({.call = &call, .previous = follows ? previous : kNoIndex});
@@ -147,9 +152,9 @@ void Timeline::find_triggers() {
     std::priority_queue<std::pair<Nanos, Index>, std::vector<std::pair<Nanos, Index>>, std::greater<>> open;
     Index ended = kNoIndex;
   };
-  std::map<ProcessId, Caller> hosts;
+  std::vector<Caller> hosts(recording.processes.size() + 1);
   for (Index i = 0; i < calls.size(); ++i) {
-    Caller& host = hosts[calls[i]->process];
+    Caller& host = hosts[static_cast<size_t>(calls[i]->process)];
     for (; !host.open.empty() && host.open.top().first <= calls[i]->start; host.open.pop())
       host.ended = host.open.top().second;
     calls[i].trigger = host.ended;
@@ -159,9 +164,9 @@ void Timeline::find_triggers() {
 
 void Timeline::order_work() {
   // Work whose launch is unknown was launched before its start, and before whatever follows it in its stream.
-  std::unordered_map<StreamId, Index> following;
+  std::vector<Index> following(recording.streams.size() + 1, kNoIndex);
   for (auto item = work.rbegin(); item != work.rend(); ++item) {
-    Index& limit = following.try_emplace((*item)->stream, kNoIndex).first->second;
+    Index& limit = following[recording.streams.has((*item)->stream) ? static_cast<size_t>((*item)->stream) : 0];
     if (item->call != kNoIndex) {
       item->after = item->call + 1;
       limit = item->call;

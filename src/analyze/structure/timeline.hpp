@@ -72,8 +72,9 @@ struct Timeline {
   std::vector<Index> long_kernels;  ///< Of `limits::kLongKernel` or more.
   uint32_t signatures = 0;
   std::vector<uint64_t> kinds;  ///< For each signature, a key that is the same in every segment.
-  bool under_way = false;       ///< An earlier segment had work.
-  Interval span;                ///< From the end of that work, or else the start of its own, to the end of its own.
+  bool has_graphs = false;
+  bool under_way = false;  ///< An earlier segment had work.
+  Interval span;           ///< From the end of that work, or else the start of its own, to the end of its own.
   std::vector<ProcessId> processes;  ///< Those with work.
   ProcessId main_process{};          ///< With the most.
   IntervalSet busy;
