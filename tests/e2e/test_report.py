@@ -7,9 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
 import gpuwhy
+import pytest
 
 TESTS = Path(__file__).resolve().parents[1]
 RECORDINGS = TESTS / "data" / "recordings"
