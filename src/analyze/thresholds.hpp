@@ -107,7 +107,7 @@ constexpr double kLongPauseFactor = 20;
 constexpr Nanos kShortestLongPause = 200 * kMicrosecond;
 constexpr Nanos kLongestShortPause = 500 * kMicrosecond;
 
-/// A sample of a thread stands for the time until the next, but no longer than this, since sampling can pause.
+/// Threads are sampled at least every 50 ms, but sampling can pause. So a sample stands for no longer than this.
 constexpr Nanos kLongestHostSample = 100 * kMillisecond;
 
 /// A thread that spends this share of its runnable time waiting for a CPU is starved. An idle machine gives under 1%.

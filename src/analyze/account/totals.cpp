@@ -6,6 +6,7 @@ namespace gpuwhy {
 
 Overlap::Overlap(const Timeline& timeline, ProcessId process) {
   std::vector<bool> is_collective;
+  is_collective.reserve(timeline.kinds.size());
   for (const uint64_t kind : timeline.kinds)
     is_collective.push_back(timeline.segment.kernels->is_collective(timeline.recording, name_in(kind)));
   if (std::ranges::count(is_collective, true) == 0) return;

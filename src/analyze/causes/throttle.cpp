@@ -50,13 +50,13 @@ std::optional<Held> find_held(const Device& gpu, const SampleSummary& summary) {
   });
 
   const bool compared = is_fault(reason) && free_clocks.total() >= limits::kFewestSamples;
-  const Held held{reason,
-                  is_fault(reason),
-                  &summary.throttled->at(reason),
-                  ratio(held_clocks.total(), loaded),
-                  held_clocks.median(),
-                  compared ? free_clocks.median() : gpu.max_sm_clock_mhz,
-                  compared};
+  Held held{reason,
+            is_fault(reason),
+            &summary.throttled->at(reason),
+            ratio(held_clocks.total(), loaded),
+            held_clocks.median(),
+            compared ? free_clocks.median() : gpu.max_sm_clock_mhz,
+            compared};
   if (held.time->empty() || held.clock <= 0 || (held.full && held.clock_share() > 1 - limits::kNote))
     return std::nullopt;
   return held;

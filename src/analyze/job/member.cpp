@@ -94,13 +94,13 @@ void MemberMeter::measure_host() {
   for (const Activity& activity : host_.during(thread_, gpu_.graph.phases.steady)) {
     if (!compared_.contains(activity.time)) continue;
     ++member_.host_samples;
-    all += activity.length;
+    all += activity.stands_for.length();
     if (work_.contains(activity.time)) continue;
     if (activity.awaits_ranks) {
-      waiting += activity.length;
-      lines_.add(host_.stacks(), activity.stack, activity.length);
+      waiting += activity.stands_for.length();
+      lines_.add(host_.stacks(), activity.stack, activity.stands_for.length());
     } else {
-      doing.add({activity.cause, host_.stacks().where(activity.stack)}, activity.length);
+      doing.add({activity.cause, host_.stacks().where(activity.stack)}, activity.stands_for.length());
     }
   }
   member_.holding = member_.exposed = ratio(waiting, all);

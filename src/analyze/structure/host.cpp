@@ -95,8 +95,8 @@ std::pair<Cause, StackId> Host::mostly(Thread thread, Interval time) const {
   Tally<Cause> causes;
   std::map<Cause, Tally<StackId>> stacks;
   for (const Activity& activity : during(thread, time)) {
-    causes.add(activity.cause, activity.length);
-    stacks[activity.cause].add(activity.stack, activity.length);
+    causes.add(activity.cause, activity.stands_for.length());
+    stacks[activity.cause].add(activity.stack, activity.stands_for.length());
   }
   return {causes.top(), stacks[causes.top()].top()};
 }
@@ -173,7 +173,7 @@ std::vector<Activity> Host::explain(Thread thread) const {
   std::vector<Activity> activities;
   for (const HostSample* sample : samples->second) {
     if (is_running(sample) && !has_stack(sample) && sample->time > framed_since) continue;
-    Activity activity{sample->time, 0, sample->stack, sample->gil_holder, sample->state};
+    Activity activity{sample->time, {sample->time, sample->time}, sample->stack, sample->gil_holder, sample->state};
     if (helper != samples_.end()) {
       for (const HostSample* own :
            between(helper->second, {sample->time - kSameTick, sample->time + kSameTick}, &HostSample::time)) {
@@ -182,9 +182,11 @@ std::vector<Activity> Host::explain(Thread thread) const {
         activity.gil_holder = own->gil_holder;
       }
     }
-    if (!activities.empty())
-      activity.length = activities.back().length =
-          std::min(activity.time - activities.back().time, limits::kLongestHostSample);
+    if (!activities.empty()) {
+      Activity& before = activities.back();
+      before.stands_for.end += std::min(activity.time - before.time, limits::kLongestHostSample) / 2;
+      activity.stands_for.start = std::max(before.stands_for.end, activity.time - (limits::kLongestHostSample / 2));
+    }
     activities.push_back(activity);
   }
   find_kernel_io(owner, activities);

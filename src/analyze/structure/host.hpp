@@ -19,7 +19,7 @@ namespace gpuwhy {
 /// A sample, with the cause that it would be if the GPU were idle at the time.
 struct Activity {
   Nanos time = 0;
-  Nanos length = 0;  ///< The time that it stands for.
+  Interval stands_for;  ///< The time that is nearer to it than to any other sample.
   StackId stack{};
   ThreadId gil_holder = 0;
   ThreadState state{};

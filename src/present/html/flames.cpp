@@ -1,4 +1,5 @@
 // Shares out each GPU's idle time among the stacks that the host was in.
+#include "model/stretches.hpp"
 #include "present/html/items.hpp"
 
 namespace gpuwhy::html {
@@ -21,13 +22,11 @@ class Feeders {
   }
 
   /// Of the thread that makes the process's next call.
-  std::span<const Sampled> samples(ProcessId process, Nanos time) {
+  std::span<const Activity> samples(ProcessId process, Nanos time) {
     const std::vector<Turn>& turns = turns_[process];
     if (turns.empty()) return {};
     const auto turn = std::ranges::lower_bound(turns.begin(), turns.end() - 1, time, {}, &Turn::last_call);
-    const auto [entry, added] = samples_.try_emplace({process, turn->thread});
-    if (added) entry->second = sampled_time(host_, entry->first);
-    return entry->second;
+    return host_.during({process, turn->thread}, kAllTime);
   }
 
  private:
@@ -38,7 +37,6 @@ class Feeders {
 
   const Host& host_;
   std::map<ProcessId, std::vector<Turn>> turns_;
-  std::map<Host::Thread, std::vector<Sampled>> samples_;
 };
 
 }  // namespace
@@ -52,11 +50,12 @@ std::vector<Flame> flames(const Source& source) {
     for (const IdlePiece& piece : report.trace->idle) {
       Nanos rest = piece.end - piece.start;
       // Most gaps are shorter than the time between two samples, and take the stacks of the nearest.
-      const std::span<const Sampled> near = feeders.samples(piece.process, piece.start);
-      auto sample = std::ranges::upper_bound(near, piece.start, {}, [](const Sampled& each) { return each.time.end; });
-      for (; piece.stack == StackId::none && sample != near.end() && sample->time.start < piece.end; ++sample) {
-        const Nanos overlap = sample->time.overlap(when(piece));
-        idle.add({report.device, piece.cause, sample->activity->stack}, overlap);
+      const std::span<const Activity> near = feeders.samples(piece.process, piece.start);
+      auto sample =
+          std::ranges::upper_bound(near, piece.start, {}, [](const Activity& each) { return each.stands_for.end; });
+      for (; piece.stack == StackId::none && sample != near.end() && sample->stands_for.start < piece.end; ++sample) {
+        const Nanos overlap = sample->stands_for.overlap(when(piece));
+        idle.add({report.device, piece.cause, sample->stack}, overlap);
         rest -= overlap;
       }
       if (rest > 0) idle.add({report.device, piece.cause, piece.stack}, rest);

@@ -11,9 +11,6 @@
 namespace gpuwhy::html {
 namespace {
 
-/// Threads are sampled at least every 50 ms. Where samples lie much further apart, nothing is known between them.
-constexpr Nanos kSampleReach = 50 * kMillisecond;
-
 void add_detail(Item& item, std::string_view key, std::string_view value) {
   item.details += fmt::format("{}\t{}\n", key, printable(value));
 }
@@ -128,21 +125,6 @@ std::string process_title(const Recording& recording, ProcessId process) {
   const Process& row = recording.processes[process];
   return (row.pid != 0 ? fmt::format("Process {}", row.pid) : "Process") +
          (row.rank >= 0 ? fmt::format(", rank {}", row.rank) : "");
-}
-
-std::vector<Sampled> sampled_time(const Host& host, Host::Thread thread) {
-  std::vector<Sampled> all;
-  for (const Activity& activity : host.during(thread, {-kForever, kForever})) {
-    Sampled next{{activity.time, activity.time}, &activity};
-    if (!all.empty()) {
-      Interval& before = all.back().time;
-      const Nanos between = activity.time - before.end;
-      before.end += std::min(between / 2, kSampleReach);
-      next.time.start = std::max(before.end, activity.time - kSampleReach);
-    }
-    all.push_back(next);
-  }
-  return all;
 }
 
 }  // namespace gpuwhy::html

@@ -22,11 +22,4 @@ std::string block_of(const Shape& shape);  ///< "256"
 std::string gpu_title(const Recording& recording, DeviceId device);
 std::string process_title(const Recording& recording, ProcessId process);
 
-/// A sample, and the time that is nearer to it than to any other.
-struct Sampled {
-  Interval time;
-  const Activity* activity = nullptr;
-};
-std::vector<Sampled> sampled_time(const Host& host, Host::Thread thread);
-
 }  // namespace gpuwhy::html

@@ -7,6 +7,7 @@
 #include "analyze/thresholds.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "model/stretches.hpp"
 #include "present/html/items.hpp"
 #include "present/wording.hpp"
 
@@ -134,10 +135,11 @@ Lane Grouping::steps(const TraceSummary& trace) {
 
 Lane Grouping::stacks(Host::Thread thread) {
   Lane lane;
-  for (const auto& [time, activity] : sampled_time(source_.host, thread)) {
-    if (activity->stack == StackId::none && activity->state == ThreadState::unknown) continue;
-    const auto [known, added] = activity_items_.try_emplace({activity->state, activity->stack});
-    if (added) known->second = add_item(describe_activity(source_, *activity));
+  for (const Activity& activity : source_.host.during(thread, kAllTime)) {
+    const Interval time = activity.stands_for;
+    if (activity.stack == StackId::none && activity.state == ThreadState::unknown) continue;
+    const auto [known, added] = activity_items_.try_emplace({activity.state, activity.stack});
+    if (added) known->second = add_item(describe_activity(source_, activity));
     const Index item = known->second;
     if (!lane.empty() && lane.back().item == item && lane.back().end == time.start) {
       lane.back().end = time.end;
