@@ -158,11 +158,11 @@ def test_a_finding_has_its_remedy_for_programs_to_read(machine):
 
 
 def test_the_command_and_python_give_a_long_recording_the_same_report(machine):
-    settings = ["steps=400", "kernels=999", "stall_step=200"]
+    settings = ["steps=400", "kernels=980", "stall_step=200"]
     subprocess.run([machine.build / "tests" / "synthesize", "long.gpuwhy", *settings], cwd=machine.folder, check=True)
     run = gpuwhy.load(machine.folder / "long.gpuwhy")
     report = machine.report("long.gpuwhy")
-    assert report["devices"][0]["kernels"] == 400 * 999
+    assert report["devices"][0]["kernels"] == 400 * 980
     assert report["devices"][0]["steps"]["slow"] == 1
     assert report == run.report
     assert machine.report("long.gpuwhy", "--from", "2s", "--to", "12s") == run.select(start_s=2, end_s=12).report

@@ -24,11 +24,19 @@ Replay::Replay(const Timeline& timeline, const Pauses& pauses, const Dependencie
   };
   std::vector<Launches> windows(window_starts_.size());
   size_t window = 0;
+  Index past_earlier = 0;
   for (const Work& item : timeline.work) {
-    if (item->start < steady.start || item.call == kNoIndex) continue;
+    if (item.call == kNoIndex) continue;
+    if (item->start < steady.start) {
+      past_earlier = std::max(past_earlier, item.call + 1);
+      continue;
+    }
     window = window_of(item->start, window);
     windows[window] = {std::min(windows[window].first, item.call), std::max(windows[window].past_last, item.call + 1)};
   }
+  // The gap with which a segment goes on from the one before is its own, and so are the calls in that gap.
+  if (timeline.under_way && steady.start == timeline.span.start && past_earlier > 0)
+    windows[0].first = std::min(windows[0].first, past_earlier);
   pinned_.assign(timeline.calls.size(), true);
   for (const Launches& launches : windows) {
     for (Index call = launches.first; call < launches.past_last; ++call) pinned_[call] = false;
