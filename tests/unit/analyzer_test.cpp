@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "analyze/statistics.hpp"
 #include "import/load.hpp"
 #include "model/stretches.hpp"
 #include "present/json.hpp"
@@ -84,20 +85,31 @@ TEST(Analyzer, CountsTimesAndPeaksDoNotDependOnTheSizeOfSegments) {
   });
 }
 
-// Each segment learns the program's rhythm anew, and a replay starts afresh in each, so these are close and not equal.
-TEST(Analyzer, TheVerdictDoesNotDependOnTheSizeOfSegments) {
+Nanos steady_time(const Diagnosis& diagnosis) {
+  Nanos time = 0;
+  for (const DeviceReport& report : diagnosis.devices) time += report.trace ? report.trace->steady_ns : 0;
+  return time;
+}
+
+// A replay starts afresh in each segment, so savings are close and not equal.
+TEST(Analyzer, TheVerdictOnOneSteadyPartDoesNotDependOnTheSizeOfSegments) {
   size_t compared = 0;
   for (const Real& real : real_recordings()) {
     const Diagnosis whole = diagnose(real.recording);
     if (whole.findings.empty() || real.recording.operations.size() < 1000) continue;
-    ++compared;
-    const Diagnosis cut = diagnose(real.recording, {.segment_bytes = real.bytes / 4});
-    ASSERT_FALSE(cut.findings.empty()) << real.name;
-    EXPECT_EQ(name_of(cut.findings[0].cause), name_of(whole.findings[0].cause)) << real.name;
-    EXPECT_EQ(cut.findings[0].where.label, whole.findings[0].where.label) << real.name;
-    EXPECT_NEAR(cut.findings[0].saving.value_or(0), whole.findings[0].saving.value_or(0), 0.06) << real.name;
+    for (const size_t parts : {2, 3, 4}) {
+      SCOPED_TRACE(real.name + " in " + std::to_string(parts));
+      const Diagnosis cut = diagnose(real.recording, {.segment_bytes = real.bytes / parts});
+      // The end of start-up is decided before later segments are seen, and so can move.
+      if (std::abs(ratio(steady_time(cut), steady_time(whole)) - 1) > 0.05) continue;
+      ++compared;
+      ASSERT_FALSE(cut.findings.empty());
+      EXPECT_EQ(name_of(cut.findings[0].cause), name_of(whole.findings[0].cause));
+      EXPECT_EQ(cut.findings[0].where.label, whole.findings[0].where.label);
+      EXPECT_NEAR(cut.findings[0].saving.value_or(0), whole.findings[0].saving.value_or(0), 0.03);
+    }
   }
-  EXPECT_GE(compared, 10U);
+  EXPECT_GE(compared, 60U);
 }
 
 }  // namespace
