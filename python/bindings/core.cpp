@@ -248,5 +248,6 @@ NB_MODULE(_core, module) {
   module.attr("CAUSES") = names_of<Cause>(all_causes().size());
   module.attr("DIRECTIONS") = names_of<Direction>();
   module.attr("MEMORY_KINDS") = names_of<MemoryKind>();
+  module.attr("MIGRATION_KINDS") = names_of<MigrationKind>();
   module.attr("OPERATION_KINDS") = names_of<OperationKind>();
 }

@@ -15,6 +15,7 @@ PLOTTED_METRICS: list[tuple[str, str, str]]
 CAUSES: list[str]
 DIRECTIONS: list[str]
 MEMORY_KINDS: list[str]
+MIGRATION_KINDS: list[str]
 OPERATION_KINDS: list[str]
 
 class Error(RuntimeError):

@@ -16,9 +16,6 @@ Maker = Callable[[], Column]
 # Numbered as RangeKind is.
 _RANGE_KINDS = ["range", "mark", "step", "epoch", "operator"]
 
-# Numbered as MigrationKind is.
-_MIGRATION_KINDS = ["host to device", "device to host", "peer", "GPU fault", "CPU fault"]
-
 
 class _Rows:
     """Some rows of a table, and the ways to make a user's column of one of its columns."""
@@ -194,7 +191,7 @@ def migrations(analysis: _core.Analysis) -> Table:
     rows = _all(analysis, "migrations")
     return rows.table(
         **rows.span(),
-        kind=rows.label("kind", _MIGRATION_KINDS),
+        kind=rows.label("kind", _core.MIGRATION_KINDS),
         **rows.plain("bytes", "faults", "prefetch"),
         device=rows.device(),
         pid=rows.pid(),

@@ -154,14 +154,11 @@ struct Analyzer::State {
         accounts(std::move(options)) {}
 
   void analyze(Interval own, Recording& events) {
-    const auto swap_events = [&](Recording& buffer) {
-      for_each_event_table_of_two(events, buffer, [](auto& one, auto& other) { one.swap(other); });
-    };
     Recording& buffer = buffers[segments % 2];
-    swap_events(buffer);
+    swap_events(events, buffer);
     std::shared_ptr<const Built> built = builder.build(buffer, own);
     if (accounting.valid()) accounting.get();
-    swap_events(buffers[++segments % 2]);
+    swap_events(events, buffers[++segments % 2]);
     accounting = std::async([this, built = std::move(built)]() mutable { accounts.add(*std::exchange(built, {})); });
   }
 

@@ -15,7 +15,6 @@ class GpuAnalysis {
 
   DeviceId device() const { return report_.device; }
   const TenantAccount& tenants() const { return tenants_; }
-  bool is_traced() const { return traced_ != nullptr; }
 
   /// Takes a segment's samples. `graph` is null where the GPU has had no work.
   void add_samples(const Segment& segment, const GpuGraph* graph);

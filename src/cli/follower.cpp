@@ -62,10 +62,10 @@ std::string Follower::why_unlisted() const {
 
 Table Follower::idle_lines(size_t most_rows) {
   const auto entry = journal_.open();
+  const StackReader stacks(entry.recording);
   Tally<FrameId> times;
   for (const DeviceId device : entry.recording.devices.ids()) {
-    for (const LineTotal& line : idle_.lines(entry.recording, StackReader(entry.recording), device))
-      times.add(line.where, line.value);
+    for (const LineTotal& line : idle_.lines(entry.recording, stacks, device)) times.add(line.where, line.value);
   }
   std::vector<LineTotal> lines;
   for (const auto& [line, time] : times.ranked()) lines.push_back({line, time});

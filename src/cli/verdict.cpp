@@ -105,11 +105,13 @@ class File {
     read(stretches.front());
     Recording current = header_of(recording);
     for (size_t i = 1; i <= stretches.size(); ++i) {
-      for_each_event_table_of_two(recording, current, [](auto& one, auto& other) { one.swap(other); });
+      swap_events(recording, current);
       std::future<void> next = i < stretches.size() ? std::async(read, stretches[i]) : std::future<void>();
       analyzer.add(current);
       if (visit) visit(current);
-      for (const ClockAnchor& anchor : current.anchors) dated = dated || anchor.wall_clock == 0 ? dated : anchor;
+      for (const ClockAnchor& anchor : current.anchors) {
+        if (!dated && anchor.wall_clock != 0) dated = anchor;
+      }
       if (next.valid()) next.get();
     }
     current = {};

@@ -34,6 +34,10 @@ struct Operation {
   bool pageable() const { return source == MemoryKind::pageable || destination == MemoryKind::pageable; }
 };
 
+inline bool computes(const Operation& operation) {
+  return operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph;
+}
+
 enum class CallKind : uint8_t {
   other,
   launch,  ///< A kernel or a graph.

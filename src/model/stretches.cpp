@@ -20,6 +20,10 @@ void clear_events(Recording& recording) {
   for_each_event_table(recording, [](int, const char*, auto& rows) { rows.clear(); });
 }
 
+void swap_events(Recording& one, Recording& other) {
+  for_each_event_table_of_two(one, other, [](auto& rows, auto& same) { rows.swap(same); });
+}
+
 Recording header_of(const Recording& recording) {
   return {.strings = recording.strings,
           .devices = recording.devices,
@@ -69,7 +73,7 @@ Recording read_stretches(EventSource& source, Interval time) {
     });
     append_events(events, recording);
   }
-  for_each_event_table_of_two(events, recording, [](auto& from, auto& to) { to = std::move(from); });
+  swap_events(events, recording);
   return std::move(recording);
 }
 

@@ -33,6 +33,7 @@ void for_each_event_table_of_two(One& one, Recording& other, Visit visit) {
 void append_events(Recording& to, const Recording& from, Interval time = kAllTime);
 
 void clear_events(Recording& recording);
+void swap_events(Recording& one, Recording& other);
 
 /// A copy with no events.
 Recording header_of(const Recording& recording);

@@ -25,10 +25,9 @@ Layout::Layout(const Recording& recording) {
     row.process = work.process;
     row.number = recording.streams[work.stream].number;
     const Index call = calls.launch_of(work);
-    row.spans.push_back(work.kind == OperationKind::kernel || work.kind == OperationKind::graph
-                            ? span(work, call, work.kind, work.name, work.shape, work.device)
-                            : span(work, call, work.kind, work.name, work.direction, work.source, work.destination,
-                                   work.peer, std::bit_cast<uint64_t>(*work.bytes)));
+    row.spans.push_back(computes(work) ? span(work, call, work.kind, work.name, work.shape, work.device)
+                                       : span(work, call, work.kind, work.name, work.direction, work.source,
+                                              work.destination, work.peer, std::bit_cast<uint64_t>(*work.bytes)));
   }
   for (Index i = 0; i < recording.calls.size(); ++i) {
     const Call& call = recording.calls[i];

@@ -10,7 +10,6 @@ namespace gpuwhy {
 /// How busy a GPU was in each of a few equal parts of a time: by its trace, or else by its samples.
 class Sparkline {
  public:
-  Sparkline() = default;
   explicit Sparkline(Interval time) : start_(time.start), width_(time.length() / static_cast<Nanos>(kCells)) {}
 
   void add(const Timeline& timeline, Interval steady) {

@@ -64,7 +64,7 @@ bool Host::uploads_in_loop(ProcessId process) const {
     if (operation.direction == Direction::to_device && std::exchange(computed, false) &&
         ++uploads == limits::kRecurring)
       return true;
-    computed |= operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph;
+    computed |= computes(operation);
   }
   return false;
 }

@@ -96,10 +96,6 @@ struct Timeline {
 
 inline Host::Thread thread_of(const HostCall& call) { return {call->process, call->thread}; }
 
-inline bool computes(const Operation& operation) {
-  return operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph;
-}
-
 /// The same for kernels of one name, and for copies of one direction.
 inline uint64_t kind_of(const Operation& operation) {
   return static_cast<uint64_t>(operation.name) << 16U | static_cast<uint64_t>(operation.kind) << 8U |

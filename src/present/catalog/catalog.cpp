@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/prose.hpp"
 #include "base/units.hpp"
 #include "frameworks/framework.hpp"
 
@@ -18,23 +19,18 @@ const CatalogEntry* find_entry(std::string_view name) {
   return nullptr;
 }
 
-std::string listed(std::vector<std::string> items) {
-  constexpr size_t kMostItems = 8;
-  if (items.size() > kMostItems) {
-    items.resize(kMostItems);
-    items.back() = "more";
-  }
-  if (items.size() < 2) return items.empty() ? "" : items.front();
-  return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
-}
-
 std::string numbered(const std::vector<int32_t>& ids, std::string_view one, std::string_view many) {
   std::vector<std::string> runs;
   for (size_t first = 0, last = 0; first < ids.size(); first = ++last) {
     while (last + 1 < ids.size() && ids[last + 1] - 1 == ids[last]) ++last;
     runs.push_back(last > first ? fmt::format("{}-{}", ids[first], ids[last]) : std::to_string(ids[first]));
   }
-  return fmt::format("{} {}", ids.size() == 1 ? one : many, listed(std::move(runs)));
+  constexpr size_t kMostRuns = 8;
+  if (runs.size() > kMostRuns) {
+    runs.resize(kMostRuns);
+    runs.back() = "more";
+  }
+  return fmt::format("{} {}", ids.size() == 1 ? one : many, listed(runs, " and "));
 }
 
 uint64_t as_count(double number) { return static_cast<uint64_t>(std::clamp(number, 0.0, 1e18)); }

@@ -63,8 +63,7 @@ std::string_view paint_of(CallKind kind) {
 }  // namespace
 
 Item describe_event(const Recording& recording, const Operation& operation) {
-  const bool computes = operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph;
-  return computes ? describe_kernel(recording, operation) : describe_transfer(recording, operation);
+  return computes(operation) ? describe_kernel(recording, operation) : describe_transfer(recording, operation);
 }
 
 Item describe_event(const Recording& recording, const Call& call) {

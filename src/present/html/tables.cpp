@@ -71,8 +71,7 @@ class Tables {
 Table Tables::kernels() const {
   std::map<DeviceId, std::unordered_map<StringId, Lengths>> lengths;
   for (const Operation& operation : recording_.operations) {
-    if (operation.kind == OperationKind::kernel || operation.kind == OperationKind::graph)
-      lengths[operation.device][operation.name].add(operation.duration());
+    if (computes(operation)) lengths[operation.device][operation.name].add(operation.duration());
   }
   const std::vector<Column> columns{{"Kernel"},          {"Total", "time"}, {"Of busy", "share"},
                                     {"Runs", "count"},   {"Mean", "time"},  {"Shortest", "time"},
