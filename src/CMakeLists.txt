@@ -17,13 +17,14 @@ target_include_directories(gpuwhy_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gpuwhy_base PUBLIC GPUWHY_VERSION="${PROJECT_VERSION}")
 gpuwhy_layer(model gpuwhy_base)
 gpuwhy_layer(format gpuwhy_model PkgConfig::libzstd PkgConfig::libxxhash)
+gpuwhy_layer(frameworks gpuwhy_model)
+gpuwhy_layer(memory gpuwhy_frameworks)
 gpuwhy_layer(sample gpuwhy_model nvidia_headers PkgConfig::libelf ${CMAKE_DL_LIBS})
-gpuwhy_layer(record gpuwhy_format gpuwhy_sample PkgConfig::libdw Threads::Threads)
-gpuwhy_layer(import gpuwhy_format PkgConfig::sqlite3 PkgConfig::zlib Threads::Threads)
+gpuwhy_layer(record gpuwhy_format gpuwhy_memory gpuwhy_sample PkgConfig::libdw Threads::Threads)
+gpuwhy_layer(import gpuwhy_format gpuwhy_memory PkgConfig::sqlite3 PkgConfig::zlib Threads::Threads)
 # Privately, since its flags would change every file that links this.
 target_link_libraries(gpuwhy_import PRIVATE simdjson::simdjson headers::boost headers::date headers::rapidjson)
-gpuwhy_layer(frameworks gpuwhy_model)
-gpuwhy_layer(analyze gpuwhy_frameworks)
+gpuwhy_layer(analyze gpuwhy_memory)
 gpuwhy_layer(present gpuwhy_analyze nlohmann_json::nlohmann_json PkgConfig::sqlite3)
 target_link_libraries(gpuwhy_present PRIVATE headers::protozero)
 
@@ -43,7 +44,7 @@ install(TARGETS gpuwhy DESTINATION bin)
 
 target_precompile_headers(gpuwhy_model PRIVATE <algorithm> <array> <charconv> <deque> <filesystem> <functional>
   <map> <memory> <set> <span> <unordered_map> <fmt/format.h> <model/recording.hpp>)
-foreach(target gpuwhy_format gpuwhy_sample gpuwhy_record gpuwhy_import gpuwhy_analyze gpuwhy_present gpuwhy)
+foreach(target gpuwhy_format gpuwhy_memory gpuwhy_sample gpuwhy_record gpuwhy_import gpuwhy_analyze gpuwhy_present gpuwhy)
   target_precompile_headers(${target} REUSE_FROM gpuwhy_model)
 endforeach()
 

@@ -89,7 +89,8 @@ void RunningAccounts::add(const Built& built) {
   }
   processes_.add(segment, graphs);
   summarizer_.add_host(segment);
-  if (graphs.size() < gpus_.size() && !recording.host_samples.empty()) idle_lines_.add(recording, segment.own);
+  if (graphs.size() < gpus_.size() && !recording.host_samples.empty())
+    idle_lines_.add(recording, segment.host, segment.own);
 }
 
 void RunningAccounts::add_sampled_peaks(const Recording& recording) {
@@ -100,7 +101,12 @@ void RunningAccounts::add_sampled_peaks(const Recording& recording) {
     for (const auto& [pid, process] : diagnosis_.devices[i].tenants.own)
       by_process[process] = std::max(by_process[process], gpus_[i].tenants().listed().at(pid).peak_bytes);
   }
-  for (ProcessReport& report : diagnosis_.processes) report.peak_sampled_bytes = by_process[report.process];
+  for (ProcessReport& report : diagnosis_.processes) {
+    report.peak_sampled_bytes = by_process[report.process];
+    if (!report.memory.live || !report.peak_sampled_bytes) continue;
+    const double outside = static_cast<double>(*report.peak_sampled_bytes) - *report.memory.live->reserved_bytes;
+    report.memory.live->contents.parts.outside = known_when(outside >= 0, outside);
+  }
   if (recording.fact(FactKey::watch) != "machine") return;
   for (const Process& process : recording.processes.rows()) by_pid.erase(static_cast<uint32_t>(process.pid));
   for (const auto& [pid, peak] : by_pid) diagnosis_.unmatched.push_back({pid, peak});
@@ -148,7 +154,7 @@ Diagnosis RunningAccounts::finish(const Recording& recording, const GraphBuilder
     if (!report.trace) report.idle_ns_by_line = idle_lines_.lines(recording, *builder.outlines().stacks, report.device);
     add_faults(recording, report, origin, diagnosis_.notices);
   }
-  diagnosis_.processes = processes_.report(recording, origin);
+  diagnosis_.processes = processes_.report(recording, *builder.outlines().stacks);
   add_sampled_peaks(recording);
   census_.report(recording, diagnosis_);
   add_phases(recording, builder.outlines());

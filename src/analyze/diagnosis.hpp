@@ -9,6 +9,7 @@
 
 #include "analyze/account/sample_summary.hpp"
 #include "analyze/busy.hpp"
+#include "analyze/memory.hpp"
 #include "analyze/phase.hpp"
 
 namespace gpuwhy {
@@ -196,7 +197,8 @@ struct ProcessReport {
   std::optional<uint64_t> peak_sampled_bytes;
   DeviceId peak_device{};
   std::optional<Nanos> peak_time;
-  std::vector<LineTotal> peak_bytes_by_line;  ///< Of the allocations held at the peak.
+  std::vector<LineTotal> peak_bytes_by_line;  ///< Of the live tensors at their peak; or else of the allocations.
+  MemoryReport memory;
   std::vector<Statement> memory_remarks;
 
   // Over the steady part.

@@ -13,9 +13,9 @@ bool is_major(const Finding& finding) {
 
 bool takes_precedence(const Finding& one, const Finding& other) {
   if (&one == &other || !is_major(one)) return false;
-  if (info_of(one.cause).standing == Standing::alone) return true;
+  if (info_of(one.cause).standing == Standing::alone) return info_of(other.cause).standing != Standing::first;
   return std::ranges::count(info_of(other.cause).yields_to, one.cause) > 0 &&
-         (one.device == other.device || is_of_job(one.cause));
+         (one.device == other.device || other.device == DeviceId::none || is_of_job(one.cause));
 }
 
 }  // namespace
@@ -58,7 +58,9 @@ void apply_precedence(std::vector<Finding>& candidates) {
 Ranking rank(std::vector<Finding> candidates) {
   std::multimap<double, Finding*, std::greater<>> order;
   for (Finding& each : candidates)
-    order.emplace(info_of(each.cause).standing == Standing::first ? 2 : each.saving.value_or(each.at_stake), &each);
+    order.emplace(
+        info_of(each.cause).standing == Standing::first ? 2 + each.at_stake : each.saving.value_or(each.at_stake),
+        &each);
   Ranking ranking;
   for (const auto& [weight, each] : order)
     (is_major(*each) ? ranking.findings : ranking.notes).push_back(std::move(*each));

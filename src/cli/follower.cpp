@@ -27,7 +27,9 @@ Follower::Follower(pid_t pid, Journal& journal, ProcessTree& tree) : pid_(pid), 
 }
 
 void Follower::add(const Recording& recording) {
-  idle_.add(recording);
+  if (!stacks_ || std::exchange(stacks_read_, recording.stacks.size()) != recording.stacks.size())
+    stacks_ = std::make_shared<StackReader>(recording);
+  idle_.add(recording, Host(recording, stacks_));
   listed_ |= std::ranges::any_of(recording.process_samples,
                                  [](const ProcessSample& sample) { return sample.process != ProcessId::none; });
   any_alive_ = false;
@@ -62,10 +64,10 @@ std::string Follower::why_unlisted() const {
 
 Table Follower::idle_lines(size_t most_rows) {
   const auto entry = journal_.open();
-  const StackReader stacks(entry.recording);
+  if (!stacks_) return {};
   Tally<FrameId> times;
   for (const DeviceId device : entry.recording.devices.ids()) {
-    for (const LineTotal& line : idle_.lines(entry.recording, stacks, device)) times.add(line.where, line.value);
+    for (const LineTotal& line : idle_.lines(entry.recording, *stacks_, device)) times.add(line.where, line.value);
   }
   std::vector<LineTotal> lines;
   for (const auto& [line, time] : times.ranked()) lines.push_back({line, time});

@@ -36,6 +36,8 @@ class Follower {
   NativeStacks native_{journal_, sources_};
   HostWatcher host_{tree_, {journal_, sources_, native_}};
   IdleLines idle_;
+  std::shared_ptr<const StackReader> stacks_;
+  size_t stacks_read_ = 0;
   std::set<ProcessId> on_gpu_;
   bool listed_ = false;
   bool any_alive_ = true;

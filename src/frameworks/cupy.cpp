@@ -1,6 +1,18 @@
+#include "base/text.hpp"
 #include "frameworks/framework.hpp"
 
 namespace gpuwhy {
+namespace {
+
+/// A ufunc names the types of its inputs and then that of its output.
+void mark_cupy_kernel(std::string_view name, KernelTraits& traits) {
+  const std::string_view inputs = name.substr(0, name.rfind('_'));
+  traits.promotes = traits.kind == WorkKind::elementwise && contains_any(inputs, {"_float64", "_complex128"}) &&
+                    contains_any(inputs, {"_float32", "_complex64", "_float16"});
+  if (traits.promotes) traits.type = "f64";
+}
+
+}  // namespace
 
 Framework cupy() {
   static constexpr FrameRule kFrames[] = {
@@ -14,6 +26,7 @@ Framework cupy() {
       {WorkKind::reduction, "cupy_sum"}, {WorkKind::reduction, "cupy_mean"},   {WorkKind::reduction, "cupy_var"},
       {WorkKind::reduction, "cupy_arg"}, {WorkKind::elementwise, "cupy_*__"},
   };
+  static constexpr Words<Says> kWords[] = {{Says::waits_for_gpu, "asnumpy"}};
   static constexpr Phrase kPhrases[] = {
       {"fuse-kernels", "Put those operations in one function under @cupy.fuse(), or in a cupy.ElementwiseKernel."},
       {"use-single-precision",
@@ -25,6 +38,7 @@ Framework cupy() {
       {"pin-memory", "Make the host's array with cupyx.empty_pinned(), and reuse it."},
       {"allow-tf32", "Set CUPY_TF32=1, or compute in float16."},
       {"use-half-precision", "Compute in float16."},
+      {"allocator", "CuPy"},
       {"memory.reserved",
        "That is reserved by CuPy's pool; cupy.get_default_memory_pool().used_bytes() gives the real need."},
   };
@@ -33,6 +47,8 @@ Framework cupy() {
           .allocator = Allocator::caches,
           .frames = kFrames,
           .kernels = kKernels,
+          .mark_kernel = mark_cupy_kernel,
+          .source_words = kWords,
           .phrases = kPhrases};
 }
 

@@ -44,6 +44,7 @@ enum class Role : uint8_t {
   synchronizing,    ///< It waits for the GPU.
   optimizing,       ///< As the innermost frame: an optimizer's step.
   updating,         ///< Around the step of any optimizer, the user's own too.
+  restoring_state,  ///< Of an optimizer.
 };
 
 /// A frame has `role` if it matches every field that is given.
@@ -61,6 +62,21 @@ struct Phrase {
   std::string_view text;
 };
 
+/// What a line of the user's source says, by a word of a framework's.
+enum class Says : uint8_t { double_precision, waits_for_gpu };
+
+/// What the beginning of a kernel's name says.
+enum class Generated : uint8_t {
+  fusion,   ///< It is named after the operators around it, which need not be what it does.
+  product,  ///< Triton has compiled it.
+};
+
+template <class Meaning>
+struct Words {
+  Meaning meaning{};
+  std::string_view words;  ///< With a space between two.
+};
+
 enum class Allocator : uint8_t { direct, caches, preallocates };
 
 struct Framework {
@@ -72,6 +88,11 @@ struct Framework {
   std::span<const FrameRule> frames;
   bool (*is_optimizer_kernel)(std::string_view symbol) = nullptr;
   std::span<const KernelRule> kernels;
+  std::span<const Words<Generated>> generated_kernels;
+  std::string_view generic_functors;  ///< Template arguments that tell no kernel from another, with spaces between.
+  void (*mark_kernel)(std::string_view name, KernelTraits& traits) = nullptr;  ///< The name is as in `KernelRule`.
+  std::string_view operator_scope;  ///< With which the names of its operators begin.
+  std::span<const Words<Says>> source_words;
   OperatorCost (*cost_of)(const OperatorCall&) = nullptr;
   std::span<const Phrase> phrases;
 };
@@ -80,5 +101,12 @@ std::span<const Framework> frameworks();
 
 /// An empty one where none has that name.
 const Framework& framework_named(std::string_view name);
+
+bool says(std::string_view source, Says meaning);
+bool is_generated(std::string_view kernel, Generated kind);
+bool is_generic_functor(std::string_view word);
+
+/// "addmm" for "aten::addmm".
+std::string_view operator_label(std::string_view name);
 
 }  // namespace gpuwhy

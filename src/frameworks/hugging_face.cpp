@@ -20,6 +20,7 @@ Framework hugging_face() {
       {Role::saving, "/accelerate/accelerator.py", "@(save_state|save_model)"},
       {Role::saving, "/safetensors/", "@(save_file|save_model)"},
       {Role::loading_weights, "/transformers/modeling_utils.py", "from_pretrained"},
+      {Role::loading_weights, "/transformers/core_model_loading.py"},
       {Role::loading_weights, "/diffusers/", "from_pretrained"},
       {Role::loading_weights, "/safetensors/", "@(load_file|load_model)"},
       {Role::setting_up, "/transformers/*/modeling_", "__init__"},

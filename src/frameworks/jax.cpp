@@ -1,5 +1,5 @@
 #include "frameworks/framework.hpp"
-#include "model/names.hpp"
+#include "frameworks/jax_names.hpp"
 
 namespace gpuwhy {
 
@@ -36,13 +36,21 @@ Framework jax() {
       {Role::saving, "/flax/serialization.py", "@(to_bytes|msgpack_serialize)"},
       {Role::loading_weights, "/orbax/checkpoint/", "restore"},
       {Role::reading_back, "jax/_src/", "@(_value|block_until_ready|device_get)"},
-      {.role = Role::reading_back, .event = is_jax_wait},
+      {.role = Role::reading_back, .event = jax_names::is_wait},
       {Role::dispatching, "/jax/_src/"},
-      {.role = Role::dispatching, .event = is_jax_dispatch},
+      {.role = Role::dispatching, .event = jax_names::is_dispatch},
   };
   static constexpr KernelRule kKernels[] = {
       {WorkKind::fused, "loop_*fusion"},   {WorkKind::fused, "input_*fusion"},    {WorkKind::fused, "fusion_"},
       {WorkKind::fused, "triton_softmax"}, {WorkKind::copy, "wrapped_transpose"}, {WorkKind::copy, "wrapped_convert"},
+  };
+  static constexpr Words<Generated> kGenerated[] = {
+      {Generated::fusion, "loop_ input_ wrapped_"},
+      {Generated::product, "triton_gemm gemm_fusion"},
+  };
+  static constexpr Words<Says> kWords[] = {
+      {Says::double_precision, "enable_x64"},
+      {Says::waits_for_gpu, "block_until_ready device_get"},
   };
   static constexpr Phrase kPhrases[] = {
       {"fuse-kernels", "Put those operations under one jax.jit."},
@@ -62,6 +70,9 @@ Framework jax() {
        "Keep the value on the GPU and read it once in many steps, or move the loop into lax.while_loop."},
       {"allow-tf32", "Leave jax_default_matmul_precision at its default, or compute in bfloat16."},
       {"use-half-precision", "Compute in jnp.{dtype}."},
+      {"need-less",
+       "Use a smaller batch or jax.checkpoint, donate the step's arguments, or raise XLA_PYTHON_CLIENT_MEM_FRACTION."},
+      {"allocator", "JAX"},
       {"memory.reserved",
        "That is reserved: JAX takes most of the card up front. XLA_PYTHON_CLIENT_PREALLOCATE=false shows the real "
        "need."},
@@ -73,6 +84,9 @@ Framework jax() {
           .allocator = Allocator::preallocates,
           .frames = kFrames,
           .kernels = kKernels,
+          .generated_kernels = kGenerated,
+          .operator_scope = "xla::",
+          .source_words = kWords,
           .cost_of = xla_cost,
           .phrases = kPhrases};
 }

@@ -44,6 +44,28 @@ struct KernelRule {
   std::string_view part;
 };
 
+enum class MatrixUse : uint8_t {
+  none,  ///< No product or convolution, or one in a type that TF32 would not speed up.
+  tensor_cores,
+  triton,      ///< A product that Triton compiled. It uses them, unless it is asked for exact FP32.
+  plain_fp32,  ///< A library's FP32 product or convolution that is known not to use them.
+  unclear,     ///< One by its name, which does not say how it computes.
+};
+
+/// What a kernel's name tells of its work.
+struct KernelTraits {
+  WorkKind kind{};
+  MatrixUse use{};
+  std::string_view type;        ///< As in operands.hpp: "f64", "f32", "f16" for any 16-bit float, or empty.
+  bool transposes = false;      ///< It only changes the layout of a convolution's tensor.
+  bool channels_first = false;  ///< A slower form of an operator, for NCHW tensors.
+  bool unaligned = false;       ///< A product on the tensor cores that loads less than 16 bytes at once.
+  bool old_attention = false;   ///< Fused attention that was written for earlier GPUs than Ampere.
+  bool log_softmax = false;
+  bool promotes = false;    ///< It takes both single and double precision.
+  bool over_lists = false;  ///< It works on a list of tensors, as few but optimizers do.
+};
+
 struct OperatorCall {
   std::string_view name;
   std::vector<Operand> inputs;

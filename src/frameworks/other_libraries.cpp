@@ -1,4 +1,4 @@
-// Libraries of which only a frame or two are known.
+// Libraries of which only a frame or two are known, and the words that many share.
 #include "frameworks/framework.hpp"
 
 namespace gpuwhy {
@@ -32,7 +32,14 @@ Framework other_libraries() {
       {.role = Role::spinning_collective, .library = "libmpi"},
       {.role = Role::spinning_collective, .library = "libgloo"},
   };
-  return {.frames = kFrames};
+  static constexpr Words<Generated> kGenerated[] = {
+      {Generated::product, "fused_moe_kernel _attn_fwd _attn_bwd _matmul_ogs _w8a8_block_"},
+  };
+  static constexpr Words<Says> kWords[] = {
+      {Says::double_precision, "float64 complex128 fp64 64-true"},
+      {Says::waits_for_gpu, "synchronize"},
+  };
+  return {.frames = kFrames, .generated_kernels = kGenerated, .source_words = kWords};
 }
 
 }  // namespace gpuwhy

@@ -10,6 +10,11 @@ bool updates_weights(std::string_view symbol) {
          contains_any(symbol, {"Adam", "Sgd", "Adagrad", "PointwiseOpScalar", "BinaryOpListAlpha"});
 }
 
+void mark_torch_kernel(std::string_view name, KernelTraits& traits) {
+  traits.old_attention |= contains(name, "fmha_cutlass");
+  traits.over_lists |= contains(name, "multi_tensor_apply") && !contains(name, "lpnorm");
+}
+
 }  // namespace
 
 OperatorCost pytorch_cost(const OperatorCall& call);
@@ -47,6 +52,7 @@ Framework pytorch() {
       {Role::model, "torch/_dynamo/eval_frame.py", "compile_wrapper"},
       {Role::optimizing, "/torch/optim/", "@(step|_single_tensor_*|_multi_tensor_*|_fused_*)"},
       {Role::updating, "torch/optim/optimizer.py", "wrapper"},
+      {Role::restoring_state, "torch/optim/optimizer.py", "load_state_dict"},
       {Role::updating, "", "Optimizer.step#*"},
       {Role::saving, "torch/serialization.py", "save"},
       {Role::saving, "torch/distributed/checkpoint/state_dict_saver.py"},
@@ -91,6 +97,14 @@ Framework pytorch() {
       {WorkKind::normalization, "gammabetabackward"},
       {WorkKind::normalization, "rowwisemoments"},
   };
+  static constexpr Words<Generated> kGenerated[] = {
+      {Generated::fusion, "triton_poi_ triton_red_ triton_per_ triton_for_ triton_unk_"},
+      {Generated::product, "triton_tem_ triton_mm triton_bmm triton_convolution"},
+  };
+  static constexpr Words<Says> kWords[] = {
+      {Says::double_precision, ".double cdouble DoubleTensor"},
+      {Says::waits_for_gpu, ".item() .cpu() .tolist()"},
+  };
   static constexpr Phrase kPhrases[] = {
       {"more-workers", "Give the DataLoader num_workers={workers} or more"},
       {"stabilize-shapes",
@@ -111,7 +125,8 @@ Framework pytorch() {
       {"graph-the-rest",
        "Move these operations into the function that is compiled or captured, or capture them as a second graph."},
       {"use-graphs",
-       "Replay the step as a CUDA graph, as torch.compile(mode=\"reduce-overhead\") does, or use a larger batch."},
+       "Replay the step as a CUDA graph, as torch.compile(mode=\"reduce-overhead\") does, or use a larger "
+       "batch.{@batch-may-fit}"},
       {"read-back-less",
        "Keep the value on the GPU and read it once in many steps: .item(), .cpu(), print() and `if tensor` all wait."},
       {"keep-buffers",
@@ -121,7 +136,8 @@ Framework pytorch() {
        "[{?upload}Pin the tensor once with pin_memory(), or set pin_memory=True in the DataLoader, and copy with "
        "non_blocking=True.|Copy into a reused tensor made with pin_memory=True, with non_blocking=True.]"},
       {"launch-more-blocks",
-       "Use a larger batch, or do many such operations in one call; in a kernel of your own, launch more blocks."},
+       "In a kernel of your own, launch more blocks; otherwise do many such operations in one call, or use a larger "
+       "batch.{@batch-may-fit}"},
       {"allow-tf32",
        "Allow TF32 with torch.set_float32_matmul_precision(\"high\") and torch.backends.cudnn.allow_tf32 = True, or "
        "use torch.autocast with bfloat16."},
@@ -148,6 +164,18 @@ Framework pytorch() {
       {"keep-activations",
        "Take torch.utils.checkpoint, or gradient_checkpointing, off [{fitting} of the layers|the model]."},
       {"move-to-gpu", "Move the model and its data with .to(\"cuda\"), and check torch.cuda.is_available()."},
+      {"drop-graphs",
+       "A tensor that is kept holds its whole graph. Keep loss.item() or output.detach(), and run evaluation under "
+       "torch.no_grad()."},
+      {"let-go", "Drop those tensors before the next round, or keep them on the host with .cpu()."},
+      {"expand-segments", "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, which lets the free pieces join."},
+      {"shrink-model",
+       "Load the model in bfloat16, use an 8-bit optimizer or train fewer parameters, or shard it with FSDP. Pass "
+       "fused=True to an optimizer whose step runs out."},
+      {"smaller-batch",
+       "Use a smaller batch and accumulate gradients, or use torch.autocast or torch.utils.checkpoint. Where nothing "
+       "is trained, use torch.no_grad()."},
+      {"allocator", "PyTorch"},
       {"memory.reserved",
        "That is reserved by PyTorch's cache; torch.cuda.max_memory_allocated() gives the real need."},
       {"annotation", "record_function"},
@@ -160,6 +188,13 @@ Framework pytorch() {
           .frames = kFrames,
           .is_optimizer_kernel = updates_weights,
           .kernels = kKernels,
+          .generated_kernels = kGenerated,
+          .generic_functors =
+              "BinaryFunctor AUnaryFunctor BUnaryFunctor ReduceOp func_wrapper_t gpu_kernel_impl "
+              "gpu_kernel_impl_nocast TensorListMetadata",
+          .mark_kernel = mark_torch_kernel,
+          .operator_scope = "aten::",
+          .source_words = kWords,
           .cost_of = pytorch_cost,
           .phrases = kPhrases};
 }

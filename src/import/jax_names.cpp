@@ -1,6 +1,7 @@
 #include "import/jax_names.hpp"
 
 #include "base/text.hpp"
+#include "frameworks/jax_names.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy::jax {
@@ -72,8 +73,8 @@ HostSpan python_span(std::string_view name, Recording& recording, Interner& inte
 }
 
 std::optional<HostSpan> runtime_span(std::string_view name, Recording& recording, Interner& interner) {
-  const bool waits = is_jax_wait(name);
-  if (!waits && !is_jax_dispatch(name)) return std::nullopt;
+  const bool waits = jax_names::is_wait(name);
+  if (!waits && !jax_names::is_dispatch(name)) return std::nullopt;
   return HostSpan{.frame = interner.frame({.function = recording.strings.intern(name), .language = Language::python}),
                   .state = waits ? ThreadState::lock : ThreadState::running};
 }

@@ -39,4 +39,13 @@ inline CallKind classify_call(std::string_view name) {
   return CallKind::other;
 }
 
+constexpr bool is_synchronize(CallKind kind) {
+  return kind == CallKind::sync_device || kind == CallKind::sync_stream || kind == CallKind::sync_event;
+}
+
+/// Whether it can return only once earlier work has ended. An asynchronous copy does so if it is to pageable memory.
+constexpr bool may_wait_for_gpu(CallKind kind) {
+  return is_synchronize(kind) || kind == CallKind::copy || kind == CallKind::copy_async || kind == CallKind::free;
+}
+
 }  // namespace gpuwhy

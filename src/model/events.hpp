@@ -118,6 +118,67 @@ struct Allocation {
   StackId stack{};  ///< That made it.
 };
 
+/// What a framework's allocator holds on one GPU. There is a row only where that has changed.
+struct TensorSample {
+  Nanos time = 0;
+  ProcessId process{};
+  DeviceId device{};
+  StringId framework{};
+  Reading live_bytes;
+  Reading least_bytes, most_bytes;  ///< Live since the row before.
+  Reading peak_bytes;               ///< Live at any time so far.
+  Reading reserved_bytes;           ///< The most since the row before.
+  Reading room_bytes;               ///< What it has reserved, and what is free on the GPU.
+  Reading limit_bytes;              ///< What it has been told that it may reserve.
+
+  // Parts of `most_bytes`.
+  Reading weights_bytes, gradients_bytes, optimizer_bytes, activations_bytes;
+};
+
+enum class MemoryPart : uint8_t { other, weights, gradients, optimizer, activations };
+
+enum class Occasion : uint8_t {
+  peak,     ///< The highest so far.
+  failure,  ///< That of the same time.
+  growth,   ///< Only what piles up is listed.
+};
+
+/// The live tensors that one stack made, at one moment. Those that were not followed have one row with no blocks.
+struct Holding {
+  Nanos time = 0;
+  ProcessId process{};
+  DeviceId device{};
+  Occasion occasion{};
+  MemoryPart part{};
+  StackId stack{};
+  StringId module{};
+  uint64_t bytes = 0;
+  uint32_t blocks = 0;
+  uint32_t rounds = 0;  ///< Where they pile up: of how many rounds of a loop they are. Otherwise 0.
+};
+
+/// An allocation or a release of a framework's, from the first steps of a process, for replaying with another batch.
+struct TensorEvent {
+  Nanos time = 0;
+  ProcessId process{};
+  DeviceId device{};
+  uint32_t block = 0;
+  uint64_t bytes = 0;   ///< 0 for a release.
+  bool scales = false;  ///< With the batch.
+};
+
+/// A request for a GPU's memory that could not be met.
+struct MemoryFailure {
+  Nanos time = 0;
+  ProcessId process{};
+  DeviceId device{};
+  StringId framework{};  ///< That gave up. None for a call of the driver, which may be tried again.
+  StackId stack{};
+  Reading requested_bytes;
+  Reading live_bytes, reserved_bytes, limit_bytes;  ///< The framework's.
+  Reading free_bytes;                               ///< On the GPU.
+};
+
 enum class MigrationKind : uint8_t { to_device, to_host, peer, gpu_fault, cpu_fault };
 
 /// The driver moves pages of managed memory, or a processor waits for them. It is in no stream and follows no launch.

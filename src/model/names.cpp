@@ -28,19 +28,13 @@ bool is_user_source(std::string_view path) {
                               "/torchinductor_", "/.triton/", "/.cache/"});
 }
 
-bool names_double_precision(std::string_view source) {
-  return contains_any(source,
-                      {"float64", "complex128", ".double", "cdouble", "DoubleTensor", "enable_x64", "fp64", "64-true"});
-}
-
-bool is_jax_dispatch(std::string_view event) { return event.starts_with("PjitFunction("); }
-
-bool is_jax_wait(std::string_view event) {
-  return event == "np.asarray(jax.Array)" || event.ends_with("Buffer::Await") ||
-         event.ends_with("Buffer::BlockHostUntilReady");
-}
-
 std::string_view name_of(OperationKind kind) { return pick(kind, {"kernel", "graph", "copy", "memset"}); }
+
+std::string_view name_of(MemoryPart part) {
+  return pick(part, {"other", "weights", "gradients", "optimizer", "activations"});
+}
+
+std::string_view name_of(Occasion occasion) { return pick(occasion, {"peak", "failure", "growth"}); }
 
 std::string_view name_of(Direction direction) {
   return pick(direction, {"unknown", "host to device", "device to host", "on the device", "on the host", "peer"});

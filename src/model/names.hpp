@@ -13,16 +13,11 @@ namespace gpuwhy {
 /// Whether a source file belongs to the user, and not to an installed package, the standard library or the system.
 bool is_user_source(std::string_view path);
 
-/// Whether Python source has a word by which the frameworks are asked for it.
-bool names_double_precision(std::string_view source);
-
-/// The events of JAX's runtime in which it launches a compiled function, and in which it waits for a result.
-bool is_jax_dispatch(std::string_view event);
-bool is_jax_wait(std::string_view event);
-
 std::string_view name_of(OperationKind kind);
 std::string_view name_of(Direction direction);
 std::string_view name_of(MemoryKind kind);
+std::string_view name_of(MemoryPart part);
+std::string_view name_of(Occasion occasion);
 std::string_view name_of(MigrationKind kind);
 std::string_view name_of(StreamKind kind);
 std::string_view name_of(ThreadState state);

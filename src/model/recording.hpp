@@ -38,12 +38,16 @@ struct Recording {
   std::vector<DeviceEvent> device_events;
   std::vector<Placement> placements;
   std::vector<Migration> migrations;
+  std::vector<TensorSample> tensor_samples;
+  std::vector<MemoryFailure> memory_failures;
   std::vector<Fact> facts;
   std::vector<Notice> notices;
   std::vector<Loss> losses;
   std::vector<NvLink> nvlinks;
   std::vector<GraphTiming> graph_timings;
   std::vector<Label> labels;
+  std::vector<Holding> holdings;
+  std::vector<TensorEvent> tensor_events;
 
   /// Set by `select`: the parts that are left. Allocations outside them stay, since they decide what is held inside.
   std::vector<Interval> selection;

@@ -47,6 +47,8 @@ void for_each_event_table(R& recording, Visit&& visit) {
   visit(44, "device_events", recording.device_events);
   visit(45, "placements", recording.placements);
   visit(46, "migrations", recording.migrations);
+  visit(47, "tensor_samples", recording.tensor_samples);
+  visit(48, "memory_failures", recording.memory_failures);
 }
 
 /// The same for the tables that describe the recording, whose rows hold whatever part of it is selected.
@@ -58,6 +60,8 @@ void for_each_remark_table(R& recording, Visit&& visit) {
   visit(99, "nvlinks", recording.nvlinks);
   visit(100, "graph_timings", recording.graph_timings);
   visit(101, "labels", recording.labels);
+  visit(102, "holdings", recording.holdings);
+  visit(103, "tensor_events", recording.tensor_events);
 }
 
 /// `Columns<Row>::each(visit)` calls `visit(name, pointer to member, coding)` for each column.
@@ -115,6 +119,20 @@ GPUWHY_COLUMNS(CallTarget) { TIME(); DELTA(correlation); PLAIN(process); PLAIN(s
 GPUWHY_COLUMNS(Allocation) {
   TIME(); DELTA(address); PLAIN(bytes); DELTA(correlation); PLAIN(pool_bytes); PLAIN(process); PLAIN(device);
   PLAIN(memory); PLAIN(release); PLAIN(stack);
+}
+GPUWHY_COLUMNS(TensorSample) {
+  TIME(); PLAIN(process); PLAIN(device); PLAIN(framework); DELTA(live_bytes); DELTA(least_bytes); DELTA(most_bytes);
+  DELTA(peak_bytes); DELTA(reserved_bytes); DELTA(room_bytes); DELTA(limit_bytes); DELTA(weights_bytes);
+  DELTA(gradients_bytes); DELTA(optimizer_bytes); DELTA(activations_bytes);
+}
+GPUWHY_COLUMNS(Holding) {
+  TIME(); PLAIN(process); PLAIN(device); PLAIN(occasion); PLAIN(part); PLAIN(stack); PLAIN(module); PLAIN(bytes);
+  PLAIN(blocks); PLAIN(rounds);
+}
+GPUWHY_COLUMNS(TensorEvent) { TIME(); PLAIN(process); PLAIN(device); DELTA(block); PLAIN(bytes); PLAIN(scales); }
+GPUWHY_COLUMNS(MemoryFailure) {
+  TIME(); PLAIN(process); PLAIN(device); PLAIN(framework); PLAIN(stack); PLAIN(requested_bytes); PLAIN(live_bytes);
+  PLAIN(reserved_bytes); PLAIN(limit_bytes); PLAIN(free_bytes);
 }
 GPUWHY_COLUMNS(Migration) {
   SPAN(); PLAIN(process); PLAIN(device); PLAIN(kind); PLAIN(bytes); PLAIN(faults); PLAIN(prefetch);

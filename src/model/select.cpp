@@ -92,6 +92,8 @@ void select(Recording& recording, const Part& part, const IntervalSet& named) {
   drop_outside(recording.delays, fed);
   drop_outside(recording.ranges, host);
   drop_outside(recording.migrations, kept);
+  drop_outside(recording.tensor_samples, kept);
+  drop_outside(recording.memory_failures, kept);
   drop_outside(recording.usage, kept);
   drop_outside(recording.samples, kept);
   drop_outside(recording.process_samples, kept);

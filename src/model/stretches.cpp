@@ -40,6 +40,8 @@ Recording header_of(const Recording& recording) {
           .nvlinks = recording.nvlinks,
           .graph_timings = recording.graph_timings,
           .labels = recording.labels,
+          .holdings = recording.holdings,
+          .tensor_events = recording.tensor_events,
           .selection = recording.selection};
 }
 

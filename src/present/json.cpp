@@ -1,11 +1,13 @@
 #include "present/json.hpp"
 
 #include "base/text.hpp"
+#include "frameworks/roles.hpp"
 #include "model/names.hpp"
 #include "present/catalog/catalog.hpp"
 #include "present/finding_json.hpp"
 #include "present/job_json.hpp"
 #include "present/json_values.hpp"
+#include "present/memory_text.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy {
@@ -74,10 +76,7 @@ Json Writer::gap(const Gap& gap) const {
                  {"where", where(gap.where)},
                  {"range", text(gap.range)},
                  {"stack", Json::array()}});
-  for (StackId id = gap.stack; recording_.stacks.has(id);) {
-    object["stack"].push_back(where(recording_.stacks[id].frame));
-    id = recording_.stacks[id].caller < id ? recording_.stacks[id].caller : StackId::none;
-  }
+  for (const FrameId frame : frames_in(recording_, gap.stack)) object["stack"].push_back(where(frame));
   return object;
 }
 
@@ -297,22 +296,37 @@ Json Writer::process(const ProcessReport& report) const {
   const Process& row = recording_.processes[report.process];
   std::vector<std::string> remarks = words_for_each(report.memory_remarks);
   for (const Statement& remark : report.host_remarks) remarks.push_back(words_for(remark));
-  return {
-      {"pid", row.pid != 0 ? Json(row.pid) : Json()},
-      {"rank", index_or_null(row.rank)},
-      {"command", text(row.command)},
-      {"user", text(row.user)},
-      {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
-      {"peak_lower_bound_bytes", or_null(report.peak_lower_bound_bytes)},
-      {"peak_sampled_bytes", or_null(report.peak_sampled_bytes)},
-      {"framework_peak_bytes",
-       or_null(parse_integer<uint64_t>(recording_.fact(FactKey::framework_peak_bytes, report.process).value_or("")))},
-      {"peak_lines", lines(report.peak_bytes_by_line, "bytes")},
-      {"cpu_cores", real(report.cpu_cores)},
-      {"cpu_cores_allowed", real(report.cpu_cores_allowed)},
-      {"feeding_thread_cpu", real(report.feeding_thread_cpu)},
-      {"spinning", real(report.spinning)},
-      {"remarks", remarks}};
+  const LiveMemory live = report.memory.live.value_or(LiveMemory());
+  Json parts;
+  for_each_part(live.contents.parts, [&](const char* name, Reading bytes) {
+    if (report.memory.live) parts[name] = whole(bytes);
+  });
+  Json holders;
+  for (const MemoryHolder& holder : live.contents.holders) {
+    holders.push_back({{"part", name_of(holder.part)},
+                       {"module", text_or_null(holder.module)},
+                       {"where", place_json(place_of(recording_, holder.where))},
+                       {"bytes", whole(holder.bytes)}});
+  }
+  return {{"pid", row.pid != 0 ? Json(row.pid) : Json()},
+          {"rank", index_or_null(row.rank)},
+          {"command", text(row.command)},
+          {"user", text(row.user)},
+          {"peak_allocated_bytes", or_null(report.peak_allocated_bytes)},
+          {"peak_lower_bound_bytes", or_null(report.peak_lower_bound_bytes)},
+          {"peak_sampled_bytes", or_null(report.peak_sampled_bytes)},
+          {"framework_peak_bytes", whole(framework_peak(recording_, report))},
+          {"framework_reserved_bytes", whole(live.reserved_bytes)},
+          {"memory_capacity_bytes", whole(live.capacity_bytes)},
+          {"memory_parts", parts},
+          {"memory_holders", holders},
+          {"batch_factor", real(std::floor(*live.batch_factor * 100) / 100)},
+          {"peak_lines", lines(report.peak_bytes_by_line, "bytes")},
+          {"cpu_cores", real(report.cpu_cores)},
+          {"cpu_cores_allowed", real(report.cpu_cores_allowed)},
+          {"feeding_thread_cpu", real(report.feeding_thread_cpu)},
+          {"spinning", real(report.spinning)},
+          {"remarks", remarks}};
 }
 
 Json Writer::findings(const std::vector<Finding>& all) const {

@@ -7,8 +7,8 @@
 #include <cctype>
 #include <set>
 
-#include "analyze/structure/kernel_names.hpp"
 #include "base/text.hpp"
+#include "frameworks/kernel_names.hpp"
 
 namespace gpuwhy {
 namespace {

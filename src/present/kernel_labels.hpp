@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyze/diagnosis.hpp"
+#include "frameworks/framework.hpp"
 
 namespace gpuwhy {
 
@@ -30,10 +31,5 @@ class KernelLabels {
 
   std::map<std::string, std::string> differences_;  ///< By demangled name.
 };
-
-/// "addmm" for "aten::addmm".
-inline std::string_view operator_label(std::string_view name) {
-  return name.substr(name.starts_with("aten::") || name.starts_with("xla::") ? name.find("::") + 2 : 0);
-}
 
 }  // namespace gpuwhy

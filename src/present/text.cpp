@@ -10,6 +10,7 @@
 #include "present/finding_text.hpp"
 #include "present/job_text.hpp"
 #include "present/link_text.hpp"
+#include "present/memory_text.hpp"
 #include "present/phase_text.hpp"
 #include "present/text_tables.hpp"
 #include "present/wording.hpp"
@@ -39,6 +40,7 @@ class TextReport {
   void put_verdict();
   void put_remarks();
   void put_figures();
+  void add_memory_table(DeviceId device, std::vector<Table>& tables) const;
   void put_tables();
 
   const Recording& recording_;
@@ -136,12 +138,25 @@ void TextReport::put_figures() {
   put_process_figures(page_, recording_, diagnosis_, most_listed(detail_));
 }
 
+// It comes first where memory is what went wrong.
+void TextReport::add_memory_table(DeviceId device, std::vector<Table>& tables) const {
+  const bool leads = std::ranges::any_of(diagnosis_.findings, [](const Finding& finding) {
+    return finding.cause == Cause::out_of_memory || finding.cause == Cause::memory_growth;
+  });
+  for (const ProcessReport& process : diagnosis_.processes) {
+    if (!process.memory.live || process.memory.live->device != device) continue;
+    if (Table table = holders_table(recording_, process); !table.empty())
+      tables.insert(leads ? tables.begin() : tables.end(), std::move(table));
+  }
+}
+
 void TextReport::put_tables() {
   bool cut = false;
   for (const DeviceReport* report : shown_) {
     std::vector<Table> tables =
         report->trace ? device_tables(recording_, *report, page_.width()) : std::vector<Table>{};
     for (Table& table : link_tables(recording_, *report)) tables.push_back(std::move(table));
+    add_memory_table(report->device, tables);
     for (size_t i = 0; i < tables.size(); ++i) {
       // The screen's remaining lines are shared among the tables, each of which also takes a gap and a heading.
       const size_t room =

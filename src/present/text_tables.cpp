@@ -11,6 +11,7 @@
 #include "present/helper_text.hpp"
 #include "present/kernel_labels.hpp"
 #include "present/link_text.hpp"
+#include "present/memory_text.hpp"
 #include "present/wording.hpp"
 
 namespace gpuwhy {

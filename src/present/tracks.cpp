@@ -4,9 +4,9 @@
 #include <fmt/core.h>
 
 #include "analyze/account/ledger.hpp"
-#include "analyze/structure/kernel_names.hpp"
 #include "analyze/structure/stacks.hpp"
 #include "base/text.hpp"
+#include "frameworks/kernel_names.hpp"
 #include "model/by_device.hpp"
 #include "model/names.hpp"
 #include "present/layout.hpp"

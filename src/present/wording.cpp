@@ -11,25 +11,10 @@
 namespace gpuwhy {
 namespace {
 
-std::string bytes_of(uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
-
 bool has_steady_part(const DeviceReport& report) { return report.trace && report.trace->steady_ns > 0; }
 
 bool is_blamed(const Diagnosis& diagnosis, DeviceId device) {
   return std::ranges::find(diagnosis.findings, device, &Finding::device) != diagnosis.findings.end();
-}
-
-std::string peak_sentence(const ProcessReport& report) {
-  const auto peak = report.peak_allocated_bytes ? report.peak_allocated_bytes : report.peak_lower_bound_bytes;
-  const auto sampled = report.peak_sampled_bytes;
-  if (!peak)
-    return sampled ? fmt::format("peak {} as the driver was seen to charge it, context included.", bytes_of(*sampled))
-                   : "";
-  std::string text =
-      fmt::format("peak {}{} allocated", report.peak_allocated_bytes ? "" : "at least ", bytes_of(*peak));
-  if (!sampled) return text + ".";
-  return text + fmt::format("; the driver's samples show {}, {}.", bytes_of(*sampled),
-                            *sampled >= *peak ? "with the context and code" : "as the peak fell between two");
 }
 
 std::string slow_steps_sentence(const Recording& recording, const Steps& steps) {
@@ -156,17 +141,6 @@ std::string tracing_sentences(const Recording& recording, const TraceSummary& tr
                             format_count(trace.stalls.count, "stall", "stalls"), time_of(trace.stalls.total_ns),
                             time_of(longest.time.length()),
                             longest.cause != Cause::unknown ? ": " + gap_place(recording, longest) : "");
-}
-
-std::string memory_sentences(const Recording& recording, const ProcessReport& report) {
-  std::string memory = peak_sentence(report);
-  for (const std::string& remark : words_for_each(report.memory_remarks)) memory += " " + remark;
-  const auto peak = report.peak_allocated_bytes.value_or(report.peak_lower_bound_bytes.value_or(0));
-  if (!report.peak_bytes_by_line.empty() && ratio(report.peak_bytes_by_line[0].value, peak) >= 0.25) {
-    memory += fmt::format(" {} of the peak is from {}.", format_bytes(report.peak_bytes_by_line[0].value),
-                          describe(recording, report.peak_bytes_by_line[0].where));
-  }
-  return memory;
 }
 
 std::string cpu_sentences(const Recording& recording, const ProcessReport& report) {

@@ -34,7 +34,6 @@ Cost cost_of_tracing(const TraceSummary& trace);
 
 std::string tracing_sentences(const Recording& recording, const TraceSummary& trace);
 std::string steps_sentences(const Recording& recording, const Steps& steps);
-std::string memory_sentences(const Recording& recording, const ProcessReport& report);
 std::string cpu_sentences(const Recording& recording, const ProcessReport& report);
 std::string losses_sentence(const std::map<std::string, Reading>& lost);
 

@@ -10,6 +10,7 @@
 #include "model/labels.hpp"
 #include "model/launcher.hpp"
 #include "model/limits.hpp"
+#include "record/wire_values.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -35,8 +36,6 @@ StringId range_name(Journal::Entry& entry, std::string_view name) {
   }
   return entry.string(general);
 }
-
-Reading known(int64_t value) { return value >= 0 ? Reading(static_cast<double>(value)) : Reading(); }
 
 /// The monotonic clock counts from the machine's start.
 template <class Message>
@@ -70,7 +69,8 @@ void Ingest::add(Journal::Entry& entry, wire::Envelope envelope, std::span<const
   dispatch<wire::Operation, wire::Call, wire::Target, wire::Range, wire::Delay, wire::Allocation, wire::Migration,
            wire::Name, wire::CallName, wire::GraphTiming, wire::Device, wire::Context, wire::Stream, wire::Status,
            wire::Hole, wire::Loss, wire::Notice, wire::Fact, wire::Module, wire::Operator, wire::OperatorLaunch,
-           wire::OperatorRun>(entry, envelope);
+           wire::OperatorRun, wire::TensorMade, wire::TensorFreed, wire::TensorRole, wire::TensorSample,
+           wire::MemoryFailure>(entry, envelope);
 }
 
 uint64_t Ingest::widen(uint32_t correlation) {
@@ -232,6 +232,27 @@ void Ingest::on(Journal::Entry& entry, const wire::Allocation& message, std::str
        device(message.device), static_cast<MemoryKind>(message.memory), message.release != 0, stack(message.site)});
 }
 
+void Ingest::on(Journal::Entry& entry, const wire::TensorMade& message, std::string_view) {
+  tensors_.add(entry.recording, message, device(message.device), stack(message.site),
+               labeller_.path_of(message.module));
+}
+
+void Ingest::on(Journal::Entry&, const wire::TensorFreed& message, std::string_view) {
+  tensors_.add(message, device(message.device));
+}
+
+void Ingest::on(Journal::Entry&, const wire::TensorRole& message, std::string_view) {
+  tensors_.add(message, device(message.device), labeller_.path_of(message.module));
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::TensorSample& message, std::string_view tail) {
+  tensors_.add(entry.recording, message, device(message.device), tail);
+}
+
+void Ingest::on(Journal::Entry& entry, const wire::MemoryFailure& message, std::string_view tail) {
+  tensors_.add(entry.recording, message, device(message.device), stack(message.site), tail);
+}
+
 void Ingest::on(Journal::Entry& entry, const wire::Migration& message, std::string_view) {
   if (!tracing_ || message.end < message.start || message.start >= closed_at_) return;
   entry.recording.migrations.push_back({.start = message.start,
@@ -387,6 +408,7 @@ void Ingest::on(Journal::Entry& entry, const wire::Fact& message, std::string_vi
 void Ingest::close(Journal::Entry& entry, Nanos now) {
   if (!finished_) lose_trace(entry, now);
   end_interruption(entry, now);
+  tensors_.close(entry.recording);
   // An empty interval marks how long the process was watched after its last window.
   if (closed_at_ != kForever) entry.recording.traced.add({now, now, process_});
   Process& process = entry.recording.processes.edit(process_);

@@ -11,6 +11,7 @@
 #include "record/journal.hpp"
 #include "record/labels.hpp"
 #include "record/schedule.hpp"
+#include "record/tensors.hpp"
 #include "trace/wire.hpp"
 
 namespace gpuwhy {
@@ -18,7 +19,7 @@ namespace gpuwhy {
 /// Turns one tracer's messages into rows of the recording.
 class Ingest {
  public:
-  Ingest(ProcessId process, bool late) : process_(process), late_(late) {}
+  Ingest(ProcessId process, bool late) : process_(process), late_(late), tensors_(process) {}
 
   /// Ignores a message that it does not know, or that is too short. `sites` has the stack of each call site.
   void add(Journal::Entry& entry, wire::Envelope envelope, std::span<const StackId> sites = {});
@@ -55,6 +56,11 @@ class Ingest {
   void on(Journal::Entry& entry, const wire::OperatorRun& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Target& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Allocation& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::TensorMade& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::TensorFreed& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::TensorRole& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::TensorSample& message, std::string_view tail);
+  void on(Journal::Entry& entry, const wire::MemoryFailure& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Migration& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Delay& message, std::string_view tail);
   void on(Journal::Entry& entry, const wire::Range& message, std::string_view tail);
@@ -96,6 +102,7 @@ class Ingest {
 
   Traffic traffic_;
   Labeller labeller_;
+  TensorKeeper tensors_;
   bool runs_xla_ = false;
   std::deque<Operation> recent_;
 

@@ -21,6 +21,8 @@ class Labeller {
   void end_run(Journal::Entry& entry, const wire::OperatorRun& message);
   void add_operation(Journal::Entry& entry, const Operation& operation);
 
+  StringId path_of(uint32_t module) const { return modules_[module < modules_.size() ? module : 0].path; }
+
  private:
   struct Module {
     StringId path, type;

@@ -6,6 +6,7 @@
 
 #include "base/os.hpp"
 #include "base/text.hpp"
+#include "frameworks/framework.hpp"
 #include "model/names.hpp"
 #include "record/secrets.hpp"
 
@@ -19,7 +20,7 @@ constexpr size_t kLongestMasked = 4096;  ///< Enough to fill a line even where l
 }  // namespace
 
 std::vector<std::string> Sources::lines_of(std::string_view text) {
-  names_double_ |= names_double_precision(text);
+  names_double_ |= says(text, Says::double_precision);
   std::vector<std::string> lines;
   for (size_t start = 0; start < text.size();) {
     const size_t end = std::min(text.find('\n', start), text.size());

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "trace/call_sites.hpp"
 #include "trace/calls.hpp"
 #include "trace/driver.hpp"
+#include "trace/memory/tensors.hpp"
 #include "trace/outbox.hpp"
 #include "trace/queues.hpp"
 
@@ -114,6 +116,16 @@ Change handle_made(const Arguments& arguments) {
 
 Change unknown(const Arguments&) { return {Change::Kind::unknown}; }
 
+/// Pinned memory is the host's.
+void post_exhaustion(std::string_view function, const Arguments& arguments) {
+  if (contains(function, "Host")) return;
+  wire::MemoryFailure failure = failure_here(wire::FailureSource::driver);
+  if (starts_with_any(function, {"cuMemAlloc", "cuMemCreate"}) && !contains(function, "Pitch"))
+    failure.requested = static_cast<int64_t>(std::min<size_t>(arguments.get<size_t>(1), INT64_MAX));
+  failure.site = the<CallSites>().here();
+  the<Outbox>().post_event(failure);
+}
+
 }  // namespace
 
 // The names without "_v2" are the 32-bit interface of CUDA 3.
@@ -155,8 +167,10 @@ int Allocations::follow(const char* name, Rule* rule, uintptr_t function, const 
   quietly([&] {
     if (result != CUDA_SUCCESS) {
       if (!bracket.was_seen()) the<Calls>().post_failure(name, start, end, static_cast<uint32_t>(result));
+      if (result == CUDA_ERROR_OUT_OF_MEMORY) post_exhaustion(name, arguments);
       return;
     }
+    the<Tensors>().note_driver_allocation();
     const Change change = rule(arguments);
     if (change.kind == Change::Kind::unknown) {
       the<Outbox>().note_missed_allocation();

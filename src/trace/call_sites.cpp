@@ -21,15 +21,18 @@ void CallSites::reset(const wire::PythonOffsets& python) {
   native_ = {};
 }
 
+std::optional<uint32_t> CallSites::find_python() {
+  const std::scoped_lock lock(mutex_);
+  const auto site = python_.find(count_);
+  newest_of_python_ = std::max(newest_of_python_, site.value_or(0));
+  return site;
+}
+
+uint32_t CallSites::python_here() { return find_python().value_or(0); }
+
 [[gnu::noinline]] uint32_t CallSites::here() {
   const auto base = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto site = python_.find(count_)) {
-      newest_of_python_ = std::max(newest_of_python_, *site);
-      return *site;
-    }
-  }
+  if (const auto site = find_python()) return *site;
   const uintptr_t top = NativeSites::stack_top(base);
   {
     const std::scoped_lock lock(mutex_);

@@ -17,6 +17,9 @@ class CallSites {
   /// The calling thread's Python stack, or its native one where it runs no Python. 0 is unknown.
   uint32_t here();
 
+  /// 0 where it runs no Python.
+  uint32_t python_here();
+
   /// Whether that site is the last of Python's to have been numbered.
   bool is_newest_of_python(uint32_t site) {
     const std::scoped_lock lock(mutex_);
@@ -24,15 +27,16 @@ class CallSites {
   }
 
   /// As `PythonSites::receivers`.
-  std::span<uintptr_t> receivers(std::string_view method, std::span<uintptr_t> room) {
+  std::span<uintptr_t> receivers(std::string_view file, std::string_view method, std::span<uintptr_t> room) {
     const std::scoped_lock lock(mutex_);
-    return python_.receivers(method, room);
+    return python_.receivers(file, method, room);
   }
 
   /// Posts /proc/self/maps, if libraries have come or gone since the last time.
   void post_module_map();
 
  private:
+  std::optional<uint32_t> find_python();
   uint32_t learn_native(uintptr_t base);
 
   std::mutex mutex_;

@@ -58,6 +58,15 @@ void* driver_function(const char* name) {
   return function;
 }
 
+std::optional<uint32_t> device_holding(uint64_t address) {
+  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  unsigned type = 0;
+  int device = -1;
+  std::array<void*, 2> values{&type, &device};
+  ask(&Driver::pointer_attributes, 2U, attributes.data(), values.data(), CUdeviceptr{address});
+  return type == CU_MEMORYTYPE_DEVICE && device >= 0 ? std::optional(static_cast<uint32_t>(device)) : std::nullopt;
+}
+
 int driver_version() {
   int version = 0;
   call_driver(reinterpret_cast<decltype(&cuDriverGetVersion)>(driver_function("cuDriverGetVersion")), &version);

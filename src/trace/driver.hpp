@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "trace/system.hpp"
 
@@ -43,6 +44,7 @@ struct Driver {
   BIND(query_event, cuEventQuery);
   BIND(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
   BIND(allocate_managed, cuMemAllocManaged);
+  BIND(memory_info, cuMemGetInfo_v2);
   BIND(free, cuMemFree_v2);
   BIND(pointer_attributes, cuPointerGetAttributes);
   BIND(pool_attribute, cuMemPoolGetAttribute);
@@ -70,6 +72,9 @@ class RelaxedCapture {
  private:
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
+
+/// The ordinal of the GPU whose memory that is.
+std::optional<uint32_t> device_holding(uint64_t address);
 
 /// 13000 for CUDA 13.0; 0 where no driver is loaded.
 int driver_version();

@@ -8,9 +8,9 @@
 #include <memory>
 
 #include "trace/controller.hpp"
+#include "trace/errands.hpp"
 #include "trace/exit.hpp"
 #include "trace/nvtx.hpp"
-#include "trace/operators/xla_modules.hpp"
 #include "trace/session.hpp"
 #include "trace/system.hpp"
 
@@ -100,7 +100,7 @@ EXPORT int gpuwhy_attach(const char* socket_path) { return trace::attach(socket_
 /// Sends what is left and has CUPTI leave. Ranges that no recorder took are dropped. `gpuwhy_attach` can follow.
 EXPORT void gpuwhy_detach() {
   if (trace::Session* current = trace::own_session()) {
-    trace::quietly([] { trace::the<trace::XlaModules>().send(); });
+    trace::Errands::run_last();
     current->finish(false);
   }
   trace::drop_range_events();

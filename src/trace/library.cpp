@@ -1,5 +1,6 @@
 #include "trace/library.hpp"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -38,6 +39,15 @@ std::optional<Library> Library::holding(const void* address) {
   return std::nullopt;
 }
 
+std::optional<Library> Library::named(std::string_view ending) {
+  for (Library& library : all()) {
+    if (library.path().ends_with(ending)) return std::move(library);
+  }
+  return std::nullopt;
+}
+
+void* Library::pin() const { return dlopen(path_.c_str(), RTLD_LAZY | RTLD_NOLOAD); }
+
 int Library::protection_of(uintptr_t address) const {
   int protection = PROT_NONE;
   for (const auto& header : headers_) {
@@ -70,6 +80,12 @@ uintptr_t Library::table(ElfW(Sxword) tag) const {
     if (entry.d_tag == tag) return holds(entry.d_un.d_ptr) ? entry.d_un.d_ptr : base_ + entry.d_un.d_ptr;
   }
   return 0;
+}
+
+size_t Library::size_of(ElfW(Sxword) tag) const {
+  const auto entries = dynamic_entries();
+  const auto found = std::ranges::find(entries, tag, &ElfW(Dyn)::d_tag);
+  return found != entries.end() ? found->d_un.d_val : 0;
 }
 
 bool Library::needs(std::string_view prefix) const {
@@ -113,6 +129,24 @@ void Library::store(uintptr_t address, uintptr_t value) const {
 
 void Library::redirect(const Function& function, uintptr_t replacement) const {
   store(reinterpret_cast<uintptr_t>(&function.symbol->st_value), replacement - base_);
+}
+
+// A library that was built with no PLT has these slots among its other relocations, after the relative ones.
+void Library::replace_import(std::string_view function, uintptr_t replacement) const {
+  const auto* names = pointer_to<const char>(table(DT_STRTAB));
+  const auto* symbols = pointer_to<const ElfW(Sym)>(table(DT_SYMTAB));
+  const auto relocations = [&](ElfW(Sxword) start, ElfW(Sxword) size) {
+    return std::span(pointer_to<const ElfW(Rela)>(table(start)), size_of(size) / sizeof(ElfW(Rela)));
+  };
+  for (const auto all :
+       {relocations(DT_JMPREL, DT_PLTRELSZ), relocations(DT_RELA, DT_RELASZ).subspan(size_of(DT_RELACOUNT))}) {
+    for (const auto& slot : all) {
+      const auto& symbol = symbols[ELF64_R_SYM(slot.r_info)];
+      if (symbol.st_shndx == SHN_UNDEF && names + symbol.st_name == function &&
+          *pointer_to<const uintptr_t>(base_ + slot.r_offset) != replacement)
+        store(base_ + slot.r_offset, replacement);
+    }
+  }
 }
 
 std::vector<std::span<uintptr_t>> Library::static_data() const {

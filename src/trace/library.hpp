@@ -20,6 +20,11 @@ class Library {
   static std::vector<Library> all();
   static std::optional<Library> holding(const void* address);
 
+  static std::optional<Library> named(std::string_view ending);
+
+  /// Its handle, or null. It waits for another thread that is still loading it, and keeps it from being unloaded.
+  void* pin() const;
+
   const std::string& path() const { return path_; }
 
   /// Whether `address` lies in a segment with the ELF flag `flag`. What the loader has made read-only is not PF_W.
@@ -38,6 +43,9 @@ class Library {
   /// Makes later look-ups of `function`, by `dlsym` or by the loader, find `replacement`.
   void redirect(const Function& function, uintptr_t replacement) const;
 
+  /// Makes its own calls of another library's `function` go to `replacement`. It must be pinned.
+  void replace_import(std::string_view function, uintptr_t replacement) const;
+
   /// Changes the pointers that earlier look-ups have left in its static data: its GOT, and its own variables.
   void replace_pointers(const std::map<uintptr_t, uintptr_t>& replacements) const;
 
@@ -51,6 +59,7 @@ class Library {
   int protection_of(uintptr_t address) const;
   std::span<const ElfW(Dyn)> dynamic_entries() const;
   uintptr_t table(ElfW(Sxword) tag) const;
+  size_t size_of(ElfW(Sxword) tag) const;
   size_t symbol_count() const;
   void store(uintptr_t address, uintptr_t value) const;
 

@@ -16,6 +16,15 @@ constexpr uint8_t kFirstInternalOwner = 3;  ///< From 3.12, the interpreter's ow
 constexpr uintptr_t kReferenceTag = 3;      ///< From 3.14, the low bits of a frame's references.
 constexpr size_t kDeepestStack = 256;
 
+/// Inside the program only.
+inline const char* type_name(const void* object) {
+  const char* type = nullptr;
+  const char* name = nullptr;
+  std::memcpy(static_cast<void*>(&type), static_cast<const char*>(object) + kObjectType, sizeof type);
+  std::memcpy(static_cast<void*>(&name), type + kTypeName, sizeof name);
+  return name;
+}
+
 /// Where the code units of a `str` lie.
 struct StringForm {
   size_t offset;

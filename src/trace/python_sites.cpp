@@ -95,10 +95,12 @@ uint32_t PythonSites::number_of(uintptr_t code) {
   return entry->second;
 }
 
-std::span<uintptr_t> PythonSites::receivers(std::string_view method, std::span<uintptr_t> room) const {
+std::span<uintptr_t> PythonSites::receivers(std::string_view file, std::string_view method,
+                                            std::span<uintptr_t> room) const {
   size_t count = 0;
   walk(innermost_frame(), [&](uintptr_t frame, uintptr_t code, int32_t) {
     if (count == room.size() || text_of(field(code, at_.code_name), at_).units != method) return;
+    if (text_of(field(code, at_.code_file), at_).units.find(file) == std::string_view::npos) return;
     if (const uintptr_t self = field(frame, at_.frame_locals) & ~cpython::kReferenceTag; self != 0)
       room[count++] = self;
   });

@@ -19,8 +19,9 @@ class PythonSites {
   /// Nothing where the thread runs no Python. A new site is posted under the number after `count`.
   std::optional<uint32_t> find(uint32_t& count);
 
-  /// The `self` of each running method of that name, innermost first, in the front of `room`.
-  std::span<uintptr_t> receivers(std::string_view method, std::span<uintptr_t> room) const;
+  /// The `self` of each running method of that name, innermost first, in the front of `room`. `file` is a part of
+  /// its path, and must rule out plain functions, whose first slot may hold anything.
+  std::span<uintptr_t> receivers(std::string_view file, std::string_view method, std::span<uintptr_t> room) const;
 
  private:
   template <class Visit>

@@ -17,6 +17,8 @@
 #include "trace/driver.hpp"
 #include "trace/graph_timer.hpp"
 #include "trace/locate.hpp"
+#include "trace/memory/pools.hpp"
+#include "trace/memory/tensors.hpp"
 #include "trace/nvtx.hpp"
 #include "trace/operators/operators.hpp"
 #include "trace/operators/xla_modules.hpp"
@@ -93,6 +95,8 @@ void reset_parts(const wire::PythonOffsets& python) {
   the<GraphTimer>().reset();
   the<Operators>().reset();
   the<XlaModules>().reset();
+  the<Tensors>().reset();
+  the<Pools>().reset();
   forget_devices();
 }
 
@@ -126,6 +130,7 @@ bool Session::start(const char* socket_path, bool late) {
   outbox.open();
 
   post_setting(outbox);
+  Tensors::install();
   if (late) outbox.post_fact("attached", "late");
   the<Controller>().begin({configuration->all_calls != 0, late, configuration->oldest_gpu}, configuration->trace != 0);
   if (configuration->native_stacks != 0) {
@@ -191,6 +196,8 @@ void Session::serve_until_asked_to_stop() {
     controller.advance();
     the<Operators>().advance();
     the<XlaModules>().advance(the<Calls>().is_recording());
+    the<Tensors>().advance();
+    the<Pools>().advance();
     sample_calling_threads();
     forward();
     link_.send(kTickMs);
@@ -200,6 +207,7 @@ void Session::serve_until_asked_to_stop() {
 void Session::wind_down() {
   the<Controller>().end(request_ == Request::exit);
   accept_range_events(false);
+  the<Tensors>().post_samples();
   sample_calling_threads();
   forward(true);
   native_.stop();

@@ -14,7 +14,7 @@
 
 namespace gpuwhy::wire {
 
-constexpr uint32_t kVersion = 6;
+constexpr uint32_t kVersion = 7;
 constexpr uint32_t kMaxMessageSize = 4U << 20U;
 constexpr uint32_t kAbsent = UINT32_MAX;
 
@@ -54,6 +54,11 @@ enum class Type : uint32_t {
   operator_launch,
   operator_run,
   xla_module,
+  tensor_made,
+  tensor_freed,
+  tensor_role,
+  tensor_sample,
+  memory_failure,
 };
 
 struct Header {
@@ -249,6 +254,59 @@ struct Allocation {
   uint32_t memory;  ///< CUpti_ActivityMemoryKind
   uint32_t release;
   uint32_t site;
+};
+
+/// A block of PyTorch's allocator that is followed.
+struct TensorMade {
+  static constexpr Type kType = Type::tensor_made;
+  int64_t time;
+  uint64_t address, bytes;
+  uint64_t live;                     ///< Of all blocks, followed or not, with this one.
+  uint64_t source, source_elements;  ///< The storage of its operator's first input, where that is known.
+  uint32_t device, site, module;
+  uint8_t is_of_all;  ///< Every block is being followed.
+  uint8_t in_backward, records_gradients;
+  uint8_t is_copy;  ///< Of `source`, as a cast is.
+};
+
+struct TensorFreed {
+  static constexpr Type kType = Type::tensor_freed;
+  int64_t time;
+  uint64_t address;
+  uint32_t device, in_backward;
+};
+
+/// A block holds a module's weights, or an optimizer's state.
+struct TensorRole {
+  static constexpr Type kType = Type::tensor_role;
+  uint64_t address, bytes;
+  uint32_t device = kAbsent;  ///< Only for a block that was not followed until now.
+  uint32_t module, is_state;
+};
+
+constexpr int64_t kTensorSamplePeriod = 100'000'000;
+
+/// As the model's. -1 is unknown. Tail: the framework.
+struct TensorSample {
+  static constexpr Type kType = Type::tensor_sample;
+  int64_t time;
+  int64_t live = -1, least = -1, most = -1, peak = -1, reserved = -1, room = -1, limit = -1;
+  uint32_t device;
+};
+
+enum class FailureSource : uint32_t {
+  driver,
+  allocator,  ///< PyTorch's, which may yet be asked for less.
+  python,     ///< The framework raises an error.
+};
+
+/// -1 is unknown. Tail: the framework, and for an error in Python a zero byte and the beginning of its text.
+struct MemoryFailure {
+  static constexpr Type kType = Type::memory_failure;
+  int64_t time;
+  int64_t requested = -1, live = -1, reserved = -1, free = -1;
+  uint32_t device = kAbsent, site;
+  FailureSource source;
 };
 
 enum class MigrationKind : uint8_t { to_device, to_host, peer };

@@ -236,11 +236,15 @@ void report_memory(const Call& call, CUpti_ActivityMemoryOperationType what, uin
                                .deviceId = driver().current.load()->device});
 }
 
+uint64_t free_bytes() {
+  return fake::kMemoryBytes - driver().device_bytes - static_cast<uint64_t>(fake::setting("others", 0));
+}
+
 CUresult allocate(Call& call, uint64_t address, Block block) {
   spin_until(call.start + kAllocationCost);
   std::unique_lock lock(driver().mutex);
   if (block.kind == CUPTI_ACTIVITY_MEMORY_KIND_DEVICE) {
-    if (driver().device_bytes + block.bytes > fake::kMemoryBytes) return call.result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (block.bytes > free_bytes()) return call.result = CUDA_ERROR_OUT_OF_MEMORY;
     driver().device_bytes += block.bytes;
   }
   driver().blocks[address] = block;
@@ -377,6 +381,13 @@ CUresult cuDeviceGetCount(int* count) {
                           : CUDA_ERROR_NOT_INITIALIZED;
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, fake::kMemoryBytes); }
+
+// The setting `others` is what other processes hold.
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  const std::scoped_lock lock(driver().mutex);
+  *free = free_bytes();
+  return give(total, fake::kMemoryBytes);
+}
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return ordinal < fake::setting("gpus", 1) ? give(device, ordinal) : CUDA_ERROR_INVALID_DEVICE;

@@ -1,4 +1,4 @@
-#include "analyze/structure/kernel_names.hpp"
+#include "frameworks/kernel_names.hpp"
 
 #include <gmock/gmock.h>
 

@@ -2,6 +2,7 @@
 
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
+#include "model/call_kinds.hpp"
 
 namespace gpuwhy {
 
@@ -21,11 +22,9 @@ void CpuAccount::add(const Segment& segment, ProcessId process, Interval time) {
   for (const Call& call : segment.recording.calls) {
     if (call.process != process || time.overlap(when(call)) == 0) continue;
     if (caller == callers_.end() || caller->first != call.thread) caller = callers_.try_emplace(call.thread).first;
-    const bool syncs =
-        call.kind == CallKind::sync_device || call.kind == CallKind::sync_stream || call.kind == CallKind::sync_event;
     const bool held_up =
         (call.kind == CallKind::launch || call.kind == CallKind::memset) && call.duration() >= limits::kHeldUp;
-    if (!syncs && !held_up) continue;
+    if (!is_synchronize(call.kind) && !held_up) continue;
     caller->second.waiting += time.overlap(when(call));
     for (const Activity& activity : segment.host.during({process, call.thread}, when(call)))
       caller->second.running.add(activity.state == ThreadState::running);

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "analyze/thresholds.hpp"
-#include "base/text.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -14,9 +13,7 @@ constexpr Nanos kMemory = 5 * kSecond;
 /// From outside, a thread that spins inside the driver looks like one at work.
 bool waits_for_gpu(const Recording& recording, StackId stack) {
   const Frame& frame = recording.frames[recording.stacks[stack].frame];
-  const std::string text = recording.text(frame.function) + " " + recording.text(frame.source);
-  return contains_any(text,
-                      {"synchronize", "block_until_ready", "device_get", "asnumpy", ".item()", ".cpu()", ".tolist()"});
+  return says(recording.text(frame.function) + " " + recording.text(frame.source), Says::waits_for_gpu);
 }
 
 }  // namespace
@@ -29,22 +26,17 @@ DeviceId IdleLines::device_of(const Recording& recording, ProcessId process) con
   return only_choice ? recording.devices.ids().front() : DeviceId::none;
 }
 
-bool IdleLines::weigh(const Recording& recording, const HostSample& sample) {
-  const DeviceId device = device_of(recording, sample.process);
+bool IdleLines::weigh(const Recording& recording, const Seen& seen) {
+  const DeviceId device = device_of(recording, seen.process);
   const std::deque<Busy>& busy = busy_[device];
-  const auto after = std::ranges::lower_bound(busy, sample.time + limits::kUtilizationLag, {}, &Busy::time);
+  const auto after = std::ranges::lower_bound(busy, seen.activity.time + limits::kUtilizationLag, {}, &Busy::time);
   if (after == busy.end()) return false;
-  Nanos& last = last_seen_.try_emplace({sample.process, sample.thread}, sample.time).first->second;
-  const Nanos length = std::min(sample.time - std::exchange(last, sample.time), limits::kLongestHostSample);
-  // Other threads than the main one mostly wait, and hold up nothing by it.
-  const bool counts = sample.thread == static_cast<ThreadId>(recording.processes[sample.process].pid) ||
-                      sample.state == ThreadState::running;
-  if (counts && sample.stack != StackId::none)
-    idle_ns_[device].add(sample.stack, static_cast<double>(length) * (1 - after->share));
+  idle_ns_[device].add(seen.activity.stack,
+                       static_cast<double>(seen.activity.stands_for.length()) * (1 - after->share));
   return true;
 }
 
-void IdleLines::add(const Recording& recording, Interval time) {
+void IdleLines::add(const Recording& recording, const Host& host, Interval time) {
   for (const ProcessSample& sample : rows_in(recording.process_samples, time)) {
     if (sample.process == ProcessId::none) continue;
     auto& home = homes_[sample.process];
@@ -56,13 +48,18 @@ void IdleLines::add(const Recording& recording, Interval time) {
     if (busy) busy_[sample.device].push_back({sample.time, std::clamp(*busy / 100, 0.0, 1.0)});
     now = sample.time;
   }
-  const auto take = [&](std::span<const HostSample> samples) {
-    for (const HostSample& sample : samples) {
-      if (!weigh(recording, sample) && sample.time + kMemory > now && now > 0) waiting_.push_back(sample);
-    }
+  const auto take = [&](const Seen& seen) {
+    if (!weigh(recording, seen) && seen.activity.time + kMemory > now && now > 0) waiting_.push_back(seen);
   };
-  take(std::exchange(waiting_, {}));
-  take(rows_in(recording.host_samples, time));
+  std::ranges::for_each(std::exchange(waiting_, {}), take);
+  for (const Host::Thread& thread : host.threads()) {
+    // Other threads than the main one mostly wait, and hold up nothing by it.
+    const bool is_main = thread.second == static_cast<ThreadId>(recording.processes[thread.first].pid);
+    for (const Activity& activity : host.during(thread, time)) {
+      if (activity.stack != StackId::none && (is_main || activity.state == ThreadState::running))
+        take({thread.first, activity});
+    }
+  }
   for (auto& [device, busy] : busy_) {
     while (!busy.empty() && busy.front().time + kMemory < now) busy.pop_front();
   }

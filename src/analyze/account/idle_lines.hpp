@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analyze/diagnosis.hpp"
-#include "analyze/structure/stacks.hpp"
+#include "analyze/structure/host.hpp"
 #include "model/stretches.hpp"
 
 namespace gpuwhy {
@@ -13,13 +13,13 @@ namespace gpuwhy {
 /// Largest first.
 std::vector<LineTotal> totals_of(const Tally<FrameId>& lines);
 
-/// With no trace, finds the lines that run while a GPU idles, by weighing each sample of a stack by the idle share that
-/// the driver gives for that time. The driver averages over about 0.2 s: within a shorter loop every line weighs alike,
-/// so those that plainly wait for the GPU are left out.
+/// With no trace, finds the lines that run while a GPU idles, by weighing what `Host` says of each moment by the idle
+/// share that the driver gives for that time. The driver averages over about 0.2 s: within a shorter loop every line
+/// weighs alike, so those that plainly wait for the GPU are left out.
 class IdleLines {
  public:
   /// Takes the rows of a recording, or of the next part of a growing one.
-  void add(const Recording& recording, Interval time = kAllTime);
+  void add(const Recording& recording, const Host& host, Interval time = kAllTime);
 
   /// Idle nanoseconds by line, largest first. `recording` has the stacks.
   std::vector<LineTotal> lines(const Recording& recording, const StackReader& reader, DeviceId device) const;
@@ -30,15 +30,19 @@ class IdleLines {
     double share;
   };
 
+  struct Seen {
+    ProcessId process;
+    Activity activity;
+  };
+
   DeviceId device_of(const Recording& recording, ProcessId process) const;
 
   /// False where the sample of the GPU that describes it is still to come.
-  bool weigh(const Recording& recording, const HostSample& sample);
+  bool weigh(const Recording& recording, const Seen& seen);
 
   std::map<ProcessId, std::pair<double, DeviceId>> homes_;  ///< Where each process has held the most memory.
   std::map<DeviceId, std::deque<Busy>> busy_;
-  std::map<std::pair<ProcessId, ThreadId>, Nanos> last_seen_;
-  std::vector<HostSample> waiting_;
+  std::vector<Seen> waiting_;
   std::map<DeviceId, Tally<StackId>> idle_ns_;
 };
 

@@ -15,6 +15,7 @@ class Ledger {
     uint64_t bytes = 0;
     DeviceId device{};
     FrameId line{};
+    uint64_t serial = 0;
   };
 
   static bool counts(const Allocation& row) {
@@ -29,7 +30,7 @@ class Ledger {
       by_line_[{old.mapped().device, old.mapped().line}] -= old.mapped().bytes;
     }
     if (row.release) return;
-    live_.emplace(row.address, Block{row.time, row.bytes, row.device, line});
+    live_.emplace(row.address, Block{row.time, row.bytes, row.device, line, ++serial_});
     held_[row.device] += row.bytes;
     by_line_[{row.device, line}] += row.bytes;
   }
@@ -48,8 +49,10 @@ class Ledger {
   using ByLine = std::map<std::pair<DeviceId, FrameId>, uint64_t>;
   const ByLine& by_line() const { return by_line_; }
   const std::unordered_map<uint64_t, Block>& live() const { return live_; }
+  uint64_t serial() const { return serial_; }
 
  private:
+  uint64_t serial_ = 0;  ///< Counts the allocations.
   std::unordered_map<uint64_t, Block> live_;
   std::map<DeviceId, uint64_t> held_;
   ByLine by_line_;

@@ -1,39 +1,24 @@
 #include "analyze/account/memory.hpp"
 
-#include <array>
-
 #include "analyze/account/idle_lines.hpp"
 #include "base/text.hpp"
 
 namespace gpuwhy {
 namespace {
 
-/// Growth of less than this is a cache settling.
-constexpr double kNotableGrowthBytes = 64 << 20;
-
-constexpr Nanos kHistorySlots = 8192;
-
 /// JAX takes 75% of the card up front and TensorFlow nearly all, where no single tensor comes near this share.
 constexpr double kPreallocatedShare = 0.3;
-
-FrameId line_of_call(const Host& host, const Call& call, Nanos reach) {
-  LineTally lines;
-  host.blame(call, 1, lines, reach);
-  return lines.top();
-}
 
 FrameId line_of_allocation(const Segment& segment, const Allocation& row) {
   const FrameId line = segment.host.stacks().where(segment.host.site_of(row));
   const Index call = line == FrameId::none ? segment.calls.find(row.process, row.correlation) : kNoIndex;
-  return call != kNoIndex ? line_of_call(segment.host, segment.recording.calls[call], 0) : line;
+  if (call == kNoIndex) return line;
+  LineTally lines;
+  segment.host.blame(segment.recording.calls[call], 1, lines, 0);
+  return lines.top();
 }
 
 }  // namespace
-
-bool ran_out_of_memory(const Call& call) {
-  constexpr uint32_t kOutOfMemory = 2;  // As cudaErrorMemoryAllocation and as CUDA_ERROR_OUT_OF_MEMORY.
-  return call.result == kOutOfMemory && (call.kind == CallKind::allocate || call.kind == CallKind::allocate_async);
-}
 
 void MemoryAccount::consider_peak(Nanos time) {
   const auto [device, held] = ledger_.most_held();
@@ -52,47 +37,48 @@ void MemoryAccount::advance(const Segment& segment, std::span<const Allocation* 
     for (; parts_begun_ < parts.size() && parts[parts_begun_].start < time; ++parts_begun_)
       consider_peak(parts[parts_begun_].start);
   };
-  const Nanos slot = std::max<Nanos>(segment.extent.length() / kHistorySlots, 1);
   for (; !rows.empty() && rows.front()->time <= until; rows = rows.subspan(1)) {
     const Allocation& row = *rows.front();
     begin_parts(row.time);
     const bool selected = parts.empty() || (parts_begun_ > 0 && row.time <= parts[parts_begun_ - 1].end);
     if (row.release || !selected) describe_peak();
-    ledger_.apply(row, row.release ? FrameId::none : line_of_allocation(segment, row));
+    const FrameId line = row.release ? FrameId::none : line_of_allocation(segment, row);
+    ledger_.apply(row, line);
     if (selected) consider_peak(row.time);
-    if (!row.release) largest_block_ = std::max(largest_block_, row.bytes);
-    if (!history_.empty() && history_.back().first / slot == row.time / slot) history_.pop_back();
-    history_.emplace_back(row.time, ledger_.most_held().second);
+    const auto held = static_cast<double>(ledger_.most_held().second);
+    if (selected) add_level(levels_, {row.time, held, held}, segment.extent);
+    if (row.release) continue;
+    largest_block_ = std::max(largest_block_, row.bytes);
+    exhaustion_.note_allocation(row.time, line);
   }
   begin_parts(std::min(until, segment.own.end));
 }
 
-void MemoryAccount::add(const Segment& segment, std::span<const Allocation* const> rows,
-                        std::span<const Call* const> failures, Interval steady) {
-  const auto find_growing_line = [&] {
-    advance(segment, rows, steady.end);
-    Tally<FrameId> lines;
-    for (const auto& [address, block] : ledger_.live()) {
-      if (block.time >= steady.start && block.line != FrameId::none) lines.add(block.line, block.bytes);
-    }
-    growing_line_ = lines.top();
-  };
-  const bool was_steady = steady.length() > 0 && steady.end >= segment.own.start;
-  const bool fails_first = !failures.empty() && failures.back()->start < steady.end;
-  if (was_steady && !fails_first) find_growing_line();
-  if (!failures.empty()) {
-    failures_ += failures.size();
-    last_failure_ = *failures.back();
-    advance(segment, rows, last_failure_.start);
-    held_at_failure_ = ledger_.most_held().second;
-    // A framework spends a while on that line afterwards, as it empties its cache or builds its exception.
-    failure_line_ = line_of_call(segment.host, last_failure_, kMillisecond);
+void MemoryAccount::find_pile(Interval steady) {
+  Tally<FrameId> lines;
+  for (const auto& [address, block] : ledger_.live()) {
+    if (block.time >= steady.start && block.line != FrameId::none) lines.add(block.line, block.bytes);
   }
-  if (was_steady && fails_first) find_growing_line();
+  pile_ = {lines.top(), lines.total()};
+}
+
+void MemoryAccount::add(const Segment& segment, std::span<const Allocation* const> rows,
+                        std::span<const Call* const> failed_calls, Interval steady) {
+  tensors_.add(segment);
+  const std::vector<Refused> refusals = refusals_in(segment, process_, failed_calls);
+  for (const Refused& refused : refusals) {
+    advance(segment, rows, refused.failure.time);
+    exhaustion_.add(segment, refused, ledger_, steady.length() > 0);
+  }
+  if (steady.length() > 0 && steady.end >= segment.own.start) {
+    advance(segment, rows, steady.end);
+    find_pile(steady);
+  }
   advance(segment, rows, kForever);
 }
 
 void MemoryAccount::explain_peak(const Recording& recording, ProcessReport& report) const {
+  if (report.memory.live) return;
   if (const auto own = parse_integer<uint64_t>(recording.fact(FactKey::framework_peak_bytes, process_).value_or(""))) {
     report.memory_remarks.push_back(
         Statement("memory.live-peak")
@@ -111,41 +97,28 @@ void MemoryAccount::explain_peak(const Recording& recording, ProcessReport& repo
     report.memory_remarks.push_back(Statement("memory.reserved").text("framework", framework.name));
 }
 
-void MemoryAccount::find_growth(const Recording& recording, Interval steady, ProcessReport& report) const {
-  std::array<uint64_t, 5> held{};
-  for (size_t i = 0; i < held.size(); ++i) {
-    const Nanos time = steady.start + (steady.length() / static_cast<Nanos>(held.size() - 1) * static_cast<Nanos>(i));
-    const auto after = std::ranges::upper_bound(history_, time, {}, &std::pair<Nanos, uint64_t>::first);
-    held[i] = after != history_.begin() ? after[-1].second : 0;
-    if (i > 0 && held[i] <= held[i - 1]) return;
-  }
-  const auto growth = static_cast<double>(held.back() - held.front());
-  if (growth < kNotableGrowthBytes) return;
-  report.memory_remarks.push_back(Statement("memory.growth")
-                                      .text("line", describe(recording, growing_line_))
-                                      .bytes("from", held.front())
-                                      .bytes("to", held.back())
-                                      .bytes("each_second", ratio(growth * kSecond, steady.length())));
-}
-
-void MemoryAccount::report(const Recording& recording, Nanos origin, Interval steady, ProcessReport& report) {
+void MemoryAccount::report(const Recording& recording, const StackReader& stacks, Interval steady,
+                           ProcessReport& report) {
   describe_peak();
   report.peak_device = peak_device_;
   report.peak_time = peak_time_;
+  MemoryReport& memory = report.memory;
+  memory = {.exhaustion = exhaustion_.report(recording, tensors_.has_samples()),
+            .levels = levels_,
+            .pile = pile_,
+            .steady = steady};
+  tensors_.report(recording, stacks, memory);
+
   Tally<FrameId> lines;
-  for (const auto& [place, bytes] : peak_lines_) {
+  for (const MemoryHolder& holder :
+       memory.live ? std::span(memory.live->contents.holders) : std::span<MemoryHolder>()) {
+    if (holder.where != FrameId::none) lines.add(holder.where, holder.bytes);
+  }
+  for (const auto& [place, bytes] : lines.empty() ? peak_lines_ : Ledger::ByLine()) {
     if (place.first == peak_device_ && place.second != FrameId::none && bytes > 0) lines.add(place.second, bytes);
   }
   report.peak_bytes_by_line = totals_of(lines);
 
-  if (failures_ > 0) {
-    report.memory_remarks.push_back(Statement("memory.exhausted")
-                                        .text("call", recording.text(last_failure_.name))
-                                        .text("line", describe(recording, failure_line_))
-                                        .time("after", last_failure_.start - origin)
-                                        .bytes("held", held_at_failure_)
-                                        .count("failures", failures_));
-  }
   const Process& process = recording.processes[process_];
   if (process.allocations_complete && !recording.has_lost(LossKind::damaged_chunks) &&
       !recording.has_lost(LossKind::discarded_allocations)) {
@@ -156,7 +129,6 @@ void MemoryAccount::report(const Recording& recording, Nanos origin, Interval st
     if (late || peak_ > 0) report.memory_remarks.emplace_back(late ? "memory.attached-late" : "memory.lower-bound");
   }
   explain_peak(recording, report);
-  find_growth(recording, steady, report);
 }
 
 }  // namespace gpuwhy

@@ -29,7 +29,7 @@ void ProcessAccounts::add(const Segment& segment, std::span<const GpuGraph* cons
   }
   for (const auto& [id, rows] : allocations) account_of(id);
   for (const Call& call : segment.owned(recording.calls)) {
-    if (call.result != 0 && ran_out_of_memory(call)) failures[call.process].push_back(&call);
+    if (call.result != 0) failures[call.process].push_back(&call);
   }
   const Interval all{std::max(segment.own.start, segment.extent.start), std::min(segment.own.end, segment.extent.end)};
   for (auto& [id, account] : accounts_) {
@@ -38,7 +38,7 @@ void ProcessAccounts::add(const Segment& segment, std::span<const GpuGraph* cons
   }
 }
 
-std::vector<ProcessReport> ProcessAccounts::report(const Recording& recording, Nanos origin) {
+std::vector<ProcessReport> ProcessAccounts::report(const Recording& recording, const StackReader& stacks) {
   std::vector<ProcessReport> reports;
   for (const auto& [id, account] : accounts_) {
     const bool worked = account.device != DeviceId::none;
@@ -47,7 +47,7 @@ std::vector<ProcessReport> ProcessAccounts::report(const Recording& recording, N
   if (reports.empty() && !recording.processes.empty()) reports.push_back({recording.processes.ids().front()});
   for (ProcessReport& report : reports) {
     Account& account = account_of(report.process);
-    account.memory.report(recording, origin, account.steady, report);
+    account.memory.report(recording, stacks, account.steady, report);
     account.cpu.report(recording, report);
   }
   return reports;

@@ -12,7 +12,7 @@ class ProcessAccounts {
   void add(const Segment& segment, std::span<const GpuGraph* const> graphs);
 
   /// Of those that used a GPU; where none did, of the program itself.
-  std::vector<ProcessReport> report(const Recording& recording, Nanos origin);
+  std::vector<ProcessReport> report(const Recording& recording, const StackReader& stacks);
 
  private:
   struct Account {

@@ -10,7 +10,7 @@ constexpr double kFlashOverEfficient = 0.55;
 class Attention final : public Detector {
   void add(const Evidence& evidence) override {
     const Tasks& tasks = evidence.tasks;
-    const std::vector<bool> scores = in_score_matrices(evidence);
+    const std::vector<bool>& scores = in_score_matrices(evidence);
     const bool has_flash = evidence.device().compute_capability.value_or(0) >= 8;
     Shortened fused;
     for (Index i = 0; i < scores.size(); ++i) {

@@ -105,6 +105,16 @@ Finding Accounts::finding(Statement evidence, Remedy remedy) const {
   return unmeasured;
 }
 
+Remedy Accounts::with_batch_room(Remedy remedy) const {
+  constexpr double kWorthRaising = 1.1;
+  const auto process = std::ranges::find(diagnosis.processes, trace().main_process, &ProcessReport::process);
+  if (process == diagnosis.processes.end()) return remedy;
+  const MemoryReport& memory = process->memory;
+  const double factor = memory.exhaustion ? 1 : memory.live ? *memory.live->batch_factor : *Reading();
+  return remedy.number("batch_factor", known_when(factor >= kWorthRaising, std::floor(factor * 10) / 10))
+      .flag("memory_is_full", factor < kWorthRaising);
+}
+
 Statement Accounts::how_often(Statement statement, size_t count) const {
   const double each = ratio(count, trace().steady_steps);
   return statement.count("count", count).count("per_step", known_when(each >= 0.9, std::round(each)));

@@ -45,6 +45,7 @@ struct Evidence {
   const Tasks& tasks;
   const DeviceReport& so_far;  ///< Its samples, links and tenants, this segment included.
   Nanos steady_ns;
+  mutable std::vector<bool> score_matrices;  ///< Kept by `in_score_matrices`, which several detectors ask.
 
  private:
   bool concerns(Index phase) const {
@@ -78,6 +79,9 @@ struct Accounts {
 
   /// With none of them.
   Finding finding(Statement evidence, Remedy remedy) const;
+
+  /// For a remedy that may be a larger batch: adds `batch_factor`, or the flag `memory_is_full`.
+  Remedy with_batch_room(Remedy remedy) const;
 
   /// Adds the figure `count`, and `per_step` where each step has one or more.
   Statement how_often(Statement statement, size_t count) const;

@@ -64,7 +64,7 @@ class Fp64 final : public Detector {
   void note(const Evidence& evidence, Index work, Mixing mixing) {
     const FrameId line = evidence.host.stacks().where(evidence.origin_of(work));
     const std::string& source = evidence.recording.text(evidence.recording.frames[line].source);
-    const bool asked = mixing == Mixing::widens || names_double_precision(source);
+    const bool asked = mixing == Mixing::widens || says(source, Says::double_precision);
     if (asked) {
       asked_ |= evidence.is_steady(work);
     } else if (mixing == Mixing::promotes) {

@@ -97,8 +97,10 @@ class LaunchBound final : public Detector {
     Statement evidence("launch-bound");
     if (late_ >= limits::kRecurring)
       evidence.time("spacing", spacings_.median()).time("duration", durations_.median()).count("late", late_);
-    Finding finding = accounts.finding(
-        blame_, evidence, Remedy(has_graphs || graph_launches_ > other_launches_ ? "larger-graphs" : "use-graphs"));
+    Finding finding =
+        accounts.finding(blame_, evidence,
+                         accounts.with_batch_room(
+                             Remedy(has_graphs || graph_launches_ > other_launches_ ? "larger-graphs" : "use-graphs")));
     if (blame_.lines.empty()) finding.where = place_of(accounts.recording, launching_.top());
     finding.example = example_;
     return finding;

@@ -32,7 +32,6 @@ class Misaligned final : public Detector {
     const Tasks& tasks = evidence.tasks;
     // From Hopper on, those kernels also lack the newer instructions.
     const double by_name = evidence.device().compute_capability.value_or(0) >= 9 ? 0.25 : 0.5;
-    std::vector<bool> scores;
     Shortened aligned;
     for (const Index i : evidence.timeline.long_kernels) {
       const Task& task = tasks[i];
@@ -40,10 +39,9 @@ class Misaligned final : public Detector {
       const bool has_shapes = task.op != nullptr && task.op->cost.flops;
       const std::optional<int64_t> dimension = has_shapes ? odd_dimension(*task.op) : std::nullopt;
       if (has_shapes ? !dimension || task.share == 0 : !task.kernel.unaligned) continue;
-      if (scores.empty()) scores = in_score_matrices(evidence);
       const auto time = static_cast<double>(evidence.operation(i).duration());
       const double fixed = tasks.reachable_ns(i, task.unit()).value_or(task.kernel.unaligned ? time * by_name : time);
-      if (scores[i] || time < kHarmless * fixed) continue;
+      if (in_score_matrices(evidence)[i] || time < kHarmless * fixed) continue;
       aligned.set(i, fixed);
       if (dimension) dimensions_.add(*dimension, time - fixed);
     }

@@ -36,7 +36,11 @@ class Recompute final : public Detector {
       needed_ = std::max(needed_, kept);
     }
     if (repeated.empty()) return;
-    const Reading free = *evidence.device().memory_bytes - *evidence.so_far.steady_samples.memory_used_bytes.max;
+    Reading free = *evidence.device().memory_bytes - *evidence.so_far.steady_samples.memory_used_bytes.max;
+    for (const TensorSample& sample : evidence.recording.tensor_samples) {
+      const Reading unused = std::fmin(*sample.room_bytes, *sample.limit_bytes) - *sample.peak_bytes;
+      if (sample.device == evidence.timeline.device && unused) free = unused;
+    }
     if (free) free_ = std::clamp(*free, 0.0, free_.value_or(*free));
     Shortened gone;
     for (const Index i : repeated) gone.scale(evidence, i, 1 - fitting().value_or(1));

@@ -56,8 +56,10 @@ void mark_by_names(const Evidence& evidence, Index softmax, std::vector<bool>& m
 
 }  // namespace
 
-std::vector<bool> in_score_matrices(const Evidence& evidence) {
-  std::vector<bool> marked(evidence.timeline.work.size());
+const std::vector<bool>& in_score_matrices(const Evidence& evidence) {
+  std::vector<bool>& marked = evidence.score_matrices;
+  if (!marked.empty()) return marked;
+  marked.resize(evidence.timeline.work.size());
   std::vector<Index> softmaxes;
   for (Index i = 0; i < marked.size(); ++i) {
     if (is_softmax(evidence.tasks[i]) && evidence.operation(i).duration() >= limits::kFullPass) softmaxes.push_back(i);

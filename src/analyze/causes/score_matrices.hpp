@@ -9,6 +9,6 @@ namespace gpuwhy::causes {
 /// With shapes, those are tensors that a batched product writes, a softmax normalizes, and another batched product
 /// reads. With names alone, they are whatever lies between two products, if that is one softmax and elementwise
 /// kernels.
-std::vector<bool> in_score_matrices(const Evidence& evidence);
+const std::vector<bool>& in_score_matrices(const Evidence& evidence);
 
 }  // namespace gpuwhy::causes

@@ -59,13 +59,14 @@ class SmallGrid final : public Detector {
     if (!blame_.matters(accounts)) return std::nullopt;
     const Operation& kernel = blame_.typical();
     const Reading multiprocessors = accounts.device().multiprocessors;
-    return accounts.finding(blame_,
-                            Statement("small-grid")
-                                .text("kernel", kernel_label(accounts.recording.text(kernel.name)))
-                                .time("duration", kernel.duration())
-                                .count("blocks", accounts.recording.shapes[kernel.shape].blocks())
-                                .number("multiprocessors", multiprocessors),
-                            Remedy("launch-more-blocks").number("blocks", 2 * *multiprocessors));
+    return accounts.finding(
+        blame_,
+        Statement("small-grid")
+            .text("kernel", kernel_label(accounts.recording.text(kernel.name)))
+            .time("duration", kernel.duration())
+            .count("blocks", accounts.recording.shapes[kernel.shape].blocks())
+            .number("multiprocessors", multiprocessors),
+        accounts.with_batch_room(Remedy("launch-more-blocks")).number("blocks", 2 * *multiprocessors));
   }
 
   WorkBlame blame_{Cause::small_grid};

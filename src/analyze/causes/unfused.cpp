@@ -66,7 +66,7 @@ class Chain {
 class Unfused final : public Detector {
   void add(const Evidence& evidence) override {
     const Tasks& tasks = evidence.tasks;
-    const std::vector<bool> scores = in_score_matrices(evidence);
+    const std::vector<bool>& scores = in_score_matrices(evidence);
     Shortened fused;
     Chain chain(evidence);
     std::vector<bool> spared(evidence.timeline.calls.size());

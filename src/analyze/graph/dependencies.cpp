@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "analyze/thresholds.hpp"
+#include "model/call_kinds.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -119,10 +120,8 @@ void Builder::keep_latest(Edges& edges) const {
 
 Wait Builder::wait_of(const HostCall& call) {
   const Operation* own = call.work != kNoIndex ? &operation(call.work) : nullptr;
+  if (is_synchronize(call->kind)) return Wait::sync;
   switch (call->kind) {
-    case CallKind::sync_device:
-    case CallKind::sync_stream:
-    case CallKind::sync_event: return Wait::sync;
     case CallKind::allocate:
     case CallKind::free: return Wait::allocation;
     case CallKind::launch:

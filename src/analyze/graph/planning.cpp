@@ -5,6 +5,7 @@
 
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
+#include "model/call_kinds.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -18,10 +19,6 @@ constexpr double kInOneCall = 0.8;
 bool loads_code(const Timeline& timeline, Index call) {
   const HostCall& at = timeline.calls[call];
   return at->kind == CallKind::load && !contains(timeline.recording.text(at->name), "Graph");
-}
-
-bool is_synchronize(CallKind kind) {
-  return kind == CallKind::sync_device || kind == CallKind::sync_stream || kind == CallKind::sync_event;
 }
 
 bool takes_memory(CallKind kind) { return kind == CallKind::allocate || kind == CallKind::allocate_async; }

@@ -52,9 +52,8 @@ LastSeen StayTracker::last_seen(const Recording& recording, ProcessId process, N
   const bool lasts = idle(long_).length() >= limits::kStall && current_.time.end - long_.time.end <= grace;
   const Stay& stay = lasts ? long_ : current_;
 
-  for (StackId id = stay.typical.stack; recording.stacks.has(id) && last.stack.size() < kMostFrames;) {
-    last.stack.push_back(place_of(recording, recording.stacks[id].frame));
-    id = recording.stacks[id].caller < id ? recording.stacks[id].caller : StackId::none;
+  for (const FrameId frame : frames_in(recording, stay.typical.stack)) {
+    if (last.stack.size() < kMostFrames) last.stack.push_back(place_of(recording, frame));
   }
   last.where = place_of(recording, stay.where);
   last.state = stay.typical.state;

@@ -1,16 +1,12 @@
 #include "analyze/job/member.hpp"
 
 #include "analyze/job/limits.hpp"
+#include "model/call_kinds.hpp"
 
 namespace gpuwhy::job {
 namespace {
 
 constexpr size_t kMostIdleShares = 24;
-
-bool is_wait_for_gpu(CallKind kind) {
-  return kind == CallKind::sync_device || kind == CallKind::sync_stream || kind == CallKind::sync_event ||
-         kind == CallKind::copy || kind == CallKind::copy_async || kind == CallKind::free;
-}
 
 class MemberMeter {
  public:
@@ -44,7 +40,7 @@ class MemberMeter {
 void MemberMeter::measure_collectives(size_t most) {
   IntervalSet host_waits;
   for (const HostCall& call : timeline_.calls) {
-    if (call->process == thread_.first && is_wait_for_gpu(call->kind)) host_waits.append(when(*call.call));
+    if (call->process == thread_.first && may_wait_for_gpu(call->kind)) host_waits.append(when(*call.call));
   }
   // A collective that ends before the host has launched what follows it holds nothing up, unless the host waits for it.
   const auto holds_up = [&](const Work& collective) {

@@ -7,9 +7,9 @@
 
 #include <map>
 
-#include "analyze/operators/kernel_traits.hpp"
 #include "analyze/operators/twins.hpp"
 #include "analyze/peaks.hpp"
+#include "frameworks/kernel_names.hpp"
 
 namespace gpuwhy {
 

@@ -4,6 +4,7 @@
 
 #include "analyze/statistics.hpp"
 #include "analyze/thresholds.hpp"
+#include "model/call_kinds.hpp"
 #include "model/missing_work.hpp"
 
 namespace gpuwhy {
@@ -31,8 +32,7 @@ bool waits_for_gpu(const Timeline& timeline, const HostCall& call) {
   if (call->kind == CallKind::copy_async) {
     return call.work != kNoIndex && timeline.work[call.work]->destination == MemoryKind::pageable;
   }
-  return call->kind == CallKind::sync_device || call->kind == CallKind::sync_stream ||
-         call->kind == CallKind::sync_event || call->kind == CallKind::copy || call->kind == CallKind::free;
+  return may_wait_for_gpu(call->kind);
 }
 
 }  // namespace

@@ -158,6 +158,14 @@ Host::Thread Host::owner_of(Thread thread) const {
   return owner;
 }
 
+std::vector<Host::Thread> Host::threads() const {
+  std::vector<Thread> all;
+  for (const auto& [thread, samples] : samples_) {
+    if (owner_of(thread) == thread) all.push_back(thread);
+  }
+  return all;
+}
+
 std::vector<Activity> Host::explain(Thread thread) const {
   const Thread owner = owner_of(thread);
   const auto samples = samples_.find(owner);

@@ -82,6 +82,9 @@ class Host {
   /// Whether `process` is `ancestor` or descends from it.
   bool descends(ProcessId process, ProcessId ancestor) const;
 
+  /// Those that have samples, and work for no other.
+  std::vector<Thread> threads() const;
+
   /// The thread whose stacks `during` gives for this one.
   Thread owner_of(Thread thread) const;
 

@@ -4,9 +4,9 @@
 #include <span>
 
 #include "analyze/structure/host.hpp"
-#include "analyze/structure/kernel_names.hpp"
 #include "analyze/structure/outline.hpp"
 #include "analyze/structure/time_map.hpp"
+#include "frameworks/kernel_names.hpp"
 #include "model/by_device.hpp"
 #include "model/launches.hpp"
 #include "model/stretches.hpp"

@@ -1,65 +1,11 @@
 #include "analyze/structure/stacks.hpp"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include "base/text.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy {
-namespace {
-
-/// The rules that a frame of that file and binary can match.
-std::vector<const FrameRule*> rules_for(const std::string& file, std::string_view library) {
-  const std::string path = "/" + file;  // torch.profiler cuts off the folder that a package lies in.
-  std::vector<const FrameRule*> rules;
-  for (const Framework& framework : frameworks()) {
-    for (const FrameRule& rule : framework.frames) {
-      if (has_part(path, rule.file) && library.starts_with(rule.library) && (rule.event == nullptr || file.empty()))
-        rules.push_back(&rule);
-    }
-  }
-  return rules;
-}
-
-bool matches(const FrameRule& rule, const std::string& function) {
-  return (*rule.function == 0 || fnmatch(rule.function, function.c_str(), FNM_EXTMATCH) == 0) &&
-         (rule.event == nullptr || rule.event(function));
-}
-
-/// By frame id.
-std::vector<Roles> roles_of_frames(const Recording& recording) {
-  std::map<std::pair<StringId, StringId>, std::vector<const FrameRule*>> by_file;
-  std::vector<Roles> all(1);
-  for (const Frame& frame : recording.frames.rows()) {
-    const auto [rules, added] = by_file.try_emplace({frame.file, frame.module});
-    if (added) rules->second = rules_for(recording.text(frame.file), base_name(recording.text(frame.module)));
-    const std::string& function = recording.text(frame.function);
-    Roles& roles = all.emplace_back();
-    for (const FrameRule* rule : rules->second) {
-      if (matches(*rule, function)) roles.add(rule->role);
-    }
-  }
-  return all;
-}
-
-}  // namespace
-
-std::vector<FrameId> frames_in(const Recording& recording, StackId stack) {
-  std::vector<FrameId> frames;
-  while (stack != StackId::none) {
-    frames.push_back(recording.stacks[stack].frame);
-    stack = recording.stacks[stack].caller < stack ? recording.stacks[stack].caller : StackId::none;
-  }
-  return frames;
-}
-
-bool has_role(const Recording& recording, FrameId id, Role role) {
-  const Frame& frame = recording.frames[id];
-  return std::ranges::any_of(
-      rules_for(recording.text(frame.file), base_name(recording.text(frame.module))),
-      [&](const FrameRule* rule) { return rule->role == role && matches(*rule, recording.text(frame.function)); });
-}
 
 int interest_of(const Recording& recording, const Frame& frame) {
   const std::string& file = recording.text(frame.file);

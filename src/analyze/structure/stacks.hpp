@@ -5,28 +5,10 @@
 #include <vector>
 
 #include "analyze/statistics.hpp"
-#include "frameworks/framework.hpp"
+#include "frameworks/roles.hpp"
 #include "model/recording.hpp"
 
 namespace gpuwhy {
-
-/// The roles of a frame or of many, a bit for each.
-class Roles {
- public:
-  void add(Role role) { bits_ |= 1U << static_cast<unsigned>(role); }
-  void add(Roles more) { bits_ |= more.bits_; }
-  void remove(Role role) { bits_ &= ~(1U << static_cast<unsigned>(role)); }
-  bool has(Role role) const { return (bits_ >> static_cast<unsigned>(role) & 1U) != 0; }
-
-  Role purpose() const {
-    auto role = static_cast<unsigned>(Role::compiling);
-    while (role > 0 && !has(static_cast<Role>(role))) --role;
-    return static_cast<Role>(role);
-  }
-
- private:
-  uint32_t bits_ = 0;
-};
 
 class StackReader {
  public:
@@ -93,12 +75,6 @@ class LineTally : public Tally<FrameId> {
  private:
   Tally<StackId> stacks_;
 };
-
-/// Innermost first.
-std::vector<FrameId> frames_in(const Recording& recording, StackId stack);
-
-/// Slow: for a few frames, and not for each sample.
-bool has_role(const Recording& recording, FrameId frame, Role role);
 
 /// How much a library frame tells. The insides of the driver and libc are below `kTellingInterest`.
 int interest_of(const Recording& recording, const Frame& frame);

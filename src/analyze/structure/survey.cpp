@@ -4,6 +4,7 @@
 
 #include "analyze/structure/timeline.hpp"
 #include "analyze/thresholds.hpp"
+#include "model/call_kinds.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -33,10 +34,6 @@ constexpr double kInUsePct = 2;
 
 bool gives_work(CallKind kind) {
   return kind == CallKind::launch || kind == CallKind::copy || kind == CallKind::copy_async || kind == CallKind::memset;
-}
-
-bool waits_for_gpu(CallKind kind) {
-  return kind == CallKind::sync_device || kind == CallKind::sync_stream || kind == CallKind::sync_event;
 }
 
 }  // namespace
@@ -192,7 +189,7 @@ void Survey::Follower::add(const Recording& recording, const Range& range) {
 void Survey::Follower::add(const Recording& recording, const Call& call) {
   if (call.kind == CallKind::allocate && course_.allocations.size() < kMostAllocations)
     course_.allocations.push_back(call.start);
-  if (waits_for_gpu(call.kind) && call.thread == leader_) waits_until_ = call.end;
+  if (is_synchronize(call.kind) && call.thread == leader_) waits_until_ = call.end;
   if (!gives_work(call.kind) || call.correlation == 0) return;
   open_.resize(kOpenCalls);
   OpenCall& open = open_[call.correlation % kOpenCalls];

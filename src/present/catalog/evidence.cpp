@@ -239,6 +239,22 @@ std::span<const CatalogEntry> evidence_entries() {
        "The GPU is held and not used at the end."},
 
       // With no work, or no trace.
+      {"refused",
+       "[A request for {requested}|A request] failed[ at {failed_at}][ {times} times, last] {after} into the run, with "
+       "{live} in use[ of the {capacity} that it [{?limited}is allowed|could have]].[{?went_on} The program went on.]"},
+      {"out-of-memory", "{@refused}", "It ran out of memory."},
+      {"out-of-memory.too-large", "{@refused}", "It ran out of memory: it needs more at once than there is."},
+      {"out-of-memory.growth", "It kept {kept}[ from {rounds} rounds of a loop| in {within}]. {@refused}",
+       "It ran out of memory: what it keeps has piled up."},
+      {"out-of-memory.fragmentation", "{@refused} The cache had {slack} free, but no piece that large.",
+       "It ran out of memory: the cache is fragmented."},
+      {"out-of-memory.other-process", "Other processes held {others} or more[, most of it {other}]. {@refused}",
+       "It ran out of memory: another process holds it."},
+      {"memory.contents", "[In use were {@memory.parts}[; {of_line} came from {line}].|{of_line} came from {line}.]"},
+      {"memory-growth",
+       "What it [{?reserved}reserves|holds between steps] rose from {from} to {to} in {within}, or {each_second} a "
+       "second.[ At that rate it runs out in {left}.][{?reserved} That may be only its cache.]",
+       "Memory grows steadily."},
       {"gpu-unused",
        "[{?started_cuda}CUDA started, but no kernel, copy or memset ran.|Neither it nor its children started "
        "CUDA.][{?has_line} This is where it computed most.]",

@@ -46,16 +46,21 @@ std::span<const CatalogEntry> remark_entries() {
        "counts here as busy time; cudaMemPrefetchAsync moves them ahead."},
 
       // Memory and CPU.
-      {"memory.exhausted",
-       "Out of memory: {call} failed[ at {line}], {after} into the run, with {held} held "
-       "({failures:failure/failures})."},
+      {"memory.parts",
+       "[{weights} of weights, ][{optimizer} of optimizer state, ][{gradients} of gradients, ][{activations} of "
+       "activations, ]{other} of other tensors"},
+      {"memory.live",
+       "live tensors peak at {peak}[{?sampled} or more][: {@memory.parts}].[ {@allocator} reserves {reserved}[ of the "
+       "{capacity} that it [{?limited}is allowed|could]][, and {outside} lie outside it].]{@batch-fits}"},
+      {"allocator", "The framework"},
+      {"batch-fits", "[ A batch {batch_factor:.1f} times as large fits.|{?memory_is_full} No larger batch fits.]"},
+      {"batch-may-fit", "[{?batch_factor}{@batch-fits}|{?memory_is_full}{@batch-fits}| Whether one fits is unknown.]"},
       {"memory.attached-late",
        "Recording began after CUDA had started, so earlier allocations were not seen and the exact peak is unknown."},
       {"memory.lower-bound", "Not every allocation was seen, so the peak is a lower bound."},
       {"memory.live-peak",
        "[{counted_by}|The framework]'s own peak of live tensors is {peak}[{?earlier}, reached before the recording]."},
       {"memory.reserved", "That is reserved by the framework, which may need less."},
-      {"memory.growth", "Memory grows steadily[ at {line}]: from {from} to {to}, or {each_second} a second."},
       {"cpu.spinning",
        "For {share} of the time that thread only spins, as CUDA does while it waits for the GPU: the CPU is not the "
        "bottleneck then."},

@@ -39,7 +39,7 @@ std::span<const CatalogEntry> remedy_entries() {
       {"fewer-threads", "Run fewer workers and threads (OMP_NUM_THREADS), or give the job CPUs of its own."},
       {"use-graphs", "Capture the step as a CUDA graph, or fuse kernels so that each does more."},
       {"graph-the-rest", "Capture these launches in the graph too, or fuse them."},
-      {"larger-graphs", "Put more steps into each graph, fuse its kernels, or use a larger batch."},
+      {"larger-graphs", "Put more steps into each graph, fuse its kernels, or use a larger batch.{@batch-may-fit}"},
       {"record-under-load", "To see what limits it, record it under full load."},
       {"stall-less",
        "Do that less often, or in another thread or process. --trace full would show each stall in detail."},
@@ -147,6 +147,17 @@ std::span<const CatalogEntry> remedy_entries() {
        "Check that all ranks call the same collectives with the same sizes, then the network between them."},
       {"find-endless-kernel", "A kernel does not end. With CUDA_LAUNCH_BLOCKING=1, the line is that of its launch."},
       {"see-what-line-awaits", "Find what that line waits for."},
+
+      {"drop-graphs", "Keep the values of a step, and not what they were computed from."},
+      {"let-go", "Free what that line makes, or move it to the host, before the next round."},
+      {"free-the-gpu", "End that process, or use another GPU. `gpuwhy watch` shows who holds what."},
+      {"expand-segments", "Free the cache between phases, or allocate in a few fixed sizes."},
+      {"work-in-chunks", "Work on that array a part at a time, or in a smaller type."},
+      {"shrink-model",
+       "Keep the weights and the optimizer's state in a smaller type, or shard them over several GPUs."},
+      {"keep-data-on-host", "Keep the data on the host, and copy only what a step needs."},
+      {"smaller-batch", "Use a smaller batch, and accumulate gradients to make up for it."},
+      {"need-less", "Use a smaller batch or a smaller type, and free what is no longer needed."},
 
       {"move-to-gpu",
        "Check that it was built for CUDA and told to use the GPU. Work done for it by a server or in a container is "

@@ -14,6 +14,7 @@
 #include "present/html/items.hpp"
 #include "present/html/pack.hpp"
 #include "present/json_values.hpp"
+#include "present/memory_text.hpp"
 #include "present/phase_text.hpp"
 #include "present/wording.hpp"
 

@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "analyze/structure/kernel_names.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "frameworks/kernel_names.hpp"
+#include "model/call_kinds.hpp"
 #include "model/names.hpp"
 #include "present/wording.hpp"
 
@@ -54,10 +55,7 @@ std::string_view paint_of(CallKind kind) {
     case CallKind::copy:
     case CallKind::copy_async:
     case CallKind::memset: return "copy-call";
-    case CallKind::sync_device:
-    case CallKind::sync_stream:
-    case CallKind::sync_event: return "sync-call";
-    default: return "other-call";
+    default: return is_synchronize(kind) ? "sync-call" : "other-call";
   }
 }
 

@@ -6,10 +6,10 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <set>
 #include <utility>
 
 #include "base/text.hpp"
+#include "frameworks/jax_names.hpp"
 #include "model/operands.hpp"
 
 namespace gpuwhy::xla {
@@ -79,26 +79,14 @@ std::string kernel_name(std::string_view instruction) {
   return name;
 }
 
-/// From "jit(step)/transpose(jvp(Net))/Block_0/Dense_1/dot_general". Flax numbers its layers with an underscore.
-void place(Instruction& instruction, std::string_view scopes) {
-  instruction.pass = contains(scopes, "rematted_computation") ? Pass::recomputation
-                     : contains(scopes, "transpose(")         ? Pass::backward
-                                                              : Pass::forward;
-  std::vector<std::string_view> parts = split(scopes, "/");
-  if (!parts.empty()) parts.pop_back();
-  for (std::string_view part : parts) {
-    if (contains_any(part, {"jit(", "->"})) continue;
-    part.remove_prefix(part.rfind('(') + 1);
-    part = part.substr(0, part.find(')'));
-    static const std::set<std::string_view> kJaxs{
-        "", "while", "body", "cond", "checkpoint", "rematted_computation", "eval_jaxpr", "closed_call"};
-    if (kJaxs.contains(part) || part.starts_with("branch_")) continue;
-    const size_t last = part.rfind('_');
-    const bool numbered = last != std::string_view::npos && parse_integer<unsigned>(part.substr(last + 1));
-    instruction.module_type = numbered ? part.substr(0, last) : "";
-    instruction.module.append(instruction.module.empty() ? "" : ".")
-        .append(numbered ? fmt::format("{}.{}", part.substr(0, last), part.substr(last + 1)) : std::string(part));
-  }
+void place(Instruction& instruction, std::string_view path) {
+  std::vector<std::string_view> scopes = jax_names::words_of(path);
+  if (!scopes.empty()) scopes.pop_back();
+  jax_names::Module module = jax_names::module_of(scopes);
+  instruction.module = std::move(module.path);
+  instruction.module_type = std::move(module.type);
+  const bool updates = std::ranges::any_of(instruction.stack, jax_names::is_optimizer_source, &PythonFrame::file);
+  instruction.pass = updates ? Pass::optimizer : jax_names::pass_of(path);
 }
 
 class HloReader {
@@ -252,10 +240,6 @@ class HloReader {
       as_convolution(arguments, results[0], line, instruction);
     }
     place(instruction, scopes);
-    if (std::ranges::any_of(instruction.stack, [](const PythonFrame& frame) {
-          return contains_any(frame.file, {"/optax/transforms/", "/optax/_src/transform", "/optax/_src/update"});
-        }))
-      instruction.pass = Pass::optimizer;
     return instruction;
   }
 

@@ -7,6 +7,7 @@
 #include "trace/call_sites.hpp"
 #include "trace/exit.hpp"
 #include "trace/hash.hpp"
+#include "trace/memory/tensors.hpp"
 #include "trace/outbox.hpp"
 #include "trace/system.hpp"
 
@@ -42,6 +43,7 @@ struct Operators::Open {
 
   Torch::Record record;
   uint64_t first_node;
+  Torch::Storage source;
   uint32_t run;  ///< 0 until it launches.
   uint16_t name, inputs, end;
   Kind kind;
@@ -126,7 +128,10 @@ void Operators::start(Torch::Record record) {
   TextBuffer text{std::span(thread.text).first(thread.text.size() - 1), entry.name};
   text.add(name);
   entry.inputs = static_cast<uint16_t>(text.size);
-  if (entry.kind == Open::Kind::op) torch_->describe_inputs(record, text);
+  if (entry.kind == Open::Kind::op) {
+    torch_->describe_inputs(record, text);
+    entry.source = torch_->first_input(record);
+  }
   entry.end = text.overflowed ? entry.inputs : static_cast<uint16_t>(text.size);
   thread.open[thread.depth++] = entry;
 }
@@ -134,7 +139,8 @@ void Operators::start(Torch::Record record) {
 Operators::Origin Operators::origin_here(wire::Pass pass, bool may_wait) {
   const Origin node = this_threads().origin;
   if (pass == wire::Pass::backward) return node;
-  const uint32_t module = modules_.here(may_wait);
+  const uint32_t module = modules_.here(may_wait ? &*torch_ : nullptr);
+  if (may_wait && module == 0 && !torch_->records_gradients()) modules_.identify_state(*torch_);
   if (pass == wire::Pass::recomputation && node.site != 0) return {module != 0 ? module : node.module, node.site};
   return {module, the<CallSites>().here()};
 }
@@ -214,6 +220,19 @@ void Operators::follow_launch(const wire::Call& call) {
   post_run(run, {.module = origin.module, .site = origin.site, .pass = pass}, text, text.size());
 }
 
+void Operators::describe(wire::TensorMade& made) {
+  if (made.site != 0) made.module = modules_.here(nullptr);
+  if (!on_.load(std::memory_order_relaxed)) return;
+  const Thread& thread = this_threads();
+  for (const Open& entry : std::span(thread.open).first(thread.depth)) {
+    const bool copies = thread.name_of(entry) == "aten::_to_copy";
+    if (made.source != 0 && !copies) continue;
+    made.source = entry.source.address;
+    made.source_elements = entry.source.elements;
+    made.is_copy = static_cast<uint8_t>(copies);
+  }
+}
+
 void Operators::note_kernel(uint64_t key, uint32_t correlation) {
   const std::scoped_lock lock(mutex_);
   if (!torch_ || recording_.kernels.size() == kMostKernels || !recording_.kernels.insert(key).second) return;
@@ -253,6 +272,7 @@ void Operators::begin_burst() {
   recording_.has_news = false;
   calls_ = 0;
   modules_.forget_addresses();
+  the<Tensors>().note_news();
   switch_hooks();
 }
 

@@ -39,6 +39,9 @@ class Operators {
       follow_launch(call);
   }
 
+  /// On the thread that allocates: adds its module, and in a burst what its operator reads.
+  void describe(wire::TensorMade& made);
+
  private:
   /// Where an operator was called in the forward pass.
   struct Origin {

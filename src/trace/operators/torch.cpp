@@ -9,7 +9,9 @@
 #include <string>
 #include <utility>
 
+#include "base/text.hpp"
 #include "trace/library.hpp"
+#include "trace/python_objects.hpp"
 #include "trace/system.hpp"
 
 namespace gpuwhy::trace {
@@ -59,13 +61,6 @@ bool is_vector_of(uintptr_t address, size_t count, uintptr_t tensor) {
          word_if_mapped(begin) == tensor;
 }
 
-std::string torch_library() {
-  for (const Library& library : Library::all()) {
-    if (library.path().ends_with("/libtorch_cpu.so")) return library.path();
-  }
-  return {};
-}
-
 }  // namespace
 
 void TextBuffer::add(std::string_view text) {
@@ -84,6 +79,7 @@ class Torch::Probe {
 
   std::optional<Torch> run() {
     if (!bind_all() || !find_tensor_layout()) return std::nullopt;
+    find_storage_layout();
     constexpr uint64_t kUnusualNumber = 12'345;
     while (torch_.next_number_() < kUnusualNumber) take_number_();
     running_ = this;
@@ -121,8 +117,8 @@ class Torch::Probe {
            bind(torch_.thread_id_, "_ZN2at14RecordFunction15currentThreadIdEv") &&
            bind(torch_.next_number_, "_ZN2at15sequence_number4peekEv") &&
            bind(take_number_, "_ZN2at15sequence_number17get_and_incrementEv") &&
-           bind(torch_.graph_task_, "_ZN5torch8autograd25get_current_graph_task_idEv") &&
-           bind(torch_.grad_mode_, "_ZN3c108GradMode10is_enabledEv") && bind(make_, "aoti_torch_empty_strided") &&
+           bind(torch_.graph_task_, kGraphTaskSymbol) && bind(torch_.grad_mode_, kGradModeSymbol) &&
+           bind(make_, "aoti_torch_empty_strided") &&
            bind(cast_, "_ZN2at4_ops27_autocast_to_full_precision4callERKNS_6TensorEbb") &&
            bind(pass_list_, "_ZN2at4_ops19atleast_1d_Sequence4callEN3c108ArrayRefINS_6TensorEEE");
   }
@@ -154,6 +150,22 @@ class Torch::Probe {
              static_cast<uint16_t>(word_if_mapped(at - tensor_ + wide)) == kTorchDouble;
     });
     return torch_.type_at_ != 0;
+  }
+
+  // The tensor has 105 elements of two bytes.
+  void find_storage_layout() {
+    int (*data_of)(const uintptr_t*, uintptr_t*) = nullptr;
+    uintptr_t data = 0;
+    if (!bind(data_of, "aoti_torch_get_data_ptr") || data_of(&tensor_, &data) != 0 || data == 0) return;
+    torch_.storage_at_ = search_object(tensor_, [&](uintptr_t member) {
+      const uintptr_t storage = word_if_mapped(member);
+      if (word_if_mapped(storage) == 0) return false;
+      torch_.data_at_ = search_object(storage, [&](uintptr_t at) { return word_if_mapped(at) == data; });
+      torch_.bytes_at_ = search_object(storage, [&](uintptr_t at) { return word_if_mapped(at) == 210; });
+      constexpr size_t kNearItsStart = 64;
+      return torch_.data_at_ != 0 && torch_.bytes_at_ > torch_.data_at_ && torch_.bytes_at_ <= kNearItsStart;
+    });
+    if (torch_.storage_at_ != 0) torch_.plain_tensor_ = member_at(tensor_, 0);
   }
 
   void find_inputs(uintptr_t record) {
@@ -209,12 +221,38 @@ class Torch::Probe {
   std::string seen_;
 };
 
-bool Torch::is_loaded() { return !torch_library().empty(); }
+bool Torch::is_loaded() { return Library::named(kLibrary).has_value(); }
 
-// Opening it waits for another thread that is still loading it, and keeps it from being unloaded.
 std::optional<Torch> Torch::find() {
-  void* library = dlopen(torch_library().c_str(), RTLD_LAZY | RTLD_NOLOAD);
-  return library != nullptr ? Probe(library).run() : std::nullopt;
+  const auto library = Library::named(kLibrary);
+  void* handle = library ? library->pin() : nullptr;
+  return handle != nullptr ? Probe(handle).run() : std::nullopt;
+}
+
+Torch::Storage Torch::storage_of(uintptr_t tensor) const {
+  const uintptr_t storage = member_at(tensor, 0) == plain_tensor_ ? member_at(tensor, storage_at_) : 0;
+  if (storage == 0) return {};
+  uint64_t elements = 1;
+  for (const int64_t size : sizes_of(tensor)) elements *= static_cast<uint64_t>(size);
+  return {member_at(storage, data_at_), member_at(storage, bytes_at_), elements};
+}
+
+Torch::Storage Torch::first_input(Record record) const {
+  const auto at = reinterpret_cast<uintptr_t>(record) + inputs_at_;
+  const std::span values(pointer_to<const TorchValue>(member_at(at, 0)), member_at(at, sizeof at));
+  const std::span own = values.last(std::min(input_count_(record), values.size()));
+  return !own.empty() && own.front().tag == tensor_tag_ ? storage_of(own.front().payload) : Storage{};
+}
+
+// The tensor follows the object's header, in some releases after a flag.
+Torch::Storage Torch::storage_of_python(uintptr_t object) const {
+  const std::string_view type = cpython::type_name(pointer_to<void>(object));
+  if (plain_tensor_ == 0 || (type != "Parameter" && type != "Tensor" && !contains(type, "Params"))) return {};
+  for (const size_t offset : {cpython::kObjectLength, cpython::kObjectLength + sizeof object}) {
+    if (const uintptr_t tensor = word_if_mapped(object + offset); word_if_mapped(tensor) == plain_tensor_)
+      return storage_of(tensor);
+  }
+  return {};
 }
 
 // The thread that made a node is kept straight after the outputs. Nodes that sum gradients have no number.

@@ -36,6 +36,10 @@ class Torch {
   using Start = NoContext(Record);
   using End = void(Record, void*);
 
+  static constexpr std::string_view kLibrary = "/libtorch_cpu.so";
+  static constexpr const char* kGraphTaskSymbol = "_ZN5torch8autograd25get_current_graph_task_idEv";
+  static constexpr const char* kGradModeSymbol = "_ZN3c108GradMode10is_enabledEv";
+
   static bool is_loaded();
 
   /// Not for a thread of the program's, whose modes would see those operators.
@@ -50,6 +54,15 @@ class Torch {
   /// As model/operands.hpp describes. The inputs are there only in the first callback, and the outputs in the second.
   void describe_inputs(Record record, TextBuffer& text) const;
   void describe_outputs(Record record, TextBuffer& text) const;
+
+  /// All 0 for a tensor that has no plain storage, and for what is no tensor.
+  struct Storage {
+    uintptr_t address = 0;
+    uint64_t bytes = 0;
+    uint64_t elements = 0;  ///< Of the tensor, which may be a view of a part.
+  };
+  Storage first_input(Record record) const;
+  Storage storage_of_python(uintptr_t object) const;
 
   /// Autograd numbers the nodes that each thread makes.
   struct Node {
@@ -78,6 +91,7 @@ class Torch {
   void describe_tensor(uintptr_t tensor, TextBuffer& text) const;
   void describe_list(uintptr_t list, TextBuffer& text) const;
   std::span<const int64_t> sizes_of(uintptr_t tensor) const;
+  Storage storage_of(uintptr_t tensor) const;
   std::string_view type_of(uintptr_t tensor) const;
 
   uint64_t (*add_global_)(Callbacks) = nullptr;
@@ -90,9 +104,12 @@ class Torch {
   int (*graph_task_)() = nullptr;
   bool (*grad_mode_)() = nullptr;
 
-  // Offsets into at::RecordFunction, c10::TensorImpl and c10::detail::ListImpl; and tags of c10::IValue.
+  // Offsets into at::RecordFunction, c10::TensorImpl, c10::StorageImpl and c10::detail::ListImpl; and tags of
+  // c10::IValue.
   size_t number_at_ = 0, inputs_at_ = 0, outputs_at_ = 0;
   size_t sizes_at_ = 0, type_at_ = 0;
+  size_t storage_at_ = 0, data_at_ = 0, bytes_at_ = 0;
+  uintptr_t plain_tensor_ = 0;  ///< The table of functions of c10::TensorImpl itself, and of no subclass.
   size_t items_at_ = 0;
   uint32_t tensor_tag_ = 0, bool_tag_ = 0, list_tag_ = 0;
 };

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
-#include <optional>
 #include <unordered_set>
 
-#include "trace/operators/python_api.hpp"
+#include "trace/python_api.hpp"
 
 namespace gpuwhy::trace {
 
@@ -28,11 +26,9 @@ class XlaModules {
   void send();
 
  private:
-  static int register_exit(void*);
-  void send_executable(void* executable);
+  void send_executable(const PythonApi& python, void* executable);
 
-  std::optional<PythonApi> python_;
-  std::atomic<bool> is_ready_{false};  ///< `python_` is set, and complete.
+  std::atomic<bool> is_wanted_{false};
   std::atomic<bool> has_news_{false};
   std::atomic<int64_t> next_send_{0};
   std::atomic<bool> forgets_{false};

@@ -6,17 +6,10 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "frameworks/operators.hpp"
 #include "model/recording.hpp"
 
 namespace gpuwhy {
-
-enum class MatrixUse : uint8_t {
-  none,  ///< No product or convolution, or one in a type that TF32 would not speed up.
-  tensor_cores,
-  triton,      ///< A product that Triton compiled. It uses them, unless it is asked for exact FP32.
-  plain_fp32,  ///< A library's FP32 product or convolution that is known not to use them.
-  unclear,     ///< One by its name, which does not say how it computes.
-};
 
 MatrixUse matrix_use(std::string_view kernel);
 
@@ -54,5 +47,8 @@ class KernelKinds {
   mutable std::unordered_map<StringId, bool> collectives_;
   mutable std::unordered_map<StringId, MatrixUse> uses_;
 };
+
+/// It is all there is where no operator is known.
+KernelTraits traits_of(std::string_view kernel);
 
 }  // namespace gpuwhy

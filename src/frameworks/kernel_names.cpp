@@ -1,8 +1,9 @@
-#include "analyze/structure/kernel_names.hpp"
+#include "frameworks/kernel_names.hpp"
 
 #include <cctype>
 
 #include "base/text.hpp"
+#include "frameworks/framework.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -16,12 +17,9 @@ std::string unscoped_name(std::string_view demangled) {
 
 /// In a framework's generic kernel, the template argument that names the operation.
 std::string functor_in(std::string_view name) {
-  constexpr std::string_view kGeneric[] = {
-      "BinaryFunctor",  "AUnaryFunctor",   "BUnaryFunctor",          "ReduceOp",
-      "func_wrapper_t", "gpu_kernel_impl", "gpu_kernel_impl_nocast", "TensorListMetadata"};
   for (const std::string_view word : split(name.substr(std::min(name.find('<'), name.size())), "<>():,& *")) {
     const bool telling = contains_any(word, {"unctor", "_kernel", "Ops", "cutlass_", "launch_"});
-    if (telling && std::ranges::find(kGeneric, word) == std::end(kGeneric)) return std::string(word);
+    if (telling && !is_generic_functor(word)) return std::string(word);
   }
   return {};
 }
@@ -40,14 +38,11 @@ std::string words_of(std::string_view name) {
   return words + ' ';
 }
 
-/// Inductor and XLA name a fused kernel after the operators around it, which need not be what it does.
 bool is_generated_fusion(std::string_view name) {
-  return starts_with_any(name, {"triton_poi_", "triton_red_", "triton_per_", "triton_for_", "triton_unk_", "loop_",
-                                "input_", "wrapped_"}) &&
-         !contains(name, "(");
+  return is_generated(name, Generated::fusion) && !contains(name, "(");
 }
 
-// The next four take a name in lower case.
+// The next three take a name in lower case.
 
 /// A kernel that only prepares or finishes a product. `function` has no scope and no template arguments.
 bool is_helper(std::string_view function) {
@@ -69,12 +64,6 @@ bool is_on_tensor_cores(std::string_view name) {
              "fmha", "prefillwithpagedkvcache", "prefillwithraggedkvcache", "prefillwithkvcache"});
 }
 
-bool is_tritons_product(std::string_view name) {
-  return starts_with_any(name,
-                         {"triton_tem_", "triton_mm", "triton_bmm", "triton_gemm", "triton_convolution", "gemm_fusion",
-                          "fused_moe_kernel", "_attn_fwd", "_attn_bwd", "_matmul_ogs", "_w8a8_block_"});
-}
-
 /// Whether it names a type of element other than float. A library's "s" in "sgemm" is only the type of its sums.
 bool has_other_type(std::string_view name) {
   return contains_any(name, {"half", "fp16", "f16", "bfloat16", "hgemm", "hcudnn", "double", "f64", "dgemm", "zgemm",
@@ -89,7 +78,7 @@ MatrixUse matrix_use(std::string_view kernel) {
   // A product with a vector, and a convolution of single channels, are bound by memory.
   if (is_generated_fusion(name) || is_helper(function) || contains_any(name, {"gemv", "depthwise", "::reducesplitk<"}))
     return MatrixUse::none;
-  if (is_tritons_product(name)) return MatrixUse::triton;
+  if (is_generated(name, Generated::product)) return MatrixUse::triton;
   if (is_on_tensor_cores(name)) return MatrixUse::tensor_cores;
   if (has_other_type(name)) return MatrixUse::none;
   if (contains_any(name, {"_ffma", "simt", "sgemm", "scudnn", "gemm_cf32", "f32f32_f32f32", "winograd_nonfused",
@@ -106,7 +95,8 @@ bool is_collective(std::string_view kernel) {
   const std::string words = words_of(function);
   if (starts_with_any(function, {"nccl", "rccl", "msccl"})) return true;
   // A product that is fused with its collective computes, and DeepEP works out its layout alone.
-  if (is_generated_fusion(name) || is_tritons_product(name) || contains_any(words, {"gemm ", " matmul ", " layout "}))
+  if (is_generated_fusion(name) || is_generated(name, Generated::product) ||
+      contains_any(words, {"gemm ", " matmul ", " layout "}))
     return false;
   // The libraries that do nothing else. MSCCL++'s and NVSHMEM's kernels can have any name, but take their types.
   if (contains_any(name, {"deep_ep::", "mscclpp::", "nvshmem", "rocshmem", "symmetric_memory::", "userbuffers_"}))

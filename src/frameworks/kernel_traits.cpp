@@ -1,7 +1,6 @@
-#include "analyze/operators/kernel_traits.hpp"
-
 #include "base/text.hpp"
 #include "frameworks/framework.hpp"
+#include "frameworks/kernel_names.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -86,14 +85,10 @@ KernelTraits traits_of(std::string_view kernel) {
                           contains_any(name, {"nchw", "_1c11_"}) && !contains(name, "nhwc");
   traits.unaligned = traits.use == MatrixUse::tensor_cores && traits.kind == WorkKind::product &&
                      traits.type != "f64" && contains_any(name, {"_align1>", "_align2>"});
-  traits.old_attention = contains(name, "fmha_cutlass");
   traits.log_softmax = contains(name, "logsoftmax");
-  traits.over_lists = contains(name, "multi_tensor_apply") && !contains(name, "lpnorm");
-  // CuPy names the types of its inputs and then that of its output.
-  const std::string_view inputs = std::string_view(name).substr(0, name.rfind('_'));
-  traits.promotes = traits.kind == WorkKind::elementwise && contains_any(inputs, {"_float64", "_complex128"}) &&
-                    contains_any(inputs, {"_float32", "_complex64", "_float16"});
-  if (traits.promotes) traits.type = "f64";
+  for (const Framework& framework : frameworks()) {
+    if (framework.mark_kernel != nullptr) framework.mark_kernel(name, traits);
+  }
   return traits;
 }
 

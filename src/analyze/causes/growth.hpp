@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+#include "analyze/memory.hpp"
+
+namespace gpuwhy::causes {
+
+/// The level to which memory returns between steps, as it has risen.
+struct Growth {
+  Interval time;
+  double from = 0;
+  double to = 0;
+
+  double bytes_per_s() const { return (to - from) * kSecond / static_cast<double>(time.length()); }
+};
+
+/// Nothing unless it is still rising at the end of `time`.
+std::optional<Growth> find_growth(std::span<const MemoryLevel> levels, Interval time);
+
+}  // namespace gpuwhy::causes

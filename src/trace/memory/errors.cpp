@@ -1,0 +1,89 @@
+#include "trace/memory/errors.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "base/text.hpp"
+#include "trace/call_sites.hpp"
+#include "trace/driver.hpp"
+#include "trace/errands.hpp"
+#include "trace/library.hpp"
+#include "trace/memory/pools.hpp"
+#include "trace/memory/tensors.hpp"
+#include "trace/outbox.hpp"
+#include "trace/python_objects.hpp"
+
+namespace gpuwhy::trace {
+namespace {
+
+struct Raiser {
+  std::string_view framework;
+  std::string_view library;  ///< A part of the path of the binary that raises its errors.
+};
+
+constexpr Raiser kRaisers[] = {
+    {"pytorch", "/libtorch_python.so"}, {"jax", "/jaxlib/libjax_common.so"}, {"cupy", "/cupy/cuda/memory."}};
+
+void (*set_error_text)(void*, const char*) = nullptr;
+void (*set_error_object)(void*, void*) = nullptr;
+
+void report_error(std::string_view framework, std::string_view message) {
+  constexpr size_t kLongestMessage = 400;
+  message = message.substr(0, kLongestMessage);
+  if (!contains_any(message, {"ut of memory", "OUT_OF_MEMORY", "_ALLOC_FAILED"})) return;
+  the<Pools>().poll();
+  the<Tensors>().post_samples();
+  wire::MemoryFailure failure = failure_here(wire::FailureSource::python);
+  failure.site = the<CallSites>().here();
+  outbox().post(failure, std::string(framework).append(1, '\0').append(message));
+}
+
+bool hears_errors() { return outbox().is_open() && !OwnCalls::active(); }
+
+template <size_t Number>
+void on_error_text(void* type, const char* message) {
+  if (message != nullptr && hears_errors()) quietly([&] { report_error(kRaisers[Number].framework, message); });
+  set_error_text(type, message);
+}
+
+// Only errors of these few types are asked for their text.
+void report_error_object(std::string_view framework, void* error) {
+  const PythonApi* python = the<Errands>().python();
+  if (python == nullptr ||
+      !contains_any(cpython::type_name(error), {"OutOfMemoryError", "JaxRuntimeError", "AcceleratorError"}))
+    return;
+  const PythonApi::Gil gil(*python);
+  const PythonApi::Owned text(*python, python->to_string(error));
+  if (const char* message = text ? python->text(text.get(), nullptr) : nullptr) report_error(framework, message);
+}
+
+template <size_t Number>
+void on_error_object(void* type, void* error) {
+  if (error != nullptr && hears_errors()) quietly([&] { report_error_object(kRaisers[Number].framework, error); });
+  set_error_object(type, error);
+}
+
+template <size_t Number>
+void hook_errors_of(const Library& library) {
+  if (!contains(library.path(), kRaisers[Number].library) || library.pin() == nullptr) return;
+  library.replace_import("PyErr_SetString", reinterpret_cast<uintptr_t>(on_error_text<Number>));
+  library.replace_import("PyErr_SetObject", reinterpret_cast<uintptr_t>(on_error_object<Number>));
+  the<Pools>().note_framework(Number > 0);
+}
+
+}  // namespace
+
+void install_error_hooks() {
+  if (set_error_text == nullptr) {
+    set_error_object = reinterpret_cast<decltype(set_error_object)>(dlsym(RTLD_DEFAULT, "PyErr_SetObject"));
+    set_error_text = reinterpret_cast<decltype(set_error_text)>(dlsym(RTLD_DEFAULT, "PyErr_SetString"));
+  }
+  if (set_error_text == nullptr || set_error_object == nullptr) return;
+  for (const Library& library : Library::all()) {
+    hook_errors_of<0>(library);
+    hook_errors_of<1>(library);
+    hook_errors_of<2>(library);
+  }
+}
+
+}  // namespace gpuwhy::trace
