@@ -2,7 +2,7 @@
 
 Processes differ in pace by more than the 1% that is to be settled. So one process under `gpuwhy run` takes short turns
 in every variant, in random order. For "nothing attached" it stops the recorder, and takes the tracer's hooks out of
-the driver's table; only the tracer's sleeping thread is left.
+the driver's table and of PyTorch's allocator; only the tracer's sleeping thread is left.
 """
 
 import argparse
@@ -36,25 +36,39 @@ Turns = dict[str, dict[str, list[float]]]
 
 
 class Hooks:
-    """The slots of the driver's table that the tracer changes when CUDA starts. See src/trace/dispatch_table.cpp."""
+    """The slots that the tracer changes when CUDA starts, in the driver's table and in PyTorch's allocator.
+
+    See dispatch_table.cpp and memory/tensors.cpp in src/trace.
+    """
 
     def __init__(self) -> None:
         driver = ctypes.CDLL("libcuda.so.1")
         stub = ctypes.cast(driver.cuMemAlloc_v2, ctypes.c_void_p).value or 0
         call = ctypes.string_at(stub, 96).index(b"\xff\x15")
         slot = stub + call + 6 + ctypes.c_int32.from_address(stub + call + 2).value
-        self.table = (ctypes.c_uint64 * 2048).from_address(slot - 8192)
-        before = list(self.table)
+        tables = [(ctypes.c_uint64 * 2048).from_address(slot - 8192)]
+        tables += [(ctypes.c_uint64 * (len(part) // 8)).from_address(part.start) for part in mapped("c10_cuda", "rw")]
+        before = [list(table) for table in tables]
         driver.cuInit(0)
-        maps = [line.split()[0] for line in Path("/proc/self/maps").read_text().splitlines() if "gpuwhy_trace" in line]
-        tracer = range(int(maps[0].split("-")[0], 16), int(maps[-1].split("-")[1], 16))
-        self.slots = {i: (before[i], now) for i, now in enumerate(self.table) if now in tracer}
-        if not self.slots:
-            sys.exit("The tracer has put no hooks in this driver.")
+        parts = mapped("gpuwhy_trace", "r")
+        tracer = range(parts[0].start, parts[-1].stop)
+        self.slots = [
+            (table, i, (old[i], now))
+            for table, old in zip(tables, before, strict=True)
+            for i, now in enumerate(table)
+            if now in tracer
+        ]
+        if len({id(table) for table, _, _ in self.slots}) < 2:
+            sys.exit("The tracer has put no hooks in this driver, or in this PyTorch.")
 
     def put(self, hooked: bool) -> None:
-        for index, values in self.slots.items():
-            self.table[index] = values[hooked]
+        for table, index, values in self.slots:
+            table[index] = values[hooked]
+
+
+def mapped(library: str, rights: str) -> list[range]:
+    rows = [line.split() for line in Path("/proc/self/maps").read_text().splitlines() if library in line]
+    return [range(*(int(edge, 16) for edge in row[0].split("-"))) for row in rows if row[1].startswith(rights)]
 
 
 def threads() -> int:

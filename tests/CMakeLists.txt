@@ -28,6 +28,13 @@ gpuwhy_fake(cudart cudart 13 fake_cuda)
 gpuwhy_fake(cupti cupti 13 fake_cuda)
 gpuwhy_fake(nvml nvidia-ml 1)
 
+# It calls into PyTorch, which is loaded later.
+add_library(fake_c10_cuda SHARED fakes/c10_cuda.cpp)
+target_link_libraries(fake_c10_cuda PRIVATE nvidia_headers fake_cuda)
+target_link_options(fake_c10_cuda PRIVATE LINKER:-z,lazy)
+set_target_properties(fake_c10_cuda PROPERTIES
+  OUTPUT_NAME c10_cuda LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fakes/c10_cuda)
+
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)
 foreach(source IN LISTS programs)
   get_filename_component(name ${source} NAME_WE)

@@ -9,6 +9,14 @@ const CAPTION = 14;
 const peaks = new WeakMap();
 
 /**
+ * @param {Row} row
+ * @param {number} number
+ */
+export function paintOf(row, number) {
+  return row.stacked ? `memory-${row.curves[number].name.replace("not followed", "live")}` : `curve-${number}`;
+}
+
+/**
  * The first of a chart's highest readings.
  * @param {Row} row
  */
@@ -64,15 +72,16 @@ function drawCaption({ context, view, palette }, row, curves, top) {
     context.fillText(words, x, y);
     x += context.measureText(words).width + 5;
   };
-  write(row.peaks ? "most in view" : "mean in view", palette.faint);
+  if (!row.stacked) write(row.peaks ? "most in view" : "mean in view", palette.faint);
   curves.forEach((columns, number) => {
     const known = columns.filter((value) => !Number.isNaN(value));
     const value = row.peaks ? Math.max(...known) : known.reduce((a, b) => a + b, 0) / known.length;
     const { name } = row.curves[number];
-    context.fillStyle = palette.ink(`curve-${number}`).fill;
+    context.fillStyle = palette.ink(paintOf(row, number)).fill;
     context.fillRect(x + 8, y - 2, 10, 3);
     x += 22;
-    write(`${name} ${known.length > 0 ? format[row.unit](value) : "n/a"}`.trim(), palette.text);
+    const figure = known.length > 0 ? format[row.unit](value) : "n/a";
+    write(row.stacked ? name : `${name} ${figure}`.trim(), palette.text);
   });
   [context.textAlign, x] = ["right", view.width];
   write(row.peaks ? `0 to the peak, ${format[row.unit](top)}` : `0 to ${format[row.unit](top)}`, palette.faint);
@@ -105,7 +114,7 @@ export function drawChart(pen, row, height, labelled) {
   const y = (/** @type {number} */ value) =>
     height - 1 - (top > 0 ? Math.min(value / top, 1) : 0) * (height - 1 - margin);
 
-  curves.forEach((columns, number) => {
+  for (const [number, columns] of row.stacked ? [...curves.entries()].reverse() : curves.entries()) {
     const [line, area] = [new Path2D(), new Path2D()];
     for (let x = 0; x < view.width; x++) {
       if (Number.isNaN(columns[x])) continue;
@@ -117,12 +126,13 @@ export function drawChart(pen, row, height, labelled) {
       if (columns[x] !== columns[x + 1]) for (const path of [line, area]) path.lineTo(x + 1, level);
       if (x + 1 === view.width || Number.isNaN(columns[x + 1])) area.lineTo(x + 1, height);
     }
-    const colour = palette.ink(`curve-${number}`).fill;
-    Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: 1.25, globalAlpha: 0.14 });
-    if (number === 0) context.fill(area);
+    const colour = palette.ink(paintOf(row, number)).fill;
+    const globalAlpha = row.stacked ? 1 : 0.14;
+    Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: 1.25, globalAlpha });
+    if (number === 0 || row.stacked) context.fill(area);
     context.globalAlpha = 1;
-    context.stroke(line);
-  });
+    if (!row.stacked) context.stroke(line);
+  }
 
   if (!labelled) return;
   drawCaption(pen, row, curves, top);

@@ -1,6 +1,6 @@
 // One row of the timeline: its label, and its canvas.
 import { button, element, swatch, titled } from "./dom.js";
-import { drawChart, readingsOf } from "./draw_charts.js";
+import { drawChart, paintOf, readingsOf } from "./draw_charts.js";
 import { WIDE, drawGaps, drawLane, drawUntraced } from "./draw_lanes.js";
 import { format } from "./format.js";
 import { bestSpan, lengthOf } from "./report.js";
@@ -94,7 +94,7 @@ export class Strip {
   }
 
   get height() {
-    return this.row.kind === "chart" ? CHART : this.laneHeight * Math.max(this.lanes.length, 1) + PADDING;
+    return this.row.kind === "chart" ? CHART * (this.row.stacked ? 2 : 1) : this.laneHeight * Math.max(this.lanes.length, 1) + PADDING;
   }
 
   /** @param {Omit<import("./draw_lanes.js").Pen, "context">} tools */
@@ -155,9 +155,10 @@ export class Strip {
     const line = (/** @type {string} */ paint, /** @type {string} */ name, /** @type {string} */ value) =>
       element("div", "", swatch(paint), element("span", "", name), element("b", "", value));
     if (row.kind === "chart") {
+      const values = row.curves.map((curve) => readingsOf(curve, row.peaks, view.time(x), view.pixel, 1)[0]);
       return row.curves.map((curve, i) => {
-        const [value] = readingsOf(curve, row.peaks, view.time(x), view.pixel, 1);
-        return line(`curve-${i}`, curve.name || row.label, Number.isNaN(value) ? "n/a" : format[row.unit](value));
+        const value = values[i] - (row.stacked && i > 0 ? values[i - 1] : 0);
+        return line(paintOf(row, i), curve.name || row.label, Number.isNaN(value) ? "n/a" : format[row.unit](value));
       });
     }
     const spot = this.spotAt(view, x, y);

@@ -27,6 +27,7 @@
  * @property {number} thread
  * @property {string} unit
  * @property {boolean} peaks
+ * @property {boolean} stacked Each curve is a part of memory, and includes those before it.
  */
 
 /** @typedef {RowFacts & {untraced: ?number, lanes: PackedLane[], curves: PackedCurve[]}} PackedRow */

@@ -21,6 +21,8 @@ _EVENTS = (
     "memsets",
     "calls",
     "allocations",
+    "memory",
+    "memory_holders",
     "migrations",
     "ranges",
     "throttling",

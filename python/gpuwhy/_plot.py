@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from gpuwhy import _colors, _core, _figure, _roofline
+from gpuwhy import _colors, _core, _figure, _roofline, _tensor_plot
 from gpuwhy._colors import BLACK, BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
 from gpuwhy._table import Array
 
@@ -75,6 +75,17 @@ class _Gpu:
         gaps = np.diff(times)
         holes = np.flatnonzero(gaps > _LONGEST_GAP * np.median(gaps)) + 1 if len(gaps) else np.empty(0, int)
         return np.insert(times, holes, times[holes]), np.insert(values, holes, np.nan)
+
+
+class _Tensors:
+    """A panel of one GPU's live tensors."""
+
+    def __init__(self, analysis: _core.Analysis, gpu: _Gpu) -> None:
+        samples = analysis.table("tensor_samples")
+        rows = _tensor_plot.fullest(samples, gpu.timeline["device"])
+        self.gpu = gpu
+        self.samples = {name: column[rows] for name, column in samples.items()}
+        self.has_data = len(rows) > 0
 
 
 @dataclass(frozen=True)
@@ -157,7 +168,9 @@ _SAMPLED = {
 # A panel that only the table of metrics names is titled by its first column, whose name ends with the unit.
 for _panel, _column, _ in _core.PLOTTED_METRICS:
     _SAMPLED.setdefault(_panel, _Sampled(_column, _panel))
-KINDS = ["idle", *_SAMPLED, "roofline"]
+KINDS = ["idle", *_SAMPLED, "tensors", "roofline"]
+#: A GPU stands for the panel of its idle time.
+_Panel = _Sampled | _Gpu | _Tensors
 _BRINGS = {"clocks": ["clocks", "temperature"]}
 
 
@@ -250,16 +263,17 @@ def _choose_gpus(analysis: _core.Analysis, report: dict[str, Any], wanted: Seque
     return [gpu for gpu in gpus if gpu.report["index"] in wanted]
 
 
-def _choose_panels(kinds: Sequence[str], gpus: list[_Gpu]) -> list[_Sampled | _Gpu]:
-    """A GPU stands for the panel of its idle time."""
+def _choose_panels(kinds: Sequence[str], gpus: list[_Gpu], analysis: _core.Analysis) -> list[_Panel]:
     if unknown := [kind for kind in kinds if kind not in KINDS]:
         raise ValueError(f"there is no plot named {unknown[0]!r}; there are {', '.join(KINDS)}")
-    traced = [gpu for gpu in gpus if _has_trace(gpu)]
+    traced: list[_Panel] = [gpu for gpu in gpus if _has_trace(gpu)]
+    tensors: list[_Panel] = [panel for gpu in gpus if (panel := _Tensors(analysis, gpu)).has_data]
     if not kinds:
-        return [*traced, *(panel for panel in _SAMPLED.values() if panel.has_data(gpus))] or [gpus[0]]
-    panels: list[_Sampled | _Gpu] = []
+        return [*traced, *tensors, *(panel for panel in _SAMPLED.values() if panel.has_data(gpus))] or [gpus[0]]
+    of_each_gpu = {"idle": traced or [gpus[0]], "tensors": tensors or [_Tensors(analysis, gpus[0])]}
+    panels: list[_Panel] = []
     for kind in dict.fromkeys(each for asked in kinds if asked != "roofline" for each in _BRINGS.get(asked, [asked])):
-        panels += (traced or gpus[:1]) if kind == "idle" else [_SAMPLED[kind]]
+        panels += of_each_gpu.get(kind) or [_SAMPLED[kind]]
     return panels
 
 
@@ -271,7 +285,7 @@ def _entitle(axes: Axes, gpus: list[_Gpu]) -> None:
 
 def _draw_over_time(
     room: Figure | SubFigure,
-    panels: list[_Sampled | _Gpu],
+    panels: list[_Panel],
     gpus: list[_Gpu],
     analysis: _core.Analysis,
     report: dict[str, Any],
@@ -286,6 +300,13 @@ def _draw_over_time(
             else:
                 _figure.say(axes, "No GPU work was traced, so idle time has no causes.")
             _figure.finish(axes, quantity, 100)
+        elif isinstance(panel, _Tensors):
+            if panel.has_data:
+                _tensor_plot.draw(axes, panel.gpu.seconds(panel.samples["time_ns"]), panel.samples)
+            else:
+                _figure.say(axes, "No framework told of its live tensors.")
+            quantity = f"{panel.gpu.label} tensors (GiB)" if len(gpus) > 1 else "Tensors (GiB)"
+            _figure.finish(axes, quantity, None if panel.has_data else 1)
         elif panel.has_data(gpus):
             panel.draw(axes, gpus)
             if panel.levels:
@@ -312,7 +333,7 @@ def draw(
 ) -> Figure:
     report = json.loads(analysis.json())
     gpus = _choose_gpus(analysis, report, devices)
-    panels = _choose_panels(kinds, gpus)
+    panels = _choose_panels(kinds, gpus, analysis)
     roofed = ([gpu for gpu in gpus if gpu.report["operators"]] or gpus[:1]) if "roofline" in kinds else []
     heights = ([1.3 + 1.15 * len(panels)] if panels else []) + [_ROOFLINE_INCHES] * len(roofed)
     figure = _figure.blank(figsize or (7.5, sum(heights)))

@@ -97,6 +97,20 @@ def modules(report: Entry) -> Table:
     )
 
 
+def memory_holders(report: Entry) -> Table:
+    rows = _Entries(
+        [entry | {"pid": each["pid"]} for each in report["processes"] for entry in each["memory_holders"] or []]
+    )
+    return rows.table(
+        {
+            **{name: rows.text(name) for name in ("part", "module")},
+            "bytes": rows.number("bytes"),
+            **rows.place(),
+            "pid": rows.number("pid"),
+        }
+    )
+
+
 def changes(report: Entry, key: str) -> Table:
     """One of the lists in the report of a diff."""
     entries = _of_devices(report, key)

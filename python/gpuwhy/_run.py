@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 
 FilePath = str | os.PathLike[str]
 Trace = Literal["auto", "full", "off"]
-Plot = Literal["idle", "utilization", "memory", "clocks", "temperature", "power", "pcie", "nvlink", "roofline"]
+Plot = Literal[
+    "idle", "utilization", "memory", "tensors", "clocks", "temperature", "power", "pcie", "nvlink", "roofline"
+]
 
 #: A notebook keeps every output in its own file, so the timeline is thinned sooner than in a page of its own.
 _INLINE_BYTES = 1_500_000
@@ -245,6 +247,18 @@ class Run:
     def allocations(self) -> Table:
         """Each allocation that the driver made, and with `release` true, each release."""
         return self._table("allocations")
+
+    @cached_property
+    def memory(self) -> Table:
+        """What the framework's allocator holds over time: live tensors by part, and what is reserved."""
+        return self._table("memory")
+
+    @cached_property
+    def memory_holders(self) -> Table:
+        """The live tensors at the peak, by part, module and line, the largest first."""
+        from gpuwhy import _report_tables
+
+        return _report_tables.memory_holders(self.report)
 
     @cached_property
     def migrations(self) -> Table:

@@ -187,6 +187,17 @@ def allocations(analysis: _core.Analysis) -> Table:
     )
 
 
+def memory(analysis: _core.Analysis) -> Table:
+    rows = _all(analysis, "tensor_samples")
+    return rows.table(
+        time_ns=rows.time(),
+        **rows.plain(*_readings(analysis, "tensor_samples")),
+        framework=rows.string("framework"),
+        device=rows.device(),
+        pid=rows.pid(),
+    )
+
+
 def migrations(analysis: _core.Analysis) -> Table:
     rows = _all(analysis, "migrations")
     return rows.table(

@@ -247,6 +247,18 @@ void Comparer::compare_memory() {
       most = std::max(most.value_or(0), static_cast<double>(*peak));
       result_.peak_is_lower_bound |= !process.peak_allocated_bytes;
     }
+    MemoryParts parts;
+    for (const ProcessReport& process : sides_[i]->diagnosis.processes) {
+      const std::optional<LiveMemory>& live = process.memory.live;
+      if (!live || live->is_sampled || live->peak_bytes <= *result_.framework_peak_bytes[i]) continue;
+      result_.framework_peak_bytes[i] = live->peak_bytes;
+      parts = live->contents.parts;
+    }
+    size_t row = 0;
+    for_each_part(parts, [&](const char* name, Reading bytes) {
+      if (i == 0) result_.memory_parts.emplace_back(name, Change());
+      result_.memory_parts[row++].second[i] = bytes;
+    });
   }
 }
 

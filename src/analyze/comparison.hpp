@@ -96,6 +96,8 @@ struct Comparison {
   std::vector<DeviceComparison> devices;
   Change peak_allocated_bytes;  ///< Of the process that held most.
   bool peak_is_lower_bound = false;
+  Change framework_peak_bytes;  ///< Of the process whose live tensors peak highest, as are the parts.
+  std::vector<std::pair<const char*, Change>> memory_parts;
   std::vector<Cause> findings_gone;
   std::vector<Cause> findings_new;
   std::vector<Statement> remarks;     ///< What makes the comparison less than fair.

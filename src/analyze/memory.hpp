@@ -39,6 +39,7 @@ struct MemoryHolder {
 struct Contents {
   MemoryParts parts;
   std::vector<MemoryHolder> holders;  ///< Largest first.
+  double unfollowed_bytes = 0;        ///< These count as `other`, and have no holder.
 };
 
 /// What a loop keeps from one round to the next.

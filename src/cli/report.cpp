@@ -19,7 +19,7 @@ namespace {
 class Report : public Command {
  public:
   Description describe() const override {
-    return {"report", "Diagnose a recording, or a file of torch.profiler, JAX, Nsight Systems, nvprof or nvidia-smi",
+    return {"report", "Diagnose a recording, or a file of PyTorch, JAX, Nsight Systems, nvprof or nvidia-smi",
             "gpuwhy report train.gpuwhy --last 30s"};
   }
 

@@ -135,7 +135,14 @@ class File {
     std::vector<Sample> samples;
     const Nanos spacing = time_.length() / kSamplesShown * std::ssize(reader_->recording().devices.rows());
     std::map<DeviceId, Nanos> due;
+    std::map<std::tuple<Nanos, ProcessId, DeviceId, StringId>, TensorSample> highest;
     const auto thin_samples = [&](const Recording& stretch) {
+      for (const TensorSample& sample : stretch.tensor_samples) {
+        const std::tuple key(sample.time / std::max<Nanos>(spacing, 1), sample.process, sample.device,
+                             sample.framework);
+        TensorSample& kept = highest.try_emplace(key, sample).first->second;
+        if (!(*sample.most_bytes < *kept.most_bytes)) kept = sample;
+      }
       for (const Sample& sample : stretch.samples) {
         if (Nanos& next = due[sample.device]; sample.time >= next) next = samples.emplace_back(sample).time + spacing;
       }
@@ -154,6 +161,7 @@ class File {
     }
     whole.recording.anchors = anchors;
     whole.recording.samples = std::move(samples);
+    whole.recording.tensor_samples = values_of(highest);
     whole.recording.allocations.clear();
     for (const DeviceReport& report : whole.diagnosis.devices)
       std::ranges::copy_if(

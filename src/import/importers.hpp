@@ -25,6 +25,7 @@ struct Importer {
   IMPORTER(kRecordingImporter) \
   IMPORTER(kTorchImporter) \
   IMPORTER(kJaxImporter) \
+  IMPORTER(kTorchSnapshotImporter) \
   IMPORTER(kNsysExportImporter) \
   IMPORTER(kNsysReportImporter) \
   IMPORTER(kNvprofImporter) \

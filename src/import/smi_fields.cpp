@@ -13,25 +13,25 @@ using Unit = Metric::Unit;
 using enum Metric::Unit;
 
 constexpr Field property(std::string_view names, Unit unit, Reading Device::* member) {
-  return {.names = names, .role = Role::number, .unit = unit, .property = member};
+  return {.names = names, .role = ColumnRole::number, .unit = unit, .property = member};
 }
 
 constexpr Field reason(std::string_view names, uint64_t bit) {
-  return {.names = names, .role = Role::reason, .bit = bit};
+  return {.names = names, .role = ColumnRole::reason, .bit = bit};
 }
 
 /// As `nvidia-smi --help-query-gpu` lists them, with their aliases. Those of the metrics are in model/metrics.def.
 constexpr Field kQueryFields[] = {
-    {"timestamp time datetime", Role::timestamp},
-    {"date", Role::date},
-    {"index", Role::index},
-    {"count", Role::count},
-    {"name gpu.name", Role::name},
-    {"uuid gpu.uuid", Role::uuid},
-    {"pci.bus.id gpu.bus.id", Role::bus},
-    {"serial gpu.serial pci.bus", Role::serial},
-    {"hostname host node", Role::host},
-    {"reasons.active", Role::reasons},
+    {"timestamp time datetime", ColumnRole::timestamp},
+    {"date", ColumnRole::date},
+    {"index", ColumnRole::index},
+    {"count", ColumnRole::count},
+    {"name gpu.name", ColumnRole::name},
+    {"uuid gpu.uuid", ColumnRole::uuid},
+    {"pci.bus.id gpu.bus.id", ColumnRole::bus},
+    {"serial gpu.serial pci.bus", ColumnRole::serial},
+    {"hostname host node", ColumnRole::host},
+    {"reasons.active", ColumnRole::reasons},
     property("memory.total", bytes, &Device::memory_bytes),
     property("compute.cap", none, &Device::compute_capability),
     property("clocks.max.sm", megahertz, &Device::max_sm_clock_mhz),
@@ -48,7 +48,7 @@ constexpr Field kQueryFields[] = {
     reason("reasons.hw.power.brake.slowdown", 0x80),
 };
 
-constexpr Field kDmonFields[] = {{"gpu", Role::index}, reason("pviol", 0x4), reason("tviol", 0x20)};
+constexpr Field kDmonFields[] = {{"gpu", ColumnRole::index}, reason("pviol", 0x4), reason("tviol", 0x20)};
 
 /// `others`, and a field for each metric that has `names`.
 std::vector<Field> with_metrics(std::span<const Field> others, std::string_view Metric::* names) {
@@ -56,7 +56,7 @@ std::vector<Field> with_metrics(std::span<const Field> others, std::string_view 
   for (const Metric& metric : gpu_metrics()) {
     bool fallback = false;
     for (const std::string_view aliases : split(metric.*names, "|")) {
-      fields.push_back({aliases, Role::number, metric.unit, metric.column, nullptr, 0, fallback});
+      fields.push_back({aliases, ColumnRole::number, metric.unit, metric.column, nullptr, 0, fallback});
       fallback = true;
     }
   }

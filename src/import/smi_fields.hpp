@@ -10,7 +10,7 @@
 
 namespace gpuwhy::smi {
 
-enum class Role : uint8_t {
+enum class ColumnRole : uint8_t {
   ignored,
   timestamp,
   date,  ///< dmon gives the day and the time apart.
@@ -28,7 +28,7 @@ enum class Role : uint8_t {
 
 struct Field {
   std::string_view names;  ///< Between spaces. Case and punctuation do not count.
-  Role role{};
+  ColumnRole role{};
   Metric::Unit unit{};
   Reading Sample::* reading = nullptr;
   Reading Device::* property = nullptr;
@@ -41,7 +41,7 @@ struct Column {
   std::string label;
   std::string unit;  ///< From the header: "MiB" of "memory.used [MiB]".
 
-  Role role() const { return field != nullptr ? field->role : Role::ignored; }
+  ColumnRole role() const { return field != nullptr ? field->role : ColumnRole::ignored; }
   Error refusal(std::string_view cell) const {
     return Error("`" + std::string(cell) + "` cannot be a value of " + label);
   }

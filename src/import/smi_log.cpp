@@ -33,7 +33,7 @@ int32_t whole_number(const Column& column, std::string_view cell) {
 
 uint64_t mask_of(const Column& column, std::string_view cell) {
   const std::string text = lower_case(cell);
-  if (column.role() == Role::reasons) {
+  if (column.role() == ColumnRole::reasons) {
     const auto mask =
         text.starts_with("0x") ? parse_integer<uint64_t>(text.substr(2), 16) : parse_integer<uint64_t>(text);
     if (!mask) throw column.refusal(cell);
@@ -75,19 +75,19 @@ std::vector<bool> burst_starts(const std::deque<Nanos>& times) {
 void Log::read_cell(const Column& column, std::string_view cell, Sample& sample, Gpu& gpu) {
   const auto text = [&] { return recording().strings.intern(cell); };
   switch (column.role()) {
-    case Role::index: gpu.device.index = whole_number(column, cell); break;
-    case Role::count: count_ = whole_number(column, cell); break;
-    case Role::name: gpu.device.name = text(); break;
-    case Role::uuid: gpu.device.uuid = text(); break;
-    case Role::bus: gpu.device.pci_bus = text(); break;
-    case Role::serial: gpu.serial = text(); break;
-    case Role::host: gpu.device.host = text(); break;
-    case Role::reasons:
-    case Role::reason:
+    case ColumnRole::index: gpu.device.index = whole_number(column, cell); break;
+    case ColumnRole::count: count_ = whole_number(column, cell); break;
+    case ColumnRole::name: gpu.device.name = text(); break;
+    case ColumnRole::uuid: gpu.device.uuid = text(); break;
+    case ColumnRole::bus: gpu.device.pci_bus = text(); break;
+    case ColumnRole::serial: gpu.serial = text(); break;
+    case ColumnRole::host: gpu.device.host = text(); break;
+    case ColumnRole::reasons:
+    case ColumnRole::reason:
       sample.clock_reasons =
           static_cast<double>(static_cast<uint64_t>(sample.clock_reasons.value_or(0)) | mask_of(column, cell));
       break;
-    case Role::number: {
+    case ColumnRole::number: {
       const Field& field = *column.field;
       Reading& target = field.reading != nullptr ? sample.*field.reading : gpu.device.*field.property;
       if (const Reading value = read_number(column, cell); !field.is_fallback || !target) target = value;
@@ -103,10 +103,10 @@ void Log::drop_impossible(const std::vector<Column>& columns, const logs::Cells&
   forget_impossible(device);
   forget_impossible(sample, device);
   for (size_t i = 0; i < columns.size(); ++i) {
-    const Role role = columns[i].role();
-    const auto reading = role == Role::reasons  ? &Sample::clock_reasons
-                         : role == Role::number ? columns[i].field->reading
-                                                : nullptr;
+    const ColumnRole role = columns[i].role();
+    const auto reading = role == ColumnRole::reasons  ? &Sample::clock_reasons
+                         : role == ColumnRole::number ? columns[i].field->reading
+                                                      : nullptr;
     if (reading == nullptr || sample.*reading == given.*reading) continue;
     if (impossible_++ == 0) first_impossible_ = fmt::format("`{}` under {}", cells[i], columns[i].label);
   }
@@ -118,13 +118,13 @@ void Log::add_row(const std::vector<Column>& columns, const logs::Cells& cells) 
   std::string_view date;
   std::string_view time;
   for (size_t i = 0; i < columns.size(); ++i) {
-    const Role role = columns[i].role();
-    if (role == Role::date) date = cells[i];
-    if (role == Role::timestamp) time = cells[i];
-    if (role == Role::ignored) continue;
+    const ColumnRole role = columns[i].role();
+    if (role == ColumnRole::date) date = cells[i];
+    if (role == ColumnRole::timestamp) time = cells[i];
+    if (role == ColumnRole::ignored) continue;
     if (!logs::is_unknown(cells[i])) {
       read_cell(columns[i], cells[i], sample, gpu);
-    } else if (role == Role::index) {
+    } else if (role == ColumnRole::index) {
       throw Error("it names no GPU");
     }
   }

@@ -15,7 +15,7 @@ namespace {
 
 using logs::Cells;
 using smi::Column;
-using smi::Role;
+using smi::ColumnRole;
 
 /// In the order of trial. The comma comes late, since the others go with decimal commas.
 constexpr std::string_view kSeparators = ";\t,| ";
@@ -49,8 +49,8 @@ std::optional<Header> parse_header(std::string_view line) {
     const Cells cells = logs::cells_of(line, separator);
     if (std::ranges::any_of(cells, is_number) || contains(line, "--")) continue;
     std::vector<Column> columns = smi::columns_named(cells);
-    const ptrdiff_t known = std::ssize(columns) - std::ranges::count(columns, Role::ignored, &Column::role);
-    const auto measures = [](const Column& column) { return column.role() >= Role::number; };
+    const ptrdiff_t known = std::ssize(columns) - std::ranges::count(columns, ColumnRole::ignored, &Column::role);
+    const auto measures = [](const Column& column) { return column.role() >= ColumnRole::number; };
     // Words such as "name" and "time" head many a table that is not nvidia-smi's.
     const bool telling = std::ranges::any_of(columns, measures) ||
                          (known > 0 && contains_any(line, {"driver_version", "pstate", "fan.speed", "pci.bus_id"}));
@@ -127,7 +127,7 @@ Cells RowReader::cells_of(std::string_view line) {
 /// A last line with no end is whole if an editor saved it. What shows a cut is a last cell that has lost the unit
 /// which the one above has, or is the start of one of the cells above.
 bool RowReader::is_cut(const Cells& cells) const {
-  if (last_cells_.empty() || header_.columns.back().role() == Role::ignored) return false;
+  if (last_cells_.empty() || header_.columns.back().role() == ColumnRole::ignored) return false;
   const std::string_view cell = cells.back();
   const auto has_unit = [](std::string_view text) {
     return is_number(text) && !is_number(text.substr(text.size() - 1));
@@ -227,7 +227,7 @@ bool is_smi_rows(Source& source) {
 Opened read_smi_rows(Source& source) {
   const std::vector<std::string>& given = source.options.columns;
   const std::vector<Column> columns = smi::columns_named(given);
-  if (!given.empty() && std::ranges::count(columns, Role::ignored, &Column::role) == std::ssize(columns))
+  if (!given.empty() && std::ranges::count(columns, ColumnRole::ignored, &Column::role) == std::ssize(columns))
     throw Error("--columns names no field of nvidia-smi's that gpuwhy uses, such as utilization.gpu or memory.used");
   return RowReader(source).read();
 }

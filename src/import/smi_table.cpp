@@ -8,13 +8,13 @@
 namespace gpuwhy {
 namespace {
 
-using Words = std::vector<std::string_view>;
+using Pieces = std::vector<std::string_view>;
 
 constexpr std::string_view kTitle = "| nvidia-smi";
 
 /// The two sides of "24W / 300W", from among other words.
 std::pair<std::string_view, std::string_view> around_slash(std::string_view cell) {
-  const Words words = split(cell, " ");
+  const Pieces words = split(cell, " ");
   const auto slash = std::ranges::find(words, "/");
   if (slash == words.end() || slash == words.begin() || slash + 1 == words.end()) return {};
   return {slash[-1], slash[1]};
@@ -33,8 +33,8 @@ class TableReader {
  private:
   enum class Section : uint8_t { other, gpus, processes };
 
-  void read_gpu(const Words& cells);
-  void read_process(const Words& words);
+  void read_gpu(const Pieces& cells);
+  void read_process(const Pieces& words);
 
   const std::vector<smi::Column> columns_ =
       smi::columns_named({"timestamp", "index", "name", "pci.bus_id", "temperature.gpu", "power.draw", "power.limit",
@@ -48,8 +48,8 @@ class TableReader {
   bool in_box_ = false;
 };
 
-void TableReader::read_gpu(const Words& cells) {
-  const Words words = split(cells[0], " ");
+void TableReader::read_gpu(const Pieces& cells) {
+  const Pieces words = split(cells[0], " ");
   const auto [used, total] = around_slash(cells[1]);
   if (words.size() >= 3 && parse_integer<int>(words[0]) && contains(cells[1], ":")) {
     // The last word is the persistence mode, or the driver model.
@@ -57,16 +57,16 @@ void TableReader::read_gpu(const Words& cells) {
     first_line_ = {std::string(words[0]), std::string(trim(name)), std::string(split(cells[1], " ").front())};
   } else if (!first_line_.empty() && words.size() >= 2) {
     const auto [power, limit] = around_slash(cells[0]);
-    const Words last = split(cells[2], " ");
-    const Words row{date_, first_line_[0], first_line_[1], first_line_[2], words[1],
-                    power, limit,          used,           total,          last.empty() ? "" : last[0]};
+    const Pieces last = split(cells[2], " ");
+    const Pieces row{date_, first_line_[0], first_line_[1], first_line_[2], words[1],
+                     power, limit,          used,           total,          last.empty() ? "" : last[0]};
     log_.add_row(columns_, {row.begin(), row.end()});
     first_line_.clear();
   }
 }
 
 /// "0  N/A  N/A  851083  C  python  1826MiB", where old versions lack the two columns of MIG.
-void TableReader::read_process(const Words& words) {
+void TableReader::read_process(const Pieces& words) {
   const auto is_type = [](std::string_view word) { return word.find_first_not_of("CGMO+") == std::string_view::npos; };
   const auto type = std::ranges::find_if(words, is_type);
   if (type == words.end() || type - words.begin() < 2) return;
@@ -94,7 +94,7 @@ void TableReader::read(std::string_view line) {
   if (starts_with_any(lower, {"| processes", "| compute processes"})) section_ = Section::processes;
   if (!line.ends_with('|')) return;
   try {
-    const Words cells = split(line, "|");
+    const Pieces cells = split(line, "|");
     if (section_ == Section::gpus && cells.size() == 3) read_gpu(cells);
     if (section_ == Section::processes && cells.size() == 1) read_process(split(cells[0], " "));
   } catch (const TooLarge&) {

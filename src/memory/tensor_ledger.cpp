@@ -11,8 +11,9 @@ namespace {
 
 constexpr size_t kMostEvents = 200'000;
 
-/// No operator allocates more often, so a place that does is a loop of one line.
-constexpr uint32_t kMostInOneCall = 8;
+/// Few operators allocate more often or for longer, so a place that does is a loop of one line.
+constexpr uint32_t kMostInOneCall = 4;
+constexpr Nanos kLongestCall = 5 * kMillisecond;
 
 /// By then, what a block was for has shown.
 constexpr Nanos kHindsight = 10 * kSecond;
@@ -40,17 +41,19 @@ TensorLedger::Group& TensorLedger::enter_group(const Recording& recording, const
   const Origin origin = origin_of(recording, made);
   Group& group =
       groups_.try_emplace({made.site, made.module, origin}, Group{made.stack, made.module, origin}).first->second;
+  if (made.is_out_of_order) return group;
   const bool comes_back = std::exchange(last_group_, &group) != &group;
+  // With no name for the module, its first group may have come back only as the next layer.
   if (origin != Origin::model) {
     first_in_model_ = nullptr;
-  } else if (first_in_model_ == nullptr || (first_in_model_ == &group && comes_back)) {
+  } else if (first_in_model_ == nullptr || (first_in_model_ == &group && comes_back && made.module != StringId::none)) {
     first_in_model_ = &group;
     ++model_calls_;
   }
   group.in_a_row = comes_back ? 0 : group.in_a_row + 1;
-  // Until its model's modules have been named, a group stands for many layers.
+  const bool has_paused = made.time - std::exchange(group.last_made, made.time) > kLongestCall;
   if (origin == Origin::model ? std::exchange(group.model_call, model_calls_) != model_calls_
-                              : group.in_a_row % kMostInOneCall == 0)
+                              : has_paused || group.in_a_row % kMostInOneCall == 0)
     ++group.round;
   group.recurs |= group.has_released;
   return group;
@@ -140,6 +143,8 @@ void TensorLedger::release(Nanos time, uint64_t address, bool in_backward) {
   if (const MemoryPart part = part_of(block, true); group.origin != Origin::elsewhere || group.recurs)
     block.part = part;
 
+  if (block.part == MemoryPart::gradients) cleared_pass_ = std::max(cleared_pass_, block.backward_pass);
+
   followed_ -= block.bytes;
   parts_[static_cast<size_t>(block.counted)] -= block.bytes;
   group.has_released = true;
@@ -187,6 +192,7 @@ MemoryPart TensorLedger::part_of(const Block& block, bool pass_is_over) const {
     case Origin::optimizer: return group.was_brief ? MemoryPart::other : MemoryPart::optimizer;
     case Origin::model: return lasts && group.live.size() < kFewestRounds ? MemoryPart::other : MemoryPart::activations;
     case Origin::backward:
+      if (block.backward_pass + kFewestRounds <= cleared_pass_) return MemoryPart::other;
       if (weight_sizes_.empty() ? pass_is_over : has_size_of_weight(block.bytes)) return MemoryPart::gradients;
       return pass_is_over ? MemoryPart::other : MemoryPart::activations;
     case Origin::elsewhere: break;

@@ -13,6 +13,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <map>
 #include <memory>
 #include <set>
@@ -21,6 +22,9 @@
 #include "frameworks/roles.hpp"
 
 namespace gpuwhy {
+
+/// Of a program that goes on after each failure, later ones keep their holdings ever more rarely.
+constexpr bool keeps_holdings(size_t failures) { return failures <= 8 || std::has_single_bit(failures); }
 
 class TensorLedger {
  public:
@@ -34,7 +38,8 @@ class TensorLedger {
     StringId module{};
     bool in_backward = false;
     bool records_gradients = false;
-    bool is_of_all = false;  ///< The ledger is being told of every block.
+    bool is_out_of_order = false;  ///< It was there before the first that is in order.
+    bool is_of_all = false;        ///< The ledger is being told of every block.
 
     // The first input of the operator that made it, where that is known.
     uint64_t source = 0;
@@ -70,6 +75,7 @@ class TensorLedger {
     StackId stack{};
     StringId module{};
     Origin origin{};
+    Nanos last_made = 0;
     uint32_t round = 0;
     uint32_t model_call = 0;            ///< In which that round began.
     uint32_t in_a_row = 0;              ///< Allocations with no other group's between.
@@ -137,6 +143,7 @@ class TensorLedger {
   Group* first_in_model_ = nullptr;  ///< Of the current call of a model.
   uint32_t model_calls_ = 0;
   uint32_t backward_passes_ = 0;
+  uint32_t cleared_pass_ = 0;  ///< The last of which a gradient has been freed.
   bool in_backward_ = false;
   StackId last_stack_{};
   StackId backward_stack_{};

@@ -79,6 +79,8 @@ std::string json_diff(const Diagnosed& before, const Diagnosed& after, const Com
          {"power_mean_w", both(device.power_w)}});
   }
   const JobComparison& job = comparison.job;
+  Json parts;
+  for (const auto& [name, change] : comparison.memory_parts) parts[name] = both(change);
   const Json object{{"schema", 1},
                     {"time_change", number(comparison.time_ns().relative())},
                     {"obstacle", comparison.obstacle ? Json(words_for(*comparison.obstacle)) : Json()},
@@ -89,6 +91,8 @@ std::string json_diff(const Diagnosed& before, const Diagnosed& after, const Com
                     {"devices", devices},
                     {"peak_allocated_bytes", both(comparison.peak_allocated_bytes)},
                     {"peak_is_lower_bound", comparison.peak_is_lower_bound},
+                    {"framework_peak_bytes", both(comparison.framework_peak_bytes)},
+                    {"memory_parts", parts},
                     {"findings_gone", names(comparison.findings_gone)},
                     {"findings_new", names(comparison.findings_new)},
                     {"remarks", words_for_each(comparison.remarks)}};

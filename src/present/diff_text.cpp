@@ -263,10 +263,15 @@ std::string DiffPage::write(const Comparison& comparison) {
     }
     samples(device);
   }
-  if (const Change& peak = comparison.peak_allocated_bytes; peak.before || peak.after) {
-    table({{"A", "B", "change", "memory"},
-           row_of(peak, format_bytes, comparison.peak_is_lower_bound ? "peak allocated, at least" : "peak allocated")});
-  }
+  std::vector<DiffRow> memory{{"A", "B", "change", "memory"}};
+  const auto add = [&](const Change& bytes, const std::string& name) {
+    if (bytes.before.value_or(0) > 0 || bytes.after.value_or(0) > 0)
+      memory.push_back(row_of(bytes, format_bytes, name));
+  };
+  add(comparison.peak_allocated_bytes, comparison.peak_is_lower_bound ? "peak allocated, at least" : "peak allocated");
+  add(comparison.framework_peak_bytes, "peak of live tensors");
+  for (const auto& [name, change] : comparison.memory_parts) add(change, std::string(name) + " at that peak");
+  if (memory.size() > 1) table(memory);
   page_.skip_line();
   causes("Findings only in A: ", comparison.findings_gone, Tone::good);
   causes("Findings only in B: ", comparison.findings_new, Tone::bad);

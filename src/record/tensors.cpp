@@ -1,7 +1,5 @@
 #include "record/tensors.hpp"
 
-#include <bit>
-
 #include "memory/error_text.hpp"
 #include "record/wire_values.hpp"
 
@@ -10,9 +8,6 @@ namespace {
 
 /// A framework may raise one error several times on its way out.
 constexpr Nanos kSameError = 20 * kMillisecond;
-
-/// Of a program that goes on after each, later ones keep their holdings ever more rarely.
-constexpr size_t kFirstErrors = 8;
 
 }  // namespace
 
@@ -114,8 +109,7 @@ void TensorKeeper::write(Recording& recording, MemoryFailure failure, const std:
     if (!failure.reserved_bytes) failure.reserved_bytes = fullest->reserved_bytes;
   }
   recording.memory_failures.push_back(failure);
-  if (++errors_ <= kFirstErrors || std::has_single_bit(errors_))
-    recording.holdings.insert(recording.holdings.end(), holdings.begin(), holdings.end());
+  if (keeps_holdings(++errors_)) recording.holdings.insert(recording.holdings.end(), holdings.begin(), holdings.end());
 }
 
 void TensorKeeper::close(Recording& recording) {

@@ -1,9 +1,10 @@
-"""The page's tree of modules, roofline plot and table of operators, in a real Chromium."""
+"""The page's tree of modules, roofline plot, table of operators and chart of memory, in a real Chromium."""
 
 import math
 import re
 
 import pytest
+import snapshots
 from networks import ACTIVATION_BYTES, PRODUCT_BYTES, PRODUCT_FLOPS, network
 from playwright.sync_api import expect
 from test_html import HOSTILE, browser, show, tab  # noqa: F401
@@ -184,3 +185,14 @@ def test_a_real_models_tree_adds_up(machine, show, tab, name):
     assert page.find(".roofline circle").count() > 20
     tab.set_viewport_size({"width": 700, "height": 720})
     assert not page.overflows()
+
+
+def test_memory_is_stacked_by_part_and_its_peak_has_a_table(machine, show):
+    (machine.folder / "snapshot.pickle").write_bytes(snapshots.training().dumps())
+    page, rows = show("snapshot.pickle"), machine.table("snapshot.pickle", "tensor_samples")
+    peak = max(int(row["time_ns"]) for row in rows if float(row["live_bytes"]) == 1000 * snapshots.MIB) - 0.5e6
+    page.mouse.move(*page.point("Tensors", peak))
+    expect(page.find(".tip")).to_contain_text("weights100 MiBoptimizer200 MiBgradients100 MiBactivations600 MiB")
+    assert len(page.colours("Tensors", peak)) >= 4
+    first = page.find(".tables tbody tr").first.locator("td").all_inner_texts()
+    assert (first[0].strip(), first[1], first[-2:]) == ("train.py:10 in main", "activations", ["600 MiB", "60%"])

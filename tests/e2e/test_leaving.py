@@ -69,7 +69,7 @@ def test_a_spike_while_cupti_is_absent_is_in_the_peak_with_its_line(machine):
     [process] = report["processes"]
     assert process["peak_allocated_bytes"] == 3 * GIB
     assert process["peak_lines"][0]["where"]["function"] == "_made_by"
-    assert "Out of memory: cuMemAlloc failed at fakecuda.py" in machine.gpuwhy("report", "--all", "out.gpuwhy").stdout
+    assert (report["findings"][0]["cause"], report["findings"][0]["where"]["function"]) == ("out-of-memory", "_made_by")
 
 
 def test_mapped_memory_counts_once_and_only_for_the_process_that_made_it(machine):

@@ -80,7 +80,7 @@ def test_running_out_of_memory_leaves_a_whole_file(machine):
     machine.gpuwhy("run", "-o", "out.gpuwhy", "--", *machine.script(LOOP), input="\n" * 3, status=1)
     report = machine.report("out.gpuwhy")
     assert "exited with status 1" in json.dumps(report)
-    assert "Out of memory" in json.dumps(report)
+    assert report["findings"][0]["cause"] == "out-of-memory"
     assert report["losses"] == {}
 
 

@@ -53,7 +53,7 @@ def test_running_out_of_memory_is_reported(machine):
         while True:
             cuda.allocate({30 * GIB})
     """)
-    assert "Out of memory: cuMemAlloc failed" in machine.gpuwhy("run", "--", *command, status=1).stderr
+    assert "1. It ran out of memory" in machine.gpuwhy("run", "--", *command, status=1).stderr
 
 
 def test_work_goes_to_the_gpu_that_nvidia_smi_would_name(machine):

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import closing
 
 import jaxtrace
+import snapshots
 import test_import_smi
 from test_import_nsys import Export
 from torchtrace import model, training
@@ -74,10 +75,10 @@ def first_inputs(machine):
     trace = training(steps=3, python=True)
     trace.reserve(1 << 20)
     logs = [*test_import_smi.SAVED_AGAIN.values(), SMI_TABLE * 2, SMI_DMON]
-    kinds = [*range(1, 10), *range(32, 47), *range(96, 102)]
+    kinds = [*range(1, 10), *range(32, 49), *range(96, 104)]
     columns = bytes([1, 2, 2, 2, 2, 2, 2, 2] + [0, 2, 2, 2] * 12)
     return {
-        "file": [recording, gzip.compress(recording)],
+        "file": [recording, gzip.compress(recording), snapshots.training(steps=2).dumps()],
         "chunks": [b"".join(bytes([kind, 2, 0, len(columns)]) + columns for kind in kinds)],
         "rows": [struct.pack("<4Bh", kind, 1, 0, 138, 3) * 3 + bytes(kind % 6) for kind in kinds],
         "messages": [tracer_messages(machine, command)],

@@ -58,7 +58,7 @@ def test_running_out_of_memory_leaves_a_whole_file(program, tmp_path):
     assert outcome([*recording(path), program, "greed"]) == ("100\n", 1)
     found = report(path)
     assert (found["devices"][0]["kernels"], found["losses"]) == (100, {})
-    assert "Out of memory" in str(found)
+    assert found["findings"][0]["cause"] == "out-of-memory"
 
 
 def test_a_hung_kernel_leaves_what_came_before_it_and_a_long_queue_loses_nothing(program, tmp_path):

@@ -62,9 +62,8 @@ def test_the_kernels_inside_a_graph_are_seen(folder):
 
 def test_growth_and_the_failed_allocation_are_named(folder):
     assert record(folder / "leak.gpuwhy", framework("leak")) == "out of memory\n"
-    remarks = " ".join(report(folder / "leak.gpuwhy")["processes"][0]["remarks"])
-    assert "Out of memory" in remarks
-    assert "grows steadily at frameworks.py" in remarks
+    first = report(folder / "leak.gpuwhy")["findings"][0]
+    assert (first["remedy"]["parameters"]["kind"], first["where"]["function"]) == ("growth", "run_leak")
 
 
 def test_the_demo_records_its_workload():

@@ -4,6 +4,7 @@ import gpuwhy
 import matplotlib
 import numpy as np
 import pytest
+import snapshots
 from matplotlib import pyplot
 
 matplotlib.use("agg")
@@ -101,3 +102,16 @@ def test_nvlink_has_a_plot_and_a_table(python):
     assert legend(run.plot("nvlink", device=[0, 1]).axes[0]) == ["GPU 0", "GPU 1", "into the GPU", "out"]
     counters = run.nvlink.to_pandas().query("device == 0").groupby("link").tx_bytes
     assert (counters.last() - counters.first()).sum() == run.report["devices"][0]["nvlink_tx_bytes"]
+
+
+def test_live_tensors_are_stacked_by_part_and_have_tables(tmp_path):
+    (tmp_path / "snapshot.pickle").write_bytes(snapshots.training().dumps())
+    run = gpuwhy.load(tmp_path / "snapshot.pickle")
+    (axes,) = run.plot("tensors").axes
+    tops = {
+        patch.get_label(): patch.get_data().values[len(patch.get_data().values) // 2 :].max() * 1024
+        for patch in axes.patches
+    }
+    assert (tops["weights"], tops["optimizer"], tops["activations"]) == (100, 300, 1000)
+    assert max(run.memory["most_bytes"]) == sum(run.memory_holders["bytes"]) == 1000 * snapshots.MIB
+    assert (run.memory_holders["part"][0], run.memory_holders["line"][0]) == ("activations", 10)

@@ -44,6 +44,10 @@ void add_the_card(const Recording& recording, Exhaustion& exhaustion, double hel
   exhaustion.capacity_bytes =
       std::fmin(*failure.limit_bytes,
                 is_measured ? *failure.reserved_bytes + *failure.free_bytes : *total - std::fmax(others, 0));
+  // With that much free, the allocator has met a limit that it did not tell.
+  if (!failure.limit_bytes && *failure.free_bytes > *failure.requested_bytes + kLargestContext) {
+    exhaustion.capacity_bytes = exhaustion.others_bytes = {};
+  }
   for (const ProcessSample& sample : just_before(recording.process_samples, failure.time)) {
     if (sample.device == failure.device && sample.process != failure.process && others > 0 &&
         *sample.memory_bytes >= std::max(others / 2, held + kLargestContext))
@@ -84,9 +88,8 @@ std::vector<Refused> refusals_in(const Segment& segment, ProcessId process, std:
   for (const Call* call : failed_calls) {
     const auto rows = rows_in(recording.memory_failures, {call->start, call->end + kSecond});
     if (!found_no_memory(recording, *call) || std::ranges::count(rows, process, &MemoryFailure::process) > 0) continue;
-    // A framework spends a while on that line afterwards, as it empties its cache or builds its exception.
     LineTally lines;
-    segment.host.blame(*call, 1, lines, kMillisecond);
+    segment.host.blame(*call, 1, lines, kUntilNextSample);
     all.push_back({{.time = call->start, .process = process}, lines.top()});
   }
   return largest_first(std::move(all), [](const Refused& each) { return -each.failure.time; });

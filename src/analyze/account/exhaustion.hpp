@@ -6,6 +6,9 @@
 
 namespace gpuwhy {
 
+/// Few allocations last long enough for a sample. Where one has no stack of its own, the next sample tells its line.
+constexpr Nanos kUntilNextSample = 3 * kMillisecond;
+
 /// A request that failed, and its line.
 struct Refused {
   MemoryFailure failure;

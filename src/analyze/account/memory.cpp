@@ -14,7 +14,7 @@ FrameId line_of_allocation(const Segment& segment, const Allocation& row) {
   const Index call = line == FrameId::none ? segment.calls.find(row.process, row.correlation) : kNoIndex;
   if (call == kNoIndex) return line;
   LineTally lines;
-  segment.host.blame(segment.recording.calls[call], 1, lines, 0);
+  segment.host.blame(segment.recording.calls[call], 1, lines, kUntilNextSample);
   return lines.top();
 }
 

@@ -37,6 +37,7 @@ Contents contents_at_peak(const Recording& recording, const StackReader& stacks,
     if (all > peak || all < kNearPeak * peak) continue;
     Contents contents = contents_of(rows, stacks, recording);
     contents.parts.other = *contents.parts.other + peak - all;
+    contents.unfollowed_bytes += peak - all;
     return contents;
   }
   MemoryParts parts{sample.weights_bytes, sample.gradients_bytes, sample.optimizer_bytes, sample.activations_bytes};
@@ -68,6 +69,7 @@ Contents contents_of(const Holdings& rows, const StackReader& stacks, const Reco
   const auto bytes = [&](MemoryPart part) { return std::round(parts.share(part) * parts.total()); };
   Contents contents{{bytes(MemoryPart::weights), bytes(MemoryPart::gradients), bytes(MemoryPart::optimizer),
                      bytes(MemoryPart::activations), bytes(MemoryPart::other)}};
+  contents.unfollowed_bytes = parts.total() - holders.total();
   for (const auto& [key, sum] : holders.ranked())
     contents.holders.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), sum});
   return contents;

@@ -51,13 +51,12 @@ class MemoryGrowth final : public Detector {
       if (const auto growth = find_growth(memory.levels, time)) return describe(accounts, process, *growth);
     }
     const auto growth = find_growth(memory.levels, memory.steady);
-    if (!growth || (has_holders && !explains(memory.pile, *growth))) return std::nullopt;
+    if (!growth || (has_holders && !is_of_pile(memory, *growth))) return std::nullopt;
     return describe(accounts, process, *growth);
   }
 
-  /// Only some of a pile's blocks may have been followed.
-  static bool explains(const std::optional<Pile>& pile, const Growth& growth) {
-    return pile && pile->bytes >= (growth.to - growth.from) / 20;
+  static bool is_of_pile(const MemoryReport& memory, const Growth& growth) {
+    return explains(memory.pile, memory.live ? memory.live->contents : Contents(), growth);
   }
 
   static Finding describe(const Accounts& accounts, const ProcessReport& process, const Growth& growth) {
@@ -68,7 +67,7 @@ class MemoryGrowth final : public Detector {
     const double peak = live ? live->peak_bytes : growth.to;
     const double room = (live ? live->capacity_bytes.value_or(*card) : *card) - peak;
     const Reading left = std::max(room, 0.0) / growth.bytes_per_s() * kSecond;
-    const Pile pile = explains(process.memory.pile, growth) ? *process.memory.pile : Pile{};
+    const Pile pile = is_of_pile(process.memory, growth) ? process.memory.pile.value_or(Pile{}) : Pile{};
     const std::string_view framework = recording.fact(FactKey::framework, process.process).value_or("");
     const bool may_be_cache = !live && framework_named(framework).allocator != Allocator::direct;
     return {.at_stake = ratio(3600 * kSecond, (3600 * kSecond) + left.value_or(3600 * kSecond)),

@@ -21,25 +21,26 @@ struct Suspect {
 };
 
 std::optional<Suspect> what_was_kept(const MemoryReport& memory, const Exhaustion& exhaustion) {
-  if (const std::optional<Pile>& pile = exhaustion.pile) {
-    return Suspect{pile->bytes,
-                   Statement("out-of-memory.growth")
-                       .bytes("kept", pile->bytes)
-                       .count("rounds", known_when(pile->rounds > 0, pile->rounds)),
-                   Remedy(pile->is_activations ? "drop-graphs" : "let-go"), pile->where};
+  const auto growth = memory.steady.length() > 0
+                          ? find_growth(memory.levels, {memory.steady.start, exhaustion.failure.time})
+                          : std::nullopt;
+  const double grown = growth ? growth->to - growth->from : 0;
+  Pile pile = exhaustion.pile.value_or(Pile{});
+  Statement evidence("out-of-memory.growth");
+  if (growth && grown > pile.bytes) {
+    evidence.bytes("kept", grown).time("within", growth->time.length());
+    if (!explains(exhaustion.pile, exhaustion.contents, *growth)) pile = {};
+  } else {
+    evidence.bytes("kept", pile.bytes).count("rounds", known_when(pile.rounds > 0, pile.rounds));
   }
-  const auto growth = find_growth(memory.levels, {memory.steady.start, exhaustion.failure.time});
-  if (!growth || memory.steady.length() == 0) return std::nullopt;
-  const double kept = growth->to - growth->from;
-  return Suspect{kept, Statement("out-of-memory.growth").bytes("kept", kept).time("within", growth->time.length()),
-                 Remedy("let-go"), exhaustion.where};
+  return Suspect{std::max(grown, pile.bytes), evidence, Remedy(pile.is_activations ? "drop-graphs" : "let-go"),
+                 pile.where != FrameId::none ? pile.where : exhaustion.where};
 }
 
 std::optional<Suspect> other_processes(const Exhaustion& exhaustion) {
   const MemoryFailure& failure = exhaustion.failure;
   const bool met_own_limit = *failure.live_bytes + failure.requested_bytes.value_or(0) > *failure.limit_bytes;
-  if (!exhaustion.others_bytes || met_own_limit || *failure.free_bytes > *failure.requested_bytes * 2 + (1U << 30U))
-    return std::nullopt;
+  if (!exhaustion.others_bytes || met_own_limit) return std::nullopt;
   std::vector<int32_t> pids;
   if (exhaustion.other_pid != 0) pids.push_back(static_cast<int32_t>(exhaustion.other_pid));
   return Suspect{*exhaustion.others_bytes,

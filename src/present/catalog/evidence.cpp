@@ -244,7 +244,7 @@ std::span<const CatalogEntry> evidence_entries() {
        "{live} in use[ of the {capacity} that it [{?limited}is allowed|could have]].[{?went_on} The program went on.]"},
       {"out-of-memory", "{@refused}", "It ran out of memory."},
       {"out-of-memory.too-large", "{@refused}", "It ran out of memory: it needs more at once than there is."},
-      {"out-of-memory.growth", "It kept {kept}[ from {rounds} rounds of a loop| in {within}]. {@refused}",
+      {"out-of-memory.growth", "It kept {kept}[ from {rounds} or more rounds of a loop| in {within}]. {@refused}",
        "It ran out of memory: what it keeps has piled up."},
       {"out-of-memory.fragmentation", "{@refused} The cache had {slack} free, but no piece that large.",
        "It ran out of memory: the cache is fragmented."},

@@ -106,6 +106,43 @@ Curve allocated(const Source& source, DeviceId device) {
   return curve;
 }
 
+/// A sample has the highest point of a tenth of a second. Before that, what the last one left was live.
+std::vector<Curve> live_tensors(const Source& source, ProcessId process, const LiveMemory& live) {
+  constexpr Nanos kPeriod = 150 * kMillisecond;
+  std::vector<Curve> curves{{"weights"},     {"optimizer"}, {"gradients"},
+                            {"activations"}, {"other"},     {live.contents.parts.weights ? "not followed" : "live"},
+                            {"cached"}};
+  std::vector<bool> is_used(curves.size());
+  const TensorSample* last = nullptr;
+  for (const TensorSample& sample : source.recording.tensor_samples) {
+    if (sample.process != process || sample.device != live.device || !sample.live_bytes ||
+        source.recording.text(sample.framework) != live.framework)
+      continue;
+    const Nanos start = std::max(last != nullptr ? last->time : source.extent.start,
+                                 source.excerpts ? -kForever : sample.time - kPeriod);
+    const double most = sample.most_bytes.value_or(*sample.live_bytes);
+    const Reading parts[] = {sample.weights_bytes, sample.optimizer_bytes, sample.gradients_bytes,
+                             sample.activations_bytes};
+    const Reading rest[] = {known_when(sample.activations_bytes.known(), most), most, sample.reserved_bytes};
+    double top = 0;
+    for (size_t i = 0; i < curves.size(); ++i) {
+      const double below = top;
+      top = i < std::size(parts) ? top + parts[i].value_or(0) : std::fmax(top, *rest[i - std::size(parts)]);
+      is_used[i] = is_used[i] || top > below;
+      std::vector<Point>& points = curves[i].points;
+      if (last != nullptr && last->time < start)
+        points.push_back(
+            {last->time, start, std::min(points.back().value, i + 1 < curves.size() ? *last->live_bytes : INFINITY)});
+      points.push_back({start, sample.time, top});
+    }
+    last = &sample;
+  }
+  for (size_t i = 0; i < curves.size(); ++i) {
+    if (!is_used[i]) curves[i].points.clear();
+  }
+  return curves;
+}
+
 }  // namespace
 
 std::vector<Row> device_charts(const Source& source, DeviceId device) {
@@ -128,6 +165,19 @@ std::vector<Row> device_charts(const Source& source, DeviceId device) {
   }
   std::vector<Row> rows;
   for (Row& chart : charts) add_chart(source, rows, std::move(chart));
+  for (const ProcessReport& report : source.diagnosis.processes) {
+    const std::optional<LiveMemory>& live = report.memory.live;
+    if (!live || live->device != device) continue;
+    add_chart(source, rows,
+              {.label = "Tensors",
+               .note = live->capacity_bytes ? "of " + format_bytes(*live->capacity_bytes) : "",
+               .device = device,
+               .process = report.process,
+               .unit = "bytes",
+               .curves = live_tensors(source, report.process, *live),
+               .peaks = true,
+               .stacked = true});
+  }
   return rows;
 }
 

@@ -187,6 +187,7 @@ Json Encoder::row(const Row& row) {
           {"lanes", array_of(row.lanes, next_lane)},
           {"unit", row.unit},
           {"peaks", row.peaks},
+          {"stacked", row.stacked},
           {"curves", array_of(row.curves, [&](const Curve& each) { return curve(each); })}};
 }
 

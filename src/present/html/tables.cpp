@@ -1,6 +1,7 @@
 // The tables below the timeline.
 #include <unordered_map>
 
+#include "model/names.hpp"
 #include "present/busy_text.hpp"
 #include "present/html/items.hpp"
 #include "present/wording.hpp"
@@ -51,6 +52,7 @@ class Tables {
   Table gaps() const;
   Table lines() const;
   Table idle_lines() const;
+  Table memory() const;
 
  private:
   /// With an entry for each of every GPU's `totals`, and a column for the GPU where there are several.
@@ -197,12 +199,33 @@ Table Tables::idle_lines() const {
   return table;
 }
 
+Table Tables::memory() const {
+  Table table{"Memory",
+              "",
+              {{"Line that made the tensors at the peak"},
+               {"Part"},
+               {"Module"},
+               {"GPU"},
+               {"Size", "bytes"},
+               {"Of peak", "share"}}};
+  for (const ProcessReport& report : diagnosis_.processes) {
+    if (!report.memory.live) continue;
+    const LiveMemory& live = *report.memory.live;
+    for (const MemoryHolder& holder : live.contents.holders) {
+      table.entries.push_back({{holder.where != FrameId::none ? line(holder.where) : "n/a",
+                                std::string(name_of(holder.part)), holder.module, gpu_title(recording_, live.device),
+                                holder.bytes, std::min(ratio(holder.bytes, live.peak_bytes), 1.0)}});
+    }
+  }
+  return table;
+}
+
 }  // namespace
 
 std::vector<Table> tables(const Source& source) {
   const Tables maker(source);
-  std::vector<Table> all{maker.kernels(), maker.operators(), maker.copies(), maker.calls(),
-                         maker.ranges(),  maker.gaps(),      maker.lines(),  maker.idle_lines()};
+  std::vector<Table> all{maker.kernels(), maker.operators(), maker.copies(),     maker.calls(), maker.ranges(),
+                         maker.gaps(),    maker.lines(),     maker.idle_lines(), maker.memory()};
   std::erase_if(all, [](const Table& table) { return table.entries.empty(); });
   return all;
 }

@@ -51,7 +51,8 @@ struct Row {
   // Of a chart.
   std::string_view unit;  ///< One of those in web/format.js.
   std::vector<Curve> curves;
-  bool peaks = false;  ///< Merged points show their highest value, and not their mean.
+  bool peaks = false;    ///< Merged points show their highest value, and not their mean.
+  bool stacked = false;  ///< Each curve is a part of memory, and includes those before it.
 };
 
 struct Group {
