@@ -52,7 +52,7 @@ class Scorer:
         command: list[str | Path] = [sys.executable, source]
         if source.suffix == ".cu":
             command = [self.folder.resolve() / source.stem]
-            self.run("nvcc", "nvcc", "-O2", "-g", "-lineinfo", "-arch=native", source, "-o", *command)
+            self.run(f"{case['name']}-build", "nvcc", "-O2", "-g", "-lineinfo", "-arch=native", source, "-o", *command)
         findings = self.record(case["name"], *command)[0]["findings"]
         found = next((finding for finding in findings if "memory" in finding["cause"]), None)
         if found is None:
@@ -120,6 +120,7 @@ def main() -> int:
         print(largest_batch(next(case for case in lists["batches"] if case["name"] == options.search)))
         return 0
 
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(GPU_TESTS / "cases"), *filter(None, [os.getenv("PYTHONPATH")])])
     options.keep.mkdir(parents=True, exist_ok=True)
     scorer = Scorer(options.keep, options.rescore)
     field = [path for path in sorted((GPU_TESTS / "field").glob("*.py")) if "\nimport torch" in path.read_text()]
@@ -132,6 +133,8 @@ def main() -> int:
     failed = False
     for group, grade, at_once in groups:
         cases = [case for case in lists[group] if not options.names or {group, case["name"]} & set(options.names)]
+        if not cases:
+            continue
         with ThreadPoolExecutor(at_once) as pool:
             futures = {case["name"]: pool.submit(grade, case) for case in cases if not case.get("alone")}
         results = {name: future.result() for name, future in futures.items()}

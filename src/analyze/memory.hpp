@@ -47,7 +47,7 @@ struct Pile {
   FrameId where{};  ///< That made most of it.
   double bytes = 0;
   uint32_t rounds = 0;
-  bool is_activations = false;
+  bool is_of_graphs = false;
 };
 
 /// By the framework's own count, on the GPU where its peak is highest.

@@ -80,7 +80,8 @@ void TensorLedger::allocate(const Recording& recording, const Made& made) {
             .serial = ++serial_,
             .kind = (((uint64_t{made.site} << 8U) + (group.in_a_row % 256)) << 36U) ^ made.bytes,
             .round = group.round,
-            .backward_pass = backward_passes_});
+            .backward_pass = backward_passes_,
+            .in_convolution = made.in_convolution});
   if (group.origin == Origin::building) weight_sizes_.insert(made.bytes);
   note_source(made, *block);
   insert(made.address, block, made.is_of_all);
@@ -93,7 +94,7 @@ void TensorLedger::note_source(const Made& made, const Block& block) {
   const auto found = live_.find(made.source);
   if (found == live_.end()) return;
   Block& source = *found->second;
-  if (made.is_copy && source.counted == MemoryPart::weights) weight_copies_.insert(block.kind);
+  if (made.is_copy && source.counted == MemoryPart::weights) fixed_kinds_.insert(block.kind);
   source.is_input |= block.group->origin == Origin::model && source.bytes / kWidestElement <= made.source_elements;
 }
 
@@ -134,6 +135,7 @@ void TensorLedger::release(Nanos time, uint64_t address, bool in_backward) {
   if (!entry) return;
   Block& block = *entry.mapped();
   Group& group = *block.group;
+  if (block.in_convolution && block.serial == serial_) fixed_kinds_.insert(block.kind);
   if (group.origin == Origin::optimizer && !block.part) {
     group.was_brief = block.backward_pass == backward_passes_;
     block.part = group.was_brief ? MemoryPart::other : MemoryPart::optimizer;
@@ -285,12 +287,13 @@ void TensorLedger::write_piles(Recording& recording, Nanos time) const {
   for (const auto& [bytes, row] : largest | std::views::take(kMostPiles)) recording.holdings.push_back(row);
 }
 
-// Autocast casts each weight, and the backward pass makes each gradient once more before it is cast or summed.
+// Autocast casts each weight, and the backward pass makes each gradient once more before it is cast or summed. cuDNN
+// does without a workspace that does not fit.
 bool TensorLedger::scales(const Block& block, const std::set<uint64_t>& forward_sizes) const {
   const MemoryPart part = part_of(block);
   if (part != MemoryPart::activations) return part == MemoryPart::other && block.is_input;
-  if (block.group->origin != Origin::backward) return !weight_copies_.contains(block.kind);
-  return forward_sizes.contains(block.bytes) ||
+  if (fixed_kinds_.contains(block.kind)) return false;
+  return block.group->origin != Origin::backward || forward_sizes.contains(block.bytes) ||
          (!weight_sizes_.contains(block.bytes) && !weight_sizes_.contains(2 * block.bytes));
 }
 

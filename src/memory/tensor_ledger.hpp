@@ -45,6 +45,7 @@ class TensorLedger {
     uint64_t source = 0;
     uint64_t source_elements = 0;
     bool is_copy = false;
+    bool in_convolution = false;
   };
 
   TensorLedger(ProcessId process, DeviceId device) : process_(process), device_(device) {}
@@ -99,7 +100,8 @@ class TensorLedger {
     uint32_t event = 0;              ///< Its number in the replay, or 0.
     MemoryPart counted{};            ///< In `parts_`.
     std::optional<MemoryPart> part;  ///< Once it is certain.
-    bool is_input = false;           ///< A model reads all of it.
+    bool in_convolution = false;
+    bool is_input = false;  ///< A model reads all of it.
   };
   using BlockPointer = std::shared_ptr<Block>;
 
@@ -148,7 +150,7 @@ class TensorLedger {
   StackId last_stack_{};
   StackId backward_stack_{};
   std::set<uint64_t> weight_sizes_;
-  std::set<uint64_t> weight_copies_;  ///< By `Block::kind`.
+  std::set<uint64_t> fixed_kinds_;  ///< The `Block::kind` of the copies of weights, and of workspaces.
 
   Parts parts_{};
   uint64_t followed_ = 0;

@@ -27,7 +27,8 @@ void TensorKeeper::add(const Recording& recording, const wire::TensorMade& messa
                                           .is_of_all = message.is_of_all != 0,
                                           .source = message.source,
                                           .source_elements = message.source_elements,
-                                          .is_copy = message.is_copy != 0});
+                                          .is_copy = message.is_copy != 0,
+                                          .in_convolution = message.in_convolution != 0});
 }
 
 void TensorKeeper::add(const wire::TensorFreed& message, DeviceId device) {

@@ -267,6 +267,7 @@ struct TensorMade {
   uint8_t is_of_all;  ///< Every block is being followed.
   uint8_t in_backward, records_gradients;
   uint8_t is_copy;  ///< Of `source`, as a cast is.
+  uint8_t in_convolution;
 };
 
 struct TensorFreed {

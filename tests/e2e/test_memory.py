@@ -1,11 +1,23 @@
-"""Running out of memory with no framework, and PyTorch's memory snapshots."""
+"""Running out of memory, on the fake driver and in recordings from a real GPU, and PyTorch's memory snapshots."""
 
+import json
 import pickle
+from pathlib import Path
 
 import pytest
 from snapshots import IN_MODULE, MIB, Snapshot, training
 
 GIB = 2**30
+TESTS = Path(__file__).resolve().parents[1]
+DATA = TESTS / "data" / "memory"
+
+# Their recordings are large.
+LEFT_OUT = {"code_completion", "ticket_router"}
+
+
+def recorded(group):
+    cases = json.loads((TESTS / "gpu" / "memory" / "cases.json").read_text())[group]
+    return [case for case in cases if case["name"] not in LEFT_OUT]
 
 
 def first_finding(machine, body, status=1):
@@ -28,6 +40,21 @@ def first_finding(machine, body, status=1):
 def test_the_way_of_running_out_is_told(machine, kind, others, body):
     machine.configure(others=others)
     assert first_finding(machine, body)["remedy"]["parameters"]["kind"] == kind
+
+
+@pytest.mark.parametrize("case", recorded("failures"), ids=lambda case: case["name"])
+def test_real_programs_get_their_cause_kind_and_line(machine, case):
+    """They shared a GPU that had room, so that only one of them may blame another process."""
+    findings = machine.report(DATA / f"{case['name']}.gpuwhy")["findings"]
+    assert [each["cause"] for each in findings if "memory" in each["cause"]] == [case["cause"]] * bool(case["cause"])
+    if case["cause"]:
+        assert findings[0]["remedy"]["parameters"].get("kind", "growth") == case["kind"]
+        assert findings[0]["where"]["line"] in case["lines"]
+
+
+def test_jax_is_seen_to_have_grown_though_it_waits_before_it_fails(machine):
+    first = machine.report(DATA / "jax_list.gpuwhy")["findings"][0]
+    assert (first["remedy"]["parameters"]["kind"], first["where"]["source"][:11]) == ("growth", "kept.append")
 
 
 def report_of(machine, data):

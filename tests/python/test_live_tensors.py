@@ -1,4 +1,4 @@
-"""Live tensors of the real PyTorch, whose CPU allocations a stand-in reports as those of a GPU, 1,024 times as large."""
+"""Live tensors of the real PyTorch, whose CPU allocations a stand-in reports as a GPU's, 1,024 times as large."""
 
 import shutil
 
@@ -68,7 +68,7 @@ def test_the_peak_has_its_parts_and_lines_and_the_batch_that_fits(record, machin
     assert parts["other"] == pytest.approx((300_000 + 1000 * 256) * 4 * SCALE, rel=1e-2)
     assert sum(parts[name] for name in ("weights", "gradients", "optimizer", "activations", "other")) == peak
     assert peak == process["peak_allocated_bytes"] == sum(line["bytes"] for line in process["peak_lines"])
-    made = {(row["part"], row["where"]["source"].split("# ")[-1]) for row in process["memory_holders"]}
+    made = {(row["part"], (row["where"]["source"] or "").split("# ")[-1]) for row in process["memory_holders"]}
     assert {("activations", "forward"), ("other", "table")} <= made
     assert "up" in {row["module"] for row in process["memory_holders"] if row["part"] == "weights"}
     assert "times as large fits" in machine.gpuwhy("report", "out.gpuwhy").stdout.replace("\n" + 11 * " ", " ")

@@ -15,6 +15,7 @@ constexpr int kFittingInARow = 3;
 
 /// A larger batch also runs other kernels, with their own code and workspaces.
 constexpr double kUsable = 0.98;
+constexpr double kUsableOfLimit = 0.99;  ///< Code does not count against a limit.
 
 /// Where the real cache is larger than the model's by more, streams or graphs have pools that it does not know.
 constexpr double kWorstModel = 1.25;
@@ -101,7 +102,7 @@ Reading batch_factor(const Recording& recording, ProcessId process, const LiveMe
   const bool expands = expands_segments(recording, process);
   const double error = expands ? 1 : std::max(*reserved / *replay.run(1, *live.capacity_bytes), 1.0);
   if (!(error <= kWorstModel)) return {};
-  const double usable = *live.capacity_bytes * kUsable / error;
+  const double usable = *live.capacity_bytes * (live.is_limited ? kUsableOfLimit : kUsable) / error;
   double factor = std::numeric_limits<double>::infinity();
   replay.walk([&](double fixed, double scaled) {
     if (scaled >= 1) factor = std::min(factor, (usable - fixed) / scaled);

@@ -13,6 +13,9 @@ constexpr Nanos kLongestRetry = 5 * kSecond;
 /// No context takes more, with its kernels and with what the driver keeps for itself.
 constexpr double kLargestContext = 1.5 * (1U << 30U);
 
+/// An allocator asks the driver for a little more than it was asked for.
+constexpr double kLargestRounding = 256U << 20U;
+
 /// Pinned memory is the host's.
 bool found_no_memory(const Recording& recording, const Call& call) {
   constexpr uint32_t kOutOfMemory = 2;  // As cudaErrorMemoryAllocation and as CUDA_ERROR_OUT_OF_MEMORY.
@@ -44,9 +47,11 @@ void add_the_card(const Recording& recording, Exhaustion& exhaustion, double hel
   exhaustion.capacity_bytes =
       std::fmin(*failure.limit_bytes,
                 is_measured ? *failure.reserved_bytes + *failure.free_bytes : *total - std::fmax(others, 0));
-  // With that much free, the allocator has met a limit that it did not tell.
-  if (!failure.limit_bytes && *failure.free_bytes > *failure.requested_bytes + kLargestContext) {
-    exhaustion.capacity_bytes = exhaustion.others_bytes = {};
+  // With that much free, the allocator has met a limit of its own, whether or not it has told it.
+  if (*failure.free_bytes >
+      failure.requested_bytes.value_or(kLargestContext) + (is_measured ? kLargestRounding : kLargestContext)) {
+    exhaustion.capacity_bytes = failure.limit_bytes;
+    exhaustion.others_bytes = {};
   }
   for (const ProcessSample& sample : just_before(recording.process_samples, failure.time)) {
     if (sample.device == failure.device && sample.process != failure.process && others > 0 &&
@@ -113,15 +118,16 @@ void ExhaustionAccount::add(const Segment& segment, const Refused& refused, cons
     if (row.time == failure.time && row.process == failure.process && row.occasion == Occasion::failure)
       rows.push_back(&row);
   }
-  if (rows.empty()) {
-    add_allocations(ledger, has_looped, exhaustion);
-  } else {
+  const Allocator allocator =
+      framework_named(recording.fact(FactKey::framework, failure.process).value_or("")).allocator;
+  if (!rows.empty()) {
     exhaustion.contents = contents_of(rows, segment.host.stacks(), recording);
     exhaustion.pile = pile_in(rows, segment.host.stacks());
+  } else if (allocator != Allocator::preallocates) {
+    add_allocations(ledger, has_looped, exhaustion);
   }
 
-  const bool retries =
-      framework_named(recording.fact(FactKey::framework, failure.process).value_or("")).allocator != Allocator::direct;
+  const bool retries = allocator != Allocator::direct;
   auto& last = failure.framework != StringId::none ? of_framework_ : retries ? may_be_retried_ : of_driver_;
   const uint64_t count = &last == &may_be_retried_ || !last ? 1 : last->count + 1;
   if (!last || !rows.empty() || !last->contents.parts.weights) last = std::move(exhaustion);

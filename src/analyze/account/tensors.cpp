@@ -75,20 +75,23 @@ Contents contents_of(const Holdings& rows, const StackReader& stacks, const Reco
   return contents;
 }
 
-// One round's share is what any step needs.
+// One round's share is what any step needs. A graph holds the results of many operators, and a list or a cache of few.
 std::optional<Pile> pile_in(const Holdings& rows, const StackReader& stacks) {
   Tally<FrameId> lines;
   Tally<MemoryPart> parts;
+  Tally<StackId> places;
   Tally<uint32_t> rounds;
   for (const Holding* row : rows) {
     if (row->rounds < 2) continue;
     const double kept = static_cast<double>(row->bytes) * (1 - ratio(1, row->rounds));
     lines.add(stacks.where(row->stack), kept);
     parts.add(row->part, kept);
+    places.add(row->stack, kept);
     rounds.add(row->rounds, kept);
   }
   if (lines.empty()) return std::nullopt;
-  return Pile{lines.top(), lines.total(), rounds.median(), parts.top() == MemoryPart::activations};
+  return Pile{lines.top(), lines.total(), rounds.median(),
+              parts.top() == MemoryPart::activations && places.share(places.top()) < 0.9};
 }
 
 void TensorAccount::add(const Segment& segment) {
@@ -133,8 +136,8 @@ void TensorAccount::report(const Recording& recording, const StackReader& stacks
     live.batch_factor = batch_factor(recording, process_, live, pool.reserved_in_replay);
   report.live = std::move(live);
   report.levels = pool.levels;
-  if (!sample.most_bytes) return;
-  report.pile.reset();
+  if (sample.most_bytes || framework_named(report.live->framework).allocator == Allocator::preallocates)
+    report.pile.reset();
   for (const auto& [time, rows] : moments_of(recording, process_, sample.device, Occasion::growth)) {
     const auto pile = pile_in(rows, stacks);
     if (pile && (!report.pile || pile->bytes > report.pile->bytes)) report.pile = pile;

@@ -79,7 +79,7 @@ class MemoryGrowth final : public Detector {
                              .bytes("each_second", growth.bytes_per_s())
                              .time("left", known_when(*left < kLongestJob, *left))
                              .flag("reserved", may_be_cache)},
-            .remedy = Remedy(pile.is_activations ? "drop-graphs" : "let-go").text("framework", framework),
+            .remedy = Remedy(pile.is_of_graphs ? "drop-graphs" : "let-go").text("framework", framework),
             .note_only = may_be_cache || *left >= kLongestJob,
             .device = device,
             .process = process.process};

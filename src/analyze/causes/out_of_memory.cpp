@@ -13,6 +13,9 @@ constexpr double kWorthBlaming = 0.1;
 /// With no list of the tensors, only a request of this share of the capacity shows that a step is too large.
 constexpr double kLargeRequest = 0.1;
 
+/// XLA's allocator waits 10 s for memory before it gives up, and nothing grows meanwhile.
+constexpr Nanos kLongestWait = 15 * kSecond;
+
 struct Suspect {
   double bytes = 0;
   Statement evidence;
@@ -21,9 +24,11 @@ struct Suspect {
 };
 
 std::optional<Suspect> what_was_kept(const MemoryReport& memory, const Exhaustion& exhaustion) {
-  const auto growth = memory.steady.length() > 0
-                          ? find_growth(memory.levels, {memory.steady.start, exhaustion.failure.time})
-                          : std::nullopt;
+  Nanos end = exhaustion.failure.time - kLongestWait;
+  for (const MemoryLevel& level : memory.levels)
+    end = level.time <= exhaustion.failure.time ? std::max(end, level.time) : end;
+  const auto growth =
+      memory.steady.length() > 0 ? find_growth(memory.levels, {memory.steady.start, end}) : std::nullopt;
   const double grown = growth ? growth->to - growth->from : 0;
   Pile pile = exhaustion.pile.value_or(Pile{});
   Statement evidence("out-of-memory.growth");
@@ -33,7 +38,7 @@ std::optional<Suspect> what_was_kept(const MemoryReport& memory, const Exhaustio
   } else {
     evidence.bytes("kept", pile.bytes).count("rounds", known_when(pile.rounds > 0, pile.rounds));
   }
-  return Suspect{std::max(grown, pile.bytes), evidence, Remedy(pile.is_activations ? "drop-graphs" : "let-go"),
+  return Suspect{std::max(grown, pile.bytes), evidence, Remedy(pile.is_of_graphs ? "drop-graphs" : "let-go"),
                  pile.where != FrameId::none ? pile.where : exhaustion.where};
 }
 
@@ -132,7 +137,9 @@ class OutOfMemory final : public Detector {
                     .device = failure.device,
                     .process = failure.process,
                     .example = Interval{failure.time, failure.time}};
-    if (Statement held = contents(recording, exhaustion); !held.figures.empty()) finding.evidence.push_back(held);
+    if (Statement held = contents(recording, exhaustion);
+        !held.figures.empty() && *failure.live_bytes >= kWorthBlaming * capacity)
+      finding.evidence.push_back(held);
     return finding;
   }
 };

@@ -1,7 +1,6 @@
 #include "trace/memory/errors.hpp"
 
 #include <array>
-#include <cstring>
 
 #include "base/text.hpp"
 #include "trace/call_sites.hpp"
@@ -18,48 +17,56 @@ namespace {
 
 struct Raiser {
   std::string_view framework;
-  std::string_view library;  ///< A part of the path of the binary that raises its errors.
+  std::string_view library;               ///< A part of the path of the binary that raises its errors.
+  std::array<std::string_view, 3> signs;  ///< That an error is of a GPU's memory, and not of the host's.
 };
 
 constexpr Raiser kRaisers[] = {
-    {"pytorch", "/libtorch_python.so"}, {"jax", "/jaxlib/libjax_common.so"}, {"cupy", "/cupy/cuda/memory."}};
+    {"pytorch", "/libtorch_python.so", {"CUDA out of memory", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED"}},
+    {"jax", "/jaxlib/libjax_common.so", {"Out of memory while trying to allocate", "CUDA_ERROR_OUT_OF_MEMORY"}},
+    {"cupy", "/cupy/cuda/memory.", {"Out of memory allocating"}}};
+
+/// Asking the allocators can itself raise an error.
+thread_local bool is_reporting = false;
 
 void (*set_error_text)(void*, const char*) = nullptr;
 void (*set_error_object)(void*, void*) = nullptr;
 
-void report_error(std::string_view framework, std::string_view message) {
+void report_error(const Raiser& raiser, std::string_view message) {
   constexpr size_t kLongestMessage = 400;
   message = message.substr(0, kLongestMessage);
-  if (!contains_any(message, {"ut of memory", "OUT_OF_MEMORY", "_ALLOC_FAILED"})) return;
-  the<Pools>().poll();
+  if (std::ranges::none_of(raiser.signs, [&](auto sign) { return !sign.empty() && contains(message, sign); })) return;
+  is_reporting = true;
+  quietly([] { the<Pools>().poll(); });
+  is_reporting = false;
   the<Tensors>().post_samples();
   wire::MemoryFailure failure = failure_here(wire::FailureSource::python);
   failure.site = the<CallSites>().here();
-  outbox().post(failure, std::string(framework).append(1, '\0').append(message));
+  outbox().post(failure, std::string(raiser.framework).append(1, '\0').append(message));
 }
 
-bool hears_errors() { return outbox().is_open() && !OwnCalls::active(); }
+bool hears_errors() { return outbox().is_open() && !OwnCalls::active() && !is_reporting; }
 
 template <size_t Number>
 void on_error_text(void* type, const char* message) {
-  if (message != nullptr && hears_errors()) quietly([&] { report_error(kRaisers[Number].framework, message); });
+  if (message != nullptr && hears_errors()) quietly([&] { report_error(kRaisers[Number], message); });
   set_error_text(type, message);
 }
 
 // Only errors of these few types are asked for their text.
-void report_error_object(std::string_view framework, void* error) {
+void report_error_object(const Raiser& raiser, void* error) {
   const PythonApi* python = the<Errands>().python();
   if (python == nullptr ||
       !contains_any(cpython::type_name(error), {"OutOfMemoryError", "JaxRuntimeError", "AcceleratorError"}))
     return;
   const PythonApi::Gil gil(*python);
   const PythonApi::Owned text(*python, python->to_string(error));
-  if (const char* message = text ? python->text(text.get(), nullptr) : nullptr) report_error(framework, message);
+  if (const char* message = text ? python->text(text.get(), nullptr) : nullptr) report_error(raiser, message);
 }
 
 template <size_t Number>
 void on_error_object(void* type, void* error) {
-  if (error != nullptr && hears_errors()) quietly([&] { report_error_object(kRaisers[Number].framework, error); });
+  if (error != nullptr && hears_errors()) quietly([&] { report_error_object(kRaisers[Number], error); });
   set_error_object(type, error);
 }
 
@@ -68,7 +75,7 @@ void hook_errors_of(const Library& library) {
   if (!contains(library.path(), kRaisers[Number].library) || library.pin() == nullptr) return;
   library.replace_import("PyErr_SetString", reinterpret_cast<uintptr_t>(on_error_text<Number>));
   library.replace_import("PyErr_SetObject", reinterpret_cast<uintptr_t>(on_error_object<Number>));
-  the<Pools>().note_framework(Number > 0);
+  the<Pools>().note_framework(kRaisers[Number].framework != "pytorch");
 }
 
 }  // namespace

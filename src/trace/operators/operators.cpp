@@ -225,6 +225,7 @@ void Operators::describe(wire::TensorMade& made) {
   if (!on_.load(std::memory_order_relaxed)) return;
   const Thread& thread = this_threads();
   for (const Open& entry : std::span(thread.open).first(thread.depth)) {
+    made.in_convolution |= static_cast<uint8_t>(thread.name_of(entry).starts_with("aten::convolution"));
     const bool copies = thread.name_of(entry) == "aten::_to_copy";
     if (made.source != 0 && !copies) continue;
     made.source = entry.source.address;
