@@ -14,10 +14,10 @@ def entries(text):
     return set(re.findall(r'^\s*\{"([\w.-]+)",', text, re.MULTILINE))
 
 
-ANALYSER = text_of("analyze/**/*.cpp", "cli/*.cpp")
+ANALYSER = text_of("analyze/**/*.?pp", "cli/*.cpp", "present/memory_text.cpp")
 LITERALS = set(re.findall(r'"([\w.-]+)"', ANALYSER))
 CATALOG = text_of("present/catalog/evidence.cpp", "present/catalog/rem*.cpp")
-FRAMEWORKS = text_of("frameworks/*.cpp")
+FRAMEWORKS = "".join(re.findall(r"kPhrases\[\] = (\{.*?\});\n", text_of("frameworks/*.cpp"), re.DOTALL))
 # A string that is too long for a line is in several pieces.
 TEMPLATES = re.sub(r'"\s+"', "", CATALOG + FRAMEWORKS)
 INCLUDED = set(re.findall(r"\{@([\w.-]+)\}", TEMPLATES))

@@ -79,19 +79,20 @@ Contents contents_of(const Holdings& rows, const StackReader& stacks, const Reco
 std::optional<Pile> pile_in(const Holdings& rows, const StackReader& stacks) {
   Tally<FrameId> lines;
   Tally<MemoryPart> parts;
-  Tally<StackId> places;
+  std::map<StackId, double> of_one_operator;
   Tally<uint32_t> rounds;
   for (const Holding* row : rows) {
     if (row->rounds < 2) continue;
     const double kept = static_cast<double>(row->bytes) * (1 - ratio(1, row->rounds));
     lines.add(stacks.where(row->stack), kept);
     parts.add(row->part, kept);
-    places.add(row->stack, kept);
+    of_one_operator[row->stack] += kept * std::min(ratio(row->rounds, row->blocks), 1.0);
     rounds.add(row->rounds, kept);
   }
   if (lines.empty()) return std::nullopt;
-  return Pile{lines.top(), lines.total(), rounds.median(),
-              parts.top() == MemoryPart::activations && places.share(places.top()) < 0.9};
+  const bool is_varied =
+      std::ranges::all_of(of_one_operator, [&](const auto& place) { return place.second < 0.9 * lines.total(); });
+  return Pile{lines.top(), lines.total(), rounds.median(), parts.top() == MemoryPart::activations && is_varied};
 }
 
 void TensorAccount::add(const Segment& segment) {

@@ -29,7 +29,8 @@ std::optional<Suspect> what_was_kept(const MemoryReport& memory, const Exhaustio
     end = level.time <= exhaustion.failure.time ? std::max(end, level.time) : end;
   const auto growth =
       memory.steady.length() > 0 ? find_growth(memory.levels, {memory.steady.start, end}) : std::nullopt;
-  const double grown = growth ? growth->to - growth->from : 0;
+  // Some of it may have been let go since.
+  const double grown = growth ? std::fmin(growth->to, *exhaustion.failure.live_bytes) - growth->from : 0;
   Pile pile = exhaustion.pile.value_or(Pile{});
   Statement evidence("out-of-memory.growth");
   if (growth && grown > pile.bytes) {
