@@ -108,9 +108,10 @@ Reading batch_factor(const Recording& recording, ProcessId process, const LiveMe
     if (scaled >= 1) factor = std::min(factor, (usable - fixed) / scaled);
   });
   if (expands) return std::max(factor * kUsable / now, 1.0);
-  for (int fitting = 0; factor > now; factor *= kNextCandidate) {
+  for (int fitting = 0; factor > now;) {
     fitting = replay.run(factor, usable) ? fitting + 1 : 0;
     if (fitting == kFittingInARow) return factor / std::pow(kNextCandidate, kFittingInARow - 1) / now;
+    factor *= kNextCandidate;
   }
   return 1;
 }
