@@ -16,6 +16,7 @@
 #include "analyze/name_search.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "format/reader.hpp"
 #include "format/writer.hpp"
 #include "gpu_limits.hpp"
@@ -260,6 +261,7 @@ NB_MODULE(_core, module) {
   module.def("has_known_extension",
              [](const nb::bytes& name) { return has_known_extension({name.c_str(), name.size()}); });
   module.def("known_extensions", known_extensions);
+  module.def("format_time", format_time);
   module.def("gpu_limits", gpu_limits, nb::call_guard<nb::gil_scoped_release>());
   module.def("demangle", [](std::string_view symbol) { return valid_utf8(demangle(symbol)); });
   module.def("reason_words", [](std::string_view name) { return std::string(clock_reason_words(name)); });

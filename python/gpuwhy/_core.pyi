@@ -71,6 +71,7 @@ def known_extensions() -> str:
 def gpu_limits(index: int) -> tuple[str, dict[str, float]]:
     """A GPU's name, and those of its fixed limits that the driver gives."""
 
+def format_time(nanoseconds: float) -> str: ...
 def demangle(symbol: str) -> str: ...
 def reason_words(name: str) -> str:
     """A throttle reason in everyday words."""

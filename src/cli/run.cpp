@@ -6,6 +6,7 @@
 #include "base/units.hpp"
 #include "cli/command.hpp"
 #include "cli/locality.hpp"
+#include "cli/package_command.hpp"
 #include "cli/record_program.hpp"
 
 namespace gpuwhy::cli {
@@ -74,6 +75,7 @@ class Run : public Command {
     options.time("--duration", request_.options.duration, "Give the verdict after this long; the program goes on");
     options.time("--interval", interval_, "Time between samples of the GPU; 100ms by default");
     options.flag("--bind", bind_, "Keep the program on the CPUs nearest to its GPU");
+    options.text("--apply", "REMEDIES", remedies_, "Apply remedies of `gpuwhy try`, such as workers=8,autocast");
     options.program(request_.command);
   }
 
@@ -85,11 +87,31 @@ class Run : public Command {
     request_.options.budget.opening = opening_.value_or(request_.options.budget.opening);
     request_.options.delay = delay_.value_or(0);
     request_.options.sample_period = interval_.value_or(request_.options.sample_period);
+    if (remedies_ && !apply_remedies()) return kOwnFailure;
     if (bind_) request_.cpus = choose_near_cpus();
     return record_program(request_, print_verdict);
   }
 
  private:
+  /// The package knows the remedies, and says how to change the environment that the program will inherit.
+  bool apply_remedies() {
+    const auto changes = ask_package_command("try", {"--environment=" + *remedies_});
+    if (!changes) return false;
+    for (const std::string_view change : split(*changes, std::string_view("\0", 1))) {
+      const size_t equals = change.find('=');
+      const std::string name(change.substr(0, equals));
+      if (change == "--bind") {
+        bind_ = true;
+      } else if (equals == std::string_view::npos) {
+        unsetenv(name.c_str());
+      } else {
+        setenv(name.c_str(), std::string(change.substr(equals + 1)).c_str(), 1);
+      }
+    }
+    return true;
+  }
+
+  std::optional<std::string> remedies_;
   ProgramRecording request_;
   bool bind_ = false;
   std::optional<Nanos> delay_;

@@ -46,7 +46,7 @@ def test_the_example_in_each_commands_help_works(machine):
 
 
 MISTAKES = {
-    "reprot a.gpuwhy": (2, "'reprot' is not a command. Begin with one of run, report,"),
+    "reprot a.gpuwhy": (2, "'reprot' is not a command. Begin with one of run, try, report,"),
     "-- python train.py": (2, "Begin with one of run,"),
     "run": (2, "A program to run is required"),
     "run --ouput a.gpuwhy -- true": (2, "--ouput"),

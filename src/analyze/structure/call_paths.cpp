@@ -25,8 +25,9 @@ CallPaths::CallPaths(const Recording& recording, const StackReader& reader) : pl
       place.roles.remove(Role::importing);  // A program that is itself run by an import does more than import.
       place.package = FrameId::none;
     }
+    // The remedies of `gpuwhy run --apply` wait for an import from inside it.
     if (place.roles.has(Role::importing) && place.package == FrameId::none &&
-        contains(recording.text(frame.file), "-packages/"))
+        contains(recording.text(frame.file), "-packages/") && !contains(recording.text(frame.file), "/gpuwhy/_guest/"))
       place.package = stack.frame;
     place.roles.add(own);
     if (!place.roles.has(Role::importing)) running_files_.insert(frame.file);

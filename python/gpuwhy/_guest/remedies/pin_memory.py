@@ -1,0 +1,21 @@
+"""Has loaders put their batches in pinned memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..hooks import on_loader
+from ..remedy import Remedy
+
+
+class PinMemory(Remedy):
+    name = "pin-memory"
+    answers = ("pin-memory",)
+
+    def install(self) -> None:
+        on_loader(self._edit)
+
+    def _edit(self, given: dict[str, Any]) -> None:
+        if not given["pin_memory"]:
+            given["pin_memory"] = True
+            self.note("DataLoader(..., pin_memory=True)")

@@ -1,0 +1,1 @@
+"""`gpuwhy try`: applies the fixes that the findings name, and measures what they gain."""

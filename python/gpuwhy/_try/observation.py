@@ -1,0 +1,110 @@
+"""What one run of the program showed, from the guest's journal."""
+
+import collections
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuwhy._guest.steps import MARKED, OPTIMIZER
+
+WARM_UP = 5
+"""Steps that are not timed. With CUDA graphs, torch.compile needs four before it replays."""
+FEWEST_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What every run is timed over: so many steps of one clock, or with none, the whole program."""
+
+    clock: str | None = None
+    steps: int = 1
+
+
+@dataclass(frozen=True)
+class Edit:
+    remedy: str
+    text: str
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass
+class Observation:
+    """Times are seconds since the run began. Of a job's ranks, the lowest that has steps gives them and the results."""
+
+    began: float
+    seconds: float = 0.0
+    status: int | None = None
+    """None if it was stopped."""
+    problem: str | None = None
+    output: bytes = b""
+    trains: bool = False
+    ahead: int = 0
+    """Steps that a loader may have prepared during start-up."""
+    frameworks: set[str] = field(default_factory=set)
+    edits: list[Edit] = field(default_factory=list)
+    troubles: list[str] = field(default_factory=list)
+    _steps: dict[tuple[int, int], dict[str, list[float]]] = field(default_factory=dict)
+    _results: dict[tuple[int, int], dict[str, list[list[float]]]] = field(default_factory=dict)
+
+    def add(self, line: bytes) -> None:
+        event: dict[str, Any] = json.loads(line)
+        process = event["rank"], event["pid"]
+        match event["event"]:
+            case "step":
+                clocks = self._steps.setdefault(process, collections.defaultdict(list))
+                clocks[event["clock"]].append(event["time"] - self.began)
+            case "result":
+                self._results.setdefault(process, collections.defaultdict(list))[event["kind"]].append(event["values"])
+            case "trains":
+                self.trains = True
+            case "ahead":
+                self.ahead = max(self.ahead, event["steps"])
+            case "framework":
+                self.frameworks.add(event["name"])
+            case "trouble":
+                self.troubles.append(event["text"])
+            case "edit":
+                self.edits.append(Edit(event["remedy"], event["text"], *(event["site"] or ())))
+
+    def _clocks(self) -> dict[str, list[float]]:
+        return dict(self._steps[min(self._steps)]) if self._steps else {}
+
+    def ends(self, clock: str | None) -> list[float]:
+        return self._clocks().get(clock or "", [])
+
+    def results(self, kind: str) -> list[list[float]]:
+        return self._results[min(self._results)].get(kind, []) if self._results else []
+
+    def choose_clock(self) -> str | None:
+        """The program's own marks, then its optimizer, then the model that it calls most."""
+        clocks = self._clocks()
+        if MARKED in clocks:
+            return MARKED
+        if self.trains and self.status is None:
+            return OPTIMIZER
+        # Models that take turns are a call apart, so the first of them is taken.
+        most = max(map(len, clocks.values()), default=0)
+        return OPTIMIZER if OPTIMIZER in clocks else next((c for c in clocks if len(clocks[c]) >= most - 1), None)
+
+    def wanted_steps(self, plan: Plan) -> int:
+        return max(WARM_UP, self.ahead) + plan.steps
+
+    def _window(self, plan: Plan) -> tuple[int, int]:
+        """A program that ends by itself may leave no room to skip what was prepared ahead."""
+        last = min(self.wanted_steps(plan), len(self.ends(plan.clock))) - 1
+        return last - plan.steps, last
+
+    def step_seconds(self, plan: Plan) -> float:
+        """The mean, since a stall once an epoch is part of the job."""
+        if plan.clock is None:
+            return self.seconds
+        first, last = self._window(plan)
+        return (self.ends(plan.clock)[last] - self.ends(plan.clock)[first]) / plan.steps
+
+    def once_seconds(self, plan: Plan) -> float:
+        """What the run took until its steps were steady, beyond what so many steady steps take."""
+        if plan.clock is None:
+            return self.seconds
+        first = self._window(plan)[0]
+        return max(self.ends(plan.clock)[first] - (first + 1) * self.step_seconds(plan), 1e-3)

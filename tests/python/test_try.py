@@ -1,0 +1,124 @@
+"""`gpuwhy try` from end to end, with the real frameworks on the CPU and their launches on the fake driver."""
+
+import json
+
+import pytest
+
+TRAINING = """
+import os, time, fakecuda as cuda, torch
+
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, index):
+        time.sleep(0.1)
+        return torch.full((4,), index % 7.0)
+
+model = torch.nn.Linear(4, 1)
+if "RANK" in os.environ:
+    torch.distributed.init_process_group("gloo")
+    model = torch.nn.parallel.DistributedDataParallel(model)
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+loader = torch.utils.data.DataLoader(Slow(), shuffle=True)
+cuda.init()
+for batch in loader:
+    cuda.launch("step", 25_000)
+    model(batch).square().mean().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    cuda.synchronize()
+    torch.save(model.state_dict(), "last.pt") if batch[0, 0] == 0 else None
+"""
+
+
+def attempt(machine, command, *flags):
+    return json.loads(machine.gpuwhy("try", "--json", "--steady", "1s", *flags, "--", *command).stdout)
+
+
+@pytest.mark.timeout(600)
+def test_an_endless_job_gets_its_workers_and_the_line_to_change(frameworks, machine):
+    report = attempt(machine, frameworks.command(TRAINING, ""), "--time", "9m")
+    assert report["step"] == "an optimizer's step"
+    assert report["baseline_step_ns"] > 100e6
+    trial = report["trials"][0]
+    assert (trial["cause"], trial["kept"], trial["results"]) == ("input", True, "same")
+    assert 0 < trial["low"] < trial["saving"] < trial["high"]
+    [edit] = trial["edits"]
+    assert TRAINING.lstrip().splitlines()[edit["line"] - 1].startswith("loader = ")
+    assert not (machine.folder / "last.pt").exists()
+
+
+def test_steps_are_timed_under_torchrun(frameworks, machine):
+    python, script = frameworks.command(TRAINING, "")
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    report = attempt(machine, [python, *launcher, script], "--same-numerics")
+    assert report["step"] == "an optimizer's step"
+    assert report["baseline_step_ns"] > 100e6
+    assert "input" in [finding["cause"] for finding in report["findings"]]
+
+
+LOOPS = {
+    "a call of Sequential": """
+        import torch
+        model, crop = torch.nn.Sequential(torch.nn.Linear(4, 4)).eval(), torch.nn.Identity()
+        while True:
+            with torch.inference_mode():
+                model(crop(crop(torch.ones(4))))
+            time.sleep(0.02)
+    """,
+    "a call of update": """
+        import functools, jax
+        @functools.partial(jax.jit, donate_argnums=0)
+        def update(weights):
+            return jax.jit(lambda x: x * 0.9)(weights), weights.sum()
+        weights = jax.numpy.ones(4)
+        update.lower(weights).compile()
+        while True:
+            weights, loss = update(weights)
+            time.sleep(0.02)
+    """,
+    "a marked step": """
+        while True:
+            with gpuwhy.step():
+                time.sleep(0.02)
+    """,
+}
+
+
+@pytest.mark.parametrize("step", LOOPS)
+def test_a_loop_that_trains_no_pytorch_model_has_steps_too(frameworks, machine, step):
+    report = attempt(machine, frameworks.command(LOOPS[step]))
+    assert report["step"] == step
+    assert report["baseline_step_ns"] > 20e6
+
+
+def test_a_program_with_no_steps_is_timed_whole(machine):
+    program = """
+        import time, fakecuda as cuda
+        cuda.init()
+        for _ in range(25):
+            cuda.launch("step", 20_000)
+            time.sleep(0.02)
+        cuda.synchronize()
+        print("sum 42")
+    """
+    machine.env["CUDA_LAUNCH_BLOCKING"] = "1"
+    said = machine.gpuwhy("try", "--", *machine.script(program)).stdout
+    assert "for the whole program" in said
+    assert "same printed output" in said
+    assert "  unset CUDA_LAUNCH_BLOCKING\n" in said
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("raise ValueError('no such file')", "exited with status 1: ValueError: no such file"),
+        ("raise MemoryError('CUDA out of memory')", "ran out of memory"),
+        ("import os; os.abort()", "killed by signal 6"),
+        ("import time; time.sleep(200)", "neither ended nor made enough steps"),
+    ],
+)
+def test_a_program_that_fails_as_it_is_gets_the_reason(machine, source, words):
+    limit = "4s" if "sleep" in source else "1m"
+    assert words in machine.gpuwhy("try", "--time", limit, "--", *machine.script(source), status=1).stderr

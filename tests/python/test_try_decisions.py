@@ -1,0 +1,164 @@
+"""What `gpuwhy try` keeps and drops, on runs whose times and losses are scripted."""
+
+import json
+import math
+import random
+import time
+
+import pytest
+from gpuwhy._guest.steps import OPTIMIZER
+from gpuwhy._try import results, text
+from gpuwhy._try.experiment import Experiment
+from gpuwhy._try.observation import Observation, Plan
+
+LOSSES = [2.0 - step / 50 + random.Random(step).gauss(0, 0.05) for step in range(40)]
+
+
+def observation(step_seconds=0.1, losses=LOSSES, applied=(), once=0.0, kind="loss"):
+    seen = Observation(time.monotonic(), frameworks={"torch"})
+    events = [{"event": "edit", "remedy": name, "site": ["train.py", 3], "text": f"do {name}"} for name in applied]
+    for step, loss in enumerate(losses, 1):
+        events.append({"event": "step", "clock": OPTIMIZER, "time": seen.began + 5 + once + step * step_seconds})
+        events.append({"event": "result", "kind": kind, "values": loss if isinstance(loss, list) else [loss]})
+    for event in events:
+        seen.add(json.dumps(event | {"pid": 1, "rank": 0}).encode())
+    return seen
+
+
+def finding(remedy, saving=0.5):
+    fix = {"name": remedy, "parameters": {}}
+    return {
+        "cause": "x",
+        "saving": saving,
+        "remedy": fix,
+        "where": None,
+        "headline": "Slow.",
+        "advice": f"Do {remedy}.",
+    }
+
+
+class Scripted:
+    """`run` gives an observation for the names of some remedies, and `findings` what is then found."""
+
+    def __init__(self, run, findings):
+        self.run, self.findings, self.order = run, findings, []
+
+    def time(self, remedies, plan, limit):
+        self.order.append(",".join(remedy.name for remedy in remedies))
+        return self.run([remedy.name for remedy in remedies])
+
+    def diagnose(self, remedies, limit):
+        found = map(finding, self.findings([remedy.name for remedy in remedies]))
+        return observation(), {"findings": list(found), "notes": [], "once": []}
+
+
+def conduct(runner, same_numerics=False):
+    experiment = Experiment(runner, None, same_numerics, lambda *_: None)
+    experiment.conduct()
+    return experiment
+
+
+@pytest.mark.parametrize("scatter", [0.005, 0.03, 0.1])
+@pytest.mark.parametrize("drift", [0, 1])
+def test_a_remedy_that_does_nothing_is_seldom_called_a_gain(scatter, drift):
+    """Runs have a slow tail, and with `drift` the machine's pace wanders from one to the next."""
+    rng, pace = random.Random(1), 0.0
+
+    def run(names):
+        nonlocal pace
+        pace = 0.7 * pace + drift * rng.gauss(0, scatter)
+        return observation(0.1 * math.exp(pace + scatter * (rng.gauss(0, 1) + rng.expovariate(1))), LOSSES[:10], names)
+
+    class Short(Scripted):
+        def diagnose(self, remedies, limit):
+            return observation(losses=LOSSES[:10]), super().diagnose(remedies, limit)[1]
+
+    kept = sum(conduct(Short(run, lambda _: ["fuse-optimizer"])).trials[0].kept for _ in range(600))
+    assert kept <= 600 / 50
+
+
+def test_the_next_bottleneck_is_found_once_the_first_is_gone():
+    rng = random.Random(0)
+
+    def run(names):
+        seconds = 0.4 * (0.5 if "workers" in names else 1) * (0.9 if "compile" in names else 1)
+        return observation(seconds * rng.gauss(1, 0.002), applied=names, once=30 * ("compile" in names))
+
+    def findings(names):
+        return ["remove-sync", *([] if "compile" in names else ["fuse-kernels"] if names else ["add-workers"])]
+
+    runner = Scripted(run, findings)
+    experiment = conduct(runner)
+    assert runner.order == ["", "workers", "", "workers", "workers,compile", "workers,compile", "workers"]
+    report = text.as_json(experiment)
+    assert report["saving"] == pytest.approx(0.55, abs=0.01)
+    workers, compiled = report["trials"]
+    assert workers["low"] < 0.5 < workers["high"]
+    assert (workers["results"], workers["pays_after_steps"]) == ("same", None)
+    assert compiled["pays_after_steps"] == pytest.approx(30 / 0.02, rel=0.1)
+    said = text.as_text(experiment, ["python", "my train.py"])
+    assert "gpuwhy run --apply workers=4,compile -- python 'my train.py'" in said
+    assert "train.py:3   do compile" in said
+    assert "Needs an edit: Slow. About 50% is predicted.\n  Do remove-sync." in said
+
+
+def test_a_trial_that_fails_or_diverges_is_dropped_and_the_rest_go_on():
+    rng = random.Random(0)
+
+    def run(names):
+        seen = observation(rng.gauss(0.05 if names else 0.1, 1e-4), applied=[] if names == ["freeze-gc"] else names)
+        if names == ["autocast"]:
+            return observation(0.01, [*LOSSES[:35], *[math.nan] * 5], names)
+        seen.problem = {"no-recompute": "ran out of memory"}.get(",".join(names))
+        return seen
+
+    found = ["keep-activations", "freeze-gc", "use-half-precision"]
+    experiment = conduct(Scripted(run, lambda names: [] if names else found))
+    assert [(trial.remedy.name, trial.kept, trial.problem) for trial in experiment.trials] == [
+        ("no-recompute", False, "ran out of memory"),
+        ("freeze-gc", False, "found nothing to change"),
+        ("autocast", False, "changed the loss"),
+        ("tf32", True, None),
+    ]
+
+
+def test_one_flag_leaves_out_what_changes_numerics_or_the_order_of_data():
+    runner = Scripted(lambda names: observation(applied=names), lambda _: ["add-workers", "allow-tf32", "pin-memory"])
+    experiment = conduct(runner, same_numerics=True)
+    assert [trial.remedy.name for trial in experiment.trials] == ["pin-memory"]
+    assert "Not tried (workers=4)" in text.as_text(experiment, ["python"])
+
+
+SHUFFLED = [2.0 - step / 50 + random.Random(-step - 100).gauss(0, 0.05) for step in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("second_run", "trial", "reorders", "verdict"),
+    [
+        (LOSSES, LOSSES, False, "same"),
+        (LOSSES, [loss * 1.003 for loss in LOSSES], False, "close"),
+        (LOSSES, SHUFFLED, True, "close"),
+        (LOSSES, SHUFFLED, False, "different"),
+        (SHUFFLED, SHUFFLED, False, "close"),
+        (LOSSES, [loss + 0.1 for loss in LOSSES], True, "different"),
+        (LOSSES, [2.0] * 40, True, "different"),
+        (LOSSES, [], True, "unchecked"),
+    ],
+)
+def test_results_are_judged_against_the_baselines_own_scatter(second_run, trial, reorders, verdict):
+    baselines = [observation(), observation(losses=second_run)]
+    assert results.check(baselines, observation(losses=trial), reorders).verdict == verdict
+
+
+def test_masked_outputs_must_be_masked_alike():
+    masked, unmasked = (observation(losses=[[1.0, last]] * 9, kind="output") for last in (-math.inf, 0.0))
+    assert results.check([masked], masked, False).verdict == "same"
+    assert results.check([masked], unmasked, False).verdict == "different"
+
+
+def test_batches_that_were_prepared_during_start_up_are_not_timed():
+    seen = Observation(0.0, ahead=16)
+    for step in range(30):
+        ended = step * 0.01 + max(step - 15, 0) * 0.09
+        seen.add(json.dumps({"event": "step", "clock": OPTIMIZER, "time": ended, "pid": 1, "rank": 0}).encode())
+    assert seen.step_seconds(Plan(OPTIMIZER, 10)) == pytest.approx(0.1)
