@@ -22,6 +22,7 @@ from pathlib import Path
 
 from overhead import BASELINE, BETWEEN, build_floor, print_row, with_interval
 
+NO_MEMORY = "between windows, without the hooks on PyTorch's allocator"
 WINDOW, FLOOR, PEER = "gpuwhy, in a window", "floor", "torch.profiler, CUDA"
 
 # The steps in a turn of about 20 ms.
@@ -60,10 +61,11 @@ class Hooks:
         ]
         if len({id(table) for table, _, _ in self.slots}) < 2:
             sys.exit("The tracer has put no hooks in this driver, or in this PyTorch.")
+        self.driver_table = tables[0]
 
-    def put(self, hooked: bool) -> None:
+    def put(self, in_driver: bool, in_allocator: bool) -> None:
         for table, index, values in self.slots:
-            table[index] = values[hooked]
+            table[index] = values[in_driver if table is self.driver_table else in_allocator]
 
 
 def mapped(library: str, rights: str) -> list[range]:
@@ -96,10 +98,16 @@ def make_variants(floor_library: str, hooks: Hooks, step: Step) -> dict[str, Var
     @contextlib.contextmanager
     def nothing() -> Iterator[None]:
         os.kill(os.getppid(), signal.SIGSTOP)
-        hooks.put(False)
+        hooks.put(False, False)
         yield
-        hooks.put(True)
+        hooks.put(True, True)
         os.kill(os.getppid(), signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def no_memory() -> Iterator[None]:
+        hooks.put(True, False)
+        yield
+        hooks.put(True, True)
 
     @contextlib.contextmanager
     def window() -> Iterator[None]:
@@ -122,7 +130,8 @@ def make_variants(floor_library: str, hooks: Hooks, step: Step) -> dict[str, Var
             yield
         has_left()
 
-    return {BASELINE: nothing, BETWEEN: contextlib.nullcontext, WINDOW: window, FLOOR: bare, PEER: peer}
+    resting: dict[str, Variant] = {BASELINE: nothing, BETWEEN: contextlib.nullcontext, NO_MEMORY: no_memory}
+    return resting | {WINDOW: window, FLOOR: bare, PEER: peer}
 
 
 def take_turns(variants: dict[str, Variant], workloads: dict[str, Step], seconds: float, brief: bool = False) -> Turns:
@@ -174,13 +183,13 @@ def measure(floor_library: str, seconds: float) -> None:
     # The host's pace drifts, so here a turn has one workload, and lies right beside the one that it is compared with.
     resting: Turns = defaultdict(dict)
     for workload, step in workloads.items():
-        pair = {name: variants[name] for name in (BASELINE, BETWEEN)}
-        for name, turns in take_turns(pair, {workload: step}, RESTING_SHARE[workload] * seconds, brief=True).items():
+        few = {name: variants[name] for name in (BASELINE, BETWEEN, NO_MEMORY)}
+        for name, turns in take_turns(few, {workload: step}, RESTING_SHARE[workload] * seconds, brief=True).items():
             resting[name] |= turns
     print_row("", *STEPS)
     print_row(*["---"] * (len(STEPS) + 1))
     print_row(BASELINE, *(f"{statistics.median(resting[BASELINE][name]) * 1e3:.2f} ms" for name in STEPS))
-    print_rows(resting, (BETWEEN, BASELINE))
+    print_rows(resting, (BETWEEN, BASELINE), (NO_MEMORY, BASELINE))
     tracing = take_turns({name: variants[name] for name in (BASELINE, WINDOW, FLOOR)}, workloads, 0.37 * seconds)
     print_rows(tracing, (WINDOW, BASELINE), (FLOOR, BASELINE), (WINDOW, FLOOR))
     print_rows(

@@ -86,7 +86,7 @@ DeviceReport GpuAnalysis::finish(const Recording& recording, const Census& censu
   if (const Reading sent = links_.nvlinks().tx_bytes()) report_.samples.nvlink_tx_bytes = sent;
   if (const Reading received = links_.nvlinks().rx_bytes()) report_.samples.nvlink_rx_bytes = received;
   if (traced_) {
-    traced_->account.finish(recording, *report_.trace);
+    traced_->account.finish(recording, phase_samples_, *report_.trace);
     report_.busy = traced_->busy.finish(recording, *traced_->stacks, traced_->book.peaks(), traced_->account.phases(),
                                         *report_.trace);
   }

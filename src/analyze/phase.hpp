@@ -18,11 +18,12 @@ struct Gap {
 
 /// The repeating step.
 struct Steps {
-  std::vector<Nanos> starts;  ///< On the GPU. Each step ends where the next starts; the last entry only ends one.
-  Nanos median_ns = 0;        ///< Without other phases, and without waiting for requests.
-  size_t operations = 0;      ///< In a typical step.
-  size_t slow = 0;            ///< Steps that took far longer than the median.
-  Nanos slow_excess_ns = 0;   ///< The time that those took beyond it.
+  std::vector<Nanos> starts;   ///< On the GPU. Each step ends where the next starts; the last entry only ends one.
+  Nanos median_ns = 0;         ///< Without other phases, and without waiting for requests.
+  Nanos traced_median_ns = 0;  ///< With what tracing adds; only where most of the phase lies between windows.
+  size_t operations = 0;       ///< In a typical step.
+  size_t slow = 0;             ///< Steps that took far longer than the median.
+  Nanos slow_excess_ns = 0;    ///< The time that those took beyond it.
   std::optional<size_t> slow_every;  ///< Where they come at a regular distance, that distance in steps.
   std::vector<Gap> slowest;          ///< Those steps, each with the cause and line of its longest gap.
 

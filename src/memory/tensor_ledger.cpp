@@ -94,7 +94,7 @@ void TensorLedger::note_source(const Made& made, const Block& block) {
   const auto found = live_.find(made.source);
   if (found == live_.end()) return;
   Block& source = *found->second;
-  if (made.is_copy && source.counted == MemoryPart::weights) fixed_kinds_.insert(block.kind);
+  if (made.is_copy && source.counted == MemoryPart::weights) weight_copies_.insert(block.kind);
   source.is_input |= block.group->origin == Origin::model && source.bytes / kWidestElement <= made.source_elements;
 }
 
@@ -135,7 +135,7 @@ void TensorLedger::release(Nanos time, uint64_t address, bool in_backward) {
   if (!entry) return;
   Block& block = *entry.mapped();
   Group& group = *block.group;
-  if (block.in_convolution && block.serial == serial_) fixed_kinds_.insert(block.kind);
+  block.is_workspace = block.in_convolution && block.serial == serial_;
   if (group.origin == Origin::optimizer && !block.part) {
     group.was_brief = block.backward_pass == backward_passes_;
     block.part = group.was_brief ? MemoryPart::other : MemoryPart::optimizer;
@@ -287,12 +287,11 @@ void TensorLedger::write_piles(Recording& recording, Nanos time) const {
   for (const auto& [bytes, row] : largest | std::views::take(kMostPiles)) recording.holdings.push_back(row);
 }
 
-// Autocast casts each weight, and the backward pass makes each gradient once more before it is cast or summed. cuDNN
-// does without a workspace that does not fit.
+// Autocast casts each weight, and the backward pass makes each gradient once more before it is cast or summed.
 bool TensorLedger::scales(const Block& block, const std::set<uint64_t>& forward_sizes) const {
   const MemoryPart part = part_of(block);
   if (part != MemoryPart::activations) return part == MemoryPart::other && block.is_input;
-  if (fixed_kinds_.contains(block.kind)) return false;
+  if (weight_copies_.contains(block.kind)) return false;
   return block.group->origin != Origin::backward || forward_sizes.contains(block.bytes) ||
          (!weight_sizes_.contains(block.bytes) && !weight_sizes_.contains(2 * block.bytes));
 }
@@ -308,7 +307,8 @@ void TensorLedger::write_events(Recording& recording, Nanos until) {
   for (; events_written_ < end && events_[events_written_].time <= until; ++events_written_) {
     const auto& [time, block, is_release] = events_[events_written_];
     recording.tensor_events.push_back({time, process_, device_, block->event, is_release ? 0 : block->bytes,
-                                       !is_release && scales(*block, forward_sizes)});
+                                       !is_release && (block->is_workspace || scales(*block, forward_sizes)),
+                                       !is_release && block->is_workspace});
   }
 }
 

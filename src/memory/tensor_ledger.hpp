@@ -101,7 +101,8 @@ class TensorLedger {
     MemoryPart counted{};            ///< In `parts_`.
     std::optional<MemoryPart> part;  ///< Once it is certain.
     bool in_convolution = false;
-    bool is_input = false;  ///< A model reads all of it.
+    bool is_workspace = false;  ///< A convolution made it last, and has let it go.
+    bool is_input = false;      ///< A model reads all of it.
   };
   using BlockPointer = std::shared_ptr<Block>;
 
@@ -150,7 +151,7 @@ class TensorLedger {
   StackId last_stack_{};
   StackId backward_stack_{};
   std::set<uint64_t> weight_sizes_;
-  std::set<uint64_t> fixed_kinds_;  ///< The `Block::kind` of the copies of weights, and of workspaces.
+  std::set<uint64_t> weight_copies_;  ///< By `Block::kind`.
 
   Parts parts_{};
   uint64_t followed_ = 0;

@@ -163,8 +163,9 @@ struct TensorEvent {
   ProcessId process{};
   DeviceId device{};
   uint32_t block = 0;
-  uint64_t bytes = 0;   ///< 0 for a release.
-  bool scales = false;  ///< With the batch.
+  uint64_t bytes = 0;      ///< 0 for a release.
+  bool scales = false;     ///< With the batch.
+  bool workspace = false;  ///< cuDNN does without it where it does not fit.
 };
 
 /// A request for a GPU's memory that could not be met.

@@ -129,7 +129,7 @@ GPUWHY_COLUMNS(Holding) {
   TIME(); PLAIN(process); PLAIN(device); PLAIN(occasion); PLAIN(part); PLAIN(stack); PLAIN(module); PLAIN(bytes);
   PLAIN(blocks); PLAIN(rounds);
 }
-GPUWHY_COLUMNS(TensorEvent) { TIME(); PLAIN(process); PLAIN(device); DELTA(block); PLAIN(bytes); PLAIN(scales); }
+GPUWHY_COLUMNS(TensorEvent) { TIME(); PLAIN(process); PLAIN(device); DELTA(block); PLAIN(bytes); PLAIN(scales); PLAIN(workspace); }
 GPUWHY_COLUMNS(MemoryFailure) {
   TIME(); PLAIN(process); PLAIN(device); PLAIN(framework); PLAIN(stack); PLAIN(requested_bytes); PLAIN(live_bytes);
   PLAIN(reserved_bytes); PLAIN(limit_bytes); PLAIN(free_bytes);

@@ -76,7 +76,8 @@ def test_the_peak_has_its_parts_and_lines_and_the_batch_that_fits(record, machin
     # The stand-in loses nothing between its blocks, so it fits somewhat more than the real allocator would.
     largest = int(1000 * process["batch_factor"])
     record(f"faketorch.train(trainer({largest})[2], 3)", name="fits.gpuwhy")
-    [first, *_] = record(f"faketorch.train(trainer({largest * 5 // 4})[2], 3)", 1, "over.gpuwhy")["findings"]
+    [first, *others] = record(f"faketorch.train(trainer({largest * 5 // 4})[2], 3)", 1, "over.gpuwhy")["findings"]
+    assert all((finding["saving"] or 0) <= 1 for finding in others)
     assert (first["cause"], first["remedy"]["name"]) == ("out-of-memory", "smaller-batch")
 
     machine.gpuwhy("diff", "out.gpuwhy", "out.gpuwhy", "--fail-memory-over", "0%")

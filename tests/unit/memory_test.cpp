@@ -77,7 +77,7 @@ TEST(Attention, FollowsAllAfterNewsAndThenKeepsToItsBudget) {
   EXPECT_GT(followed_in_period(100 * kMiB), 4000);
   int steady = 0;
   for (int period = 0; period < 100; ++period) steady += followed_in_period(100 * kMiB);
-  EXPECT_LE(steady, 100 * 300);
+  EXPECT_LE(steady, 100 * 150);
   EXPECT_GT(followed_in_period(110 * kMiB), 4000);
 }
 

@@ -283,5 +283,46 @@ TEST_F(JobPhases, ARangeNamesAPhaseAndMarksDecideItsSteps) {
   EXPECT_NEAR(phase("rollout").steps->median_ns, 36 * kMs, kMs);
 }
 
+TEST_F(JobPhases, AnImportGoesOnThroughStacksThatAreTooDeepOrCouldNotBeRead) {
+  const auto importing = [&](StackId caller) {
+    return library("lightning/__init__.py", "<module>",
+                   program_.frame(1, "<frozen importlib._bootstrap>", "_find_and_load", caller));
+  };
+  host(1000 * kMs, importing(line(1)));
+  host(50 * kMs, StackId::none);
+  host(1000 * kMs, importing(StackId::none));
+  host(200 * kMs, importing(line(1)));
+  for (int step = 0; step < 40; ++step) train_step("train", line(60));
+  finish();
+  EXPECT_NEAR(phase("import").time.length(), 2250 * kMs, 20 * kMs);
+}
+
+TEST_F(JobPhases, StepsThatRanMoreSlowlyBetweenWindowsCount) {
+  for (int step = 0; step < 200; ++step) train_step("train", line(60));
+  const Nanos gap = program_.now();
+  host(20 * kSecond, model(line(11, "train", line(60))));
+  const Nanos back = program_.now();
+  for (int step = 0; step < 20; ++step) train_step("train", line(60));
+  program_.finish();
+  Recording& recording = program_.recording();
+  const auto whole = recording.traced.rows().front();
+  recording.traced = {};
+  recording.traced.add({0, gap, whole.process});
+  recording.traced.add({back, whole.end, whole.process});
+
+  const auto step_with = [&](double percent_between) {
+    recording.samples.clear();
+    for (Nanos time = 0; time < whole.end; time += 100 * kMs) {
+      recording.samples.push_back({.time = time,
+                                   .device = recording.devices.ids().front(),
+                                   .utilization_pct = time > gap && time < back ? percent_between : 100});
+    }
+    diagnosis_ = diagnose(recording);
+    return phase("train").steps.value_or(Steps()).median_ns;
+  };
+  EXPECT_NEAR(step_with(98), 22 * kMs, kMs);
+  EXPECT_NEAR(step_with(50), 44 * kMs, kMs);
+}
+
 }  // namespace
 }  // namespace gpuwhy

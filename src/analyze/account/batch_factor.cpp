@@ -31,19 +31,23 @@ class StepReplay {
       if (event.process != process || event.device != device) continue;
       if (event.bytes > 0) {
         made[event.block] = steps_.size();
-        steps_.push_back({steps_.size(), static_cast<double>(std::min(event.bytes, kLargestBlock)), event.scales});
+        steps_.push_back(
+            {steps_.size(), static_cast<double>(std::min(event.bytes, kLargestBlock)), event.scales, event.workspace});
       } else if (const auto block = made.extract(event.block)) {
-        steps_.push_back({block.mapped(), -steps_[block.mapped()].bytes, steps_[block.mapped()].scales});
+        Step release = steps_[block.mapped()];
+        release.bytes = -release.bytes;
+        steps_.push_back(release);
       }
     }
   }
 
   /// Calls `visit(fixed, scaled)` with the live bytes after each event.
   template <class Visit>
-  void walk(const Visit& visit) const {
+  void walk(bool with_workspaces, const Visit& visit) const {
     double fixed = 0;
     double scaled = 0;
     for (const Step& step : steps_) {
+      if (step.workspace && !with_workspaces) continue;
       (step.scales ? scaled : fixed) += step.bytes;
       visit(fixed, scaled);
     }
@@ -52,15 +56,15 @@ class StepReplay {
   /// The bytes that are reserved at the end; unknown where it runs out.
   Reading run(double factor, double limit) const {
     CachingAllocator allocator(static_cast<uint64_t>(limit));
-    std::vector<uint64_t> addresses(steps_.size());
+    std::vector<std::optional<uint64_t>> addresses(steps_.size());
     for (const Step& step : steps_) {
       if (step.bytes < 0) {
-        allocator.release(addresses[step.made]);
+        if (const auto address = addresses[step.made]) allocator.release(*address);
         continue;
       }
       const auto address = allocator.allocate(static_cast<uint64_t>(step.bytes * (step.scales ? factor : 1)));
-      if (!address) return {};
-      addresses[step.made] = *address;
+      if (!address && !step.workspace) return {};
+      addresses[step.made] = address;
     }
     return static_cast<double>(allocator.reserved());
   }
@@ -72,6 +76,7 @@ class StepReplay {
     size_t made;
     double bytes;  ///< Negative for a release.
     bool scales;
+    bool workspace;
   };
   std::vector<Step> steps_;
 };
@@ -90,7 +95,7 @@ Reading batch_factor(const Recording& recording, ProcessId process, const LiveMe
   const StepReplay replay(recording, process, live.device);
   double peak = 0;
   double most_scaled = 0;
-  replay.walk([&](double fixed, double scaled) {
+  replay.walk(true, [&](double fixed, double scaled) {
     peak = std::max(peak, fixed + scaled);
     most_scaled = std::max(most_scaled, scaled);
   });
@@ -104,7 +109,7 @@ Reading batch_factor(const Recording& recording, ProcessId process, const LiveMe
   if (!(error <= kWorstModel)) return {};
   const double usable = *live.capacity_bytes * (live.is_limited ? kUsableOfLimit : kUsable) / error;
   double factor = std::numeric_limits<double>::infinity();
-  replay.walk([&](double fixed, double scaled) {
+  replay.walk(false, [&](double fixed, double scaled) {
     if (scaled >= 1) factor = std::min(factor, (usable - fixed) / scaled);
   });
   if (expands) return std::max(factor * kUsable / now, 1.0);

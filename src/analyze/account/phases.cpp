@@ -99,7 +99,7 @@ void PhaseAccount::count_compiling_as_startup() {
   for (Part& part : parts_) part.trace.steady_idle_ns.erase(Cause::compile);
 }
 
-void PhaseAccount::finish(const Recording& recording, TraceSummary& whole) {
+void PhaseAccount::finish(const Recording& recording, const PhaseSamples& samples, TraceSummary& whole) {
   IntervalSet untraced = between_windows(*outline_).intersect(IntervalSet({outline_->steady}));
   if (!recording.selection.empty()) untraced = untraced.intersect(IntervalSet(recording.selection));
   Nanos longest = -1;
@@ -129,6 +129,8 @@ void PhaseAccount::finish(const Recording& recording, TraceSummary& whole) {
     }
     if (const auto launching = trace.steps->idle_ns.find(Cause::launch_bound); launching != trace.steps->idle_ns.end())
       launching->second -= std::min(launching->second, steps_[i].added_by_tracing());
+    // A server's utilization follows its load.
+    if (!trace.steady_idle_ns.contains(Cause::no_work)) samples.correct(static_cast<Index>(i), *trace.steps);
     for (Gap& slow : trace.steps->slowest) {
       if (slow.cause == Cause::compile && !trace.steady_idle_ns.contains(Cause::compile)) slow.cause = Cause::startup;
     }
@@ -158,10 +160,34 @@ void PhaseSamples::add(const Segment& segment, DeviceId device) {
   sums_.resize(outline.phases.size());
   for (const Sample* sample : segment.samples[device]) {
     const Nanos time = sample->time - limits::kUtilizationLag;
-    if (!segment.own.contains(sample->time) || !sample->utilization_pct || outline.traced.contains(time)) continue;
+    if (!segment.own.contains(sample->time) || !sample->utilization_pct) continue;
+    const double percent = *sample->utilization_pct;
     Sum& sum = sums_[outline.phase_at(time)];
-    sum = {sum.percent + *sample->utilization_pct, sum.count + 1};
+    sum.in_all.add(percent, percent);
+    if (outline.traced.contains(time)) {
+      sum.in_windows.add(percent, percent);
+      ++sum.traced_count;
+    } else {
+      sum.percent += percent;
+      ++sum.count;
+    }
   }
+}
+
+// A step gives the GPU the same work whether it is traced or not, so its length goes inversely with the utilization.
+// That holds of a sample that spans several steps, and a difference of a few points is within the driver's rounding.
+void PhaseSamples::correct(Index phase, Steps& steps) const {
+  constexpr Nanos kLongestStep = 100 * kMillisecond;
+  constexpr size_t kFewestSamples = 20;
+  constexpr double kLeastPoints = 4;
+  if (phase >= sums_.size() || steps.traced_median_ns == 0 || steps.traced_median_ns > kLongestStep) return;
+  const Sum& sum = sums_[phase];
+  if (sum.traced_count < kFewestSamples || sum.in_windows.median() - sum.in_all.median() < kLeastPoints) return;
+  const Nanos median =
+      std::llround(static_cast<double>(steps.traced_median_ns) * ratio(sum.in_windows.median(), sum.in_all.median()));
+  if (median <= steps.median_ns) return;
+  steps.idle_ns[Cause::unknown] += median - steps.median_ns;
+  steps.median_ns = median;
 }
 
 void PhaseSamples::add_untraced(const Outline& outline, std::vector<Phase>& phases) const {

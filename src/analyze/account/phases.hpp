@@ -5,6 +5,8 @@
 
 namespace gpuwhy {
 
+class PhaseSamples;
+
 class PhaseAccount {
  public:
   struct Part {
@@ -23,7 +25,7 @@ class PhaseAccount {
   void count_compiling_as_startup();
 
   /// Takes the steady figures from `whole`, and gives it the steps of the phase that has them and takes most time.
-  void finish(const Recording& recording, TraceSummary& whole);
+  void finish(const Recording& recording, const PhaseSamples& samples, TraceSummary& whole);
 
   const Outline& outline() const { return *outline_; }
   const std::vector<Part>& parts() const { return parts_; }
@@ -56,10 +58,15 @@ class PhaseSamples {
   /// Adds the busy time between windows.
   void add_untraced(const Outline& outline, std::vector<Phase>& phases) const;
 
+  /// Lengthens the median step of a phase that ran more slowly between its windows than in them.
+  void correct(Index phase, Steps& steps) const;
+
  private:
   struct Sum {
     double percent = 0;
     size_t count = 0;
+    size_t traced_count = 0;
+    Tally<double> in_all, in_windows;  ///< Each utilization, weighted by itself and so by the steps that ran at it.
   };
   std::vector<Sum> sums_;
 };

@@ -187,6 +187,7 @@ std::optional<Steps> StepAccount::steps() const {
   if (best.count() == 0) return std::nullopt;
   Steps steps = steps_;
   steps.median_ns = std::llround(best.median().mean());
+  if (replayed_) steps.traced_median_ns = std::llround(lengths_.median().mean());
   steps.operations = operations_.median();
   const auto slow = lengths_.from(static_cast<double>(slow_from()));
   steps.slow = slow.count;

@@ -96,7 +96,7 @@ void TraceAccount::add(const Explained& recorded, const Explained& judged, bool 
   trace.main_process = processes_.top();
 }
 
-void TraceAccount::finish(const Recording& recording, TraceSummary& trace) {
+void TraceAccount::finish(const Recording& recording, const PhaseSamples& samples, TraceSummary& trace) {
   totals_.report(trace);
   if (phases_.occasions(Cause::compile) < limits::kRecurring) {
     count_compiling_as_startup(trace);
@@ -107,7 +107,7 @@ void TraceAccount::finish(const Recording& recording, TraceSummary& trace) {
     trace.steady_ns -= once.mapped();
     trace.replayed_ns -= std::min(once.mapped(), trace.replayed_ns);
   }
-  phases_.finish(recording, trace);
+  phases_.finish(recording, samples, trace);
   trace.stalls = stalls_.stalls();
   trace.gpu_ns_by_line = totals_of(lines_);
   trace.graph_tracing_estimated = estimated_.top();

@@ -15,7 +15,7 @@ class TraceAccount {
   /// The steady figures are those of `judged`, which is `recorded` without what tracing added to CUDA graphs. The
   /// timeline stays as it was recorded.
   void add(const Explained& recorded, const Explained& judged, bool keep_timeline, TraceSummary& trace);
-  void finish(const Recording& recording, TraceSummary& trace);
+  void finish(const Recording& recording, const PhaseSamples& samples, TraceSummary& trace);
 
   const StallAccount& stalls() const { return stalls_; }
   const PhaseAccount& phases() const { return phases_; }

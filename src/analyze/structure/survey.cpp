@@ -261,7 +261,9 @@ void Survey::Follower::take_held() {
 }
 
 void Survey::Follower::take(const HostSample& sample) {
-  const CallPaths::Place& place = paths_[sample.stack];
+  // A deep stack often changes while it is read, and that does not end an import.
+  const bool unread = sample.stack == StackId::none && previous_ != nullptr && previous_->roles.has(Role::importing);
+  const CallPaths::Place& place = unread ? *previous_ : paths_[sample.stack];
   // Another tool's frames have no lines, and so a function that waits is also where it launches.
   const bool blocked =
       sample.time < waits_until_ || place.roles.has(Role::synchronizing) || place.roles.has(Role::reading_back);

@@ -58,10 +58,10 @@ class Attention {
   }
 
  private:
-  // At about a microsecond a block, these come to 0.1 s once, and then to at most 0.1% and 0.2% of the time.
+  // At a few microseconds a block, these come to some tenths of a second once, and then to tenths of a percent.
   static constexpr int64_t kMostCredit = 100'000;
   static constexpr int64_t kCreditInPeriod = 100;
-  static constexpr int64_t kLargeInPeriod = 200;
+  static constexpr int64_t kLargeInPeriod = 50;
 
   static constexpr int64_t kShortestStretch = 4096;
   static constexpr uint64_t kSmallest = 1U << 20U;
