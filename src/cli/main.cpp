@@ -7,6 +7,7 @@ namespace gpuwhy::cli {
 
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> try_command();
+std::unique_ptr<Command> try_record_command();
 std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> watch_command();
 std::unique_ptr<Command> diff_command();
@@ -25,6 +26,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
   commands.push_back(run_command());
   commands.push_back(try_command());
+  commands.push_back(try_record_command());
   commands.push_back(report_command());
   commands.push_back(watch_command());
   commands.push_back(diff_command());

@@ -1,9 +1,14 @@
-// `gpuwhy try` belongs to the Python package, as the remedies that it applies do. Only its options are read here.
+// `gpuwhy try` belongs to the Python package, as the remedies that it applies do. It leaves its options and its
+// recordings to the two commands here.
 #include <fmt/core.h>
+
+#include <filesystem>
 
 #include "base/error.hpp"
 #include "cli/command.hpp"
+#include "cli/locality.hpp"
 #include "cli/package_command.hpp"
+#include "cli/record_program.hpp"
 
 namespace gpuwhy::cli {
 namespace {
@@ -47,8 +52,41 @@ class Try : public Command {
   bool json_ = false;
 };
 
+/// Killing the program would lose the end of its trace, so the recording ends first.
+class RecordTrial : public Command {
+ public:
+  Description describe() const override {
+    return {.name = "try-record",
+            .summary = "Used by `gpuwhy try`: record until FOLDER/stop exists, and leave FOLDER/done.gpuwhy",
+            .example = "gpuwhy try -- python train.py",
+            .failure_status = kOwnFailure,
+            .hidden = true};
+  }
+
+  void declare(Options& options) override {
+    options.text("--in", "FOLDER", folder_, "Where to record");
+    options.flag("--bind", bind_, "As for `gpuwhy run`");
+    options.program(request_.command);
+  }
+
+  int run() override {
+    const std::string folder = folder_.value_or(".");
+    request_.output = folder + "/trial.gpuwhy";
+    request_.options.until_file = folder + "/stop";
+    if (bind_) request_.cpus = choose_near_cpus();
+    return record_program(request_,
+                          [&](const std::string& path) { std::filesystem::rename(path, folder + "/done.gpuwhy"); });
+  }
+
+ private:
+  ProgramRecording request_;
+  std::optional<std::string> folder_;
+  bool bind_ = false;
+};
+
 }  // namespace
 
+std::unique_ptr<Command> try_record_command() { return std::make_unique<RecordTrial>(); }
 std::unique_ptr<Command> try_command() { return std::make_unique<Try>(); }
 
 }  // namespace gpuwhy::cli

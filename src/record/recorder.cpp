@@ -141,6 +141,7 @@ bool Recorder::record_until_readable(int fd) {
       parts.host.begin_sampling();
       if (parts.server) parts.server->begin_tracing();
     }
+    if (parts.options.until_file && access(parts.options.until_file->c_str(), F_OK) == 0) break;
     if (now >= parts.flush_due) {
       parts.placement.sample(now);
       parts.journal.flush();

@@ -24,6 +24,7 @@ struct RecorderOptions {
   Nanos sample_period = 100 * kMillisecond;
   Nanos delay = 0;
   std::optional<Nanos> duration;
+  std::optional<std::string> until_file;  ///< The recording ends once that exists.
   TraceBudget budget;
   std::optional<uint64_t> max_bytes;  ///< Of disk. The oldest data makes room for the newest.
   bool no_source = false;             ///< Keep the places of sampled lines, and not their text.

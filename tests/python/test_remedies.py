@@ -29,6 +29,11 @@ def test_a_loader_gets_workers_but_an_iterable_dataset_is_not_duplicated(apply):
         class Stream(IterableDataset):
             def __iter__(self): return iter(range(6))
         assert [int(item) for item in DataLoader(Stream())] == list(range(6))
+        class Noisy(list):
+            pass
+        noisy = Noisy(range(6))
+        noisy.transforms = [__import__("random").Random(0)]
+        assert DataLoader(torch.utils.data.Subset(noisy, [0, 1])).num_workers == 0
         loader = DataLoader(range(6), 2)
         assert (loader.num_workers, loader.persistent_workers, loader.pin_memory) == (2, True, True)
         assert torch.cat(list(loader)).tolist() == list(range(6))
@@ -38,6 +43,29 @@ def test_a_loader_gets_workers_but_an_iterable_dataset_is_not_duplicated(apply):
     lines = apply("workers=2,persistent-workers,pin-memory", source)
     assert lines["workers=2"] == "loader = DataLoader(range(6), 2)"
     assert lines["persistent-workers"].startswith("kept = ")
+
+
+def test_kept_workers_give_the_batches_that_new_ones_would(apply):
+    source = """
+        import os
+        class Growing:
+            size = 0
+            def __len__(self): return 6
+            def __getitem__(self, index): return index + self.size, os.getpid()
+        data = Growing()
+        loader = torch.utils.data.DataLoader(data, None, num_workers=1)
+        assert list(loader) == list(loader), "the same worker serves both"
+        data.size = 10
+        assert [value for value, _ in loader] == list(range(10, 16))
+        seen = []
+        for value, _ in loader:
+            seen.append(value)
+            assert next(iter(loader))[0] == 10
+        assert seen == list(range(10, 16))
+        outer = iter(loader)
+        assert len([next(outer) for _ in range(6)]) == len(outer) and next(iter(loader)) and list(outer) == []
+    """
+    apply("persistent-workers", source)
 
 
 def test_a_model_is_cast_and_laid_out_while_its_copies_and_checkpoints_stay_plain(apply):
@@ -58,6 +86,7 @@ def test_a_model_is_cast_and_laid_out_while_its_copies_and_checkpoints_stay_plai
         import gc
         assert gc.get_freeze_count() > 1000
 
+        assert "autocast" not in str(torch.export.export(model, (images,)))
         average = copy.deepcopy(model)
         nn.init.zeros_(average[3].weight), nn.init.zeros_(average[3].bias)
         assert not average(images).any()
@@ -102,7 +131,9 @@ def test_transformers_gets_fused_attention_and_keeps_half_of_its_activations(app
         assert torch._C._get_sdp_priority_order()[0] == int(nn.attention.SDPBackend.CUDNN_ATTENTION)
 
         attention, x = nn.MultiheadAttention(8, 2), torch.ones(3, 1, 8)
-        assert attention(x, x, x)[1] is None and attention(x, x, x, need_weights=True)[1] is not None
+        output, _ = attention(x, x, x)
+        output, weights = attention(x, x, x)
+        assert _ is None and weights is not None
     """
     apply("fused-attention,no-recompute=50,cudnn-attention", source)
 

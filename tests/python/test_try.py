@@ -39,7 +39,7 @@ def attempt(machine, command, *flags):
 @pytest.mark.timeout(600)
 def test_an_endless_job_gets_its_workers_and_the_line_to_change(frameworks, machine):
     report = attempt(machine, frameworks.command(TRAINING, ""), "--time", "9m")
-    assert report["step"] == "an optimizer's step"
+    assert report["step"] == "a step of optimizer 1 (SGD)"
     assert report["baseline_step_ns"] > 100e6
     trial = report["trials"][0]
     assert (trial["cause"], trial["kept"], trial["results"]) == ("input", True, "same")
@@ -53,7 +53,7 @@ def test_steps_are_timed_under_torchrun(frameworks, machine):
     python, script = frameworks.command(TRAINING, "")
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     report = attempt(machine, [python, *launcher, script], "--same-numerics")
-    assert report["step"] == "an optimizer's step"
+    assert report["step"] == "a step of optimizer 1 (SGD)"
     assert report["baseline_step_ns"] > 100e6
     assert "input" in [finding["cause"] for finding in report["findings"]]
 
@@ -68,15 +68,26 @@ LOOPS = {
             time.sleep(0.02)
     """,
     "a call of update": """
-        import functools, jax
+        import copy, functools, jax
         @functools.partial(jax.jit, donate_argnums=0)
         def update(weights):
             return jax.jit(lambda x: x * 0.9)(weights), weights.sum()
-        weights = jax.numpy.ones(4)
+        weights, norm = jax.numpy.ones(4), copy.deepcopy(jax.jit(lambda x: x.sum()))
         update.lower(weights).compile()
         while True:
             weights, loss = update(weights)
+            norm(weights), norm(weights)
             time.sleep(0.02)
+    """,
+    "a step of optimizer 3 (SGD)": """
+        import torch
+        warm_up, critic, generator = (torch.optim.SGD([torch.ones(1, requires_grad=True)]) for _ in range(3))
+        warm_up.step()
+        while True:
+            for _ in range(4):
+                critic.step()
+                time.sleep(0.005)
+            generator.step()
     """,
     "a marked step": """
         while True:
@@ -87,7 +98,7 @@ LOOPS = {
 
 
 @pytest.mark.parametrize("step", LOOPS)
-def test_a_loop_that_trains_no_pytorch_model_has_steps_too(frameworks, machine, step):
+def test_the_step_is_the_loops_own(frameworks, machine, step):
     report = attempt(machine, frameworks.command(LOOPS[step]))
     assert report["step"] == step
     assert report["baseline_step_ns"] > 20e6
@@ -114,6 +125,7 @@ def test_a_program_with_no_steps_is_timed_whole(machine):
     ("source", "words"),
     [
         ("raise ValueError('no such file')", "exited with status 1: ValueError: no such file"),
+        ("exit('give me data')", "exited with status 1: give me data"),
         ("raise MemoryError('CUDA out of memory')", "ran out of memory"),
         ("import os; os.abort()", "killed by signal 6"),
         ("import time; time.sleep(200)", "neither ended nor made enough steps"),

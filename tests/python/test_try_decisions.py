@@ -6,7 +6,7 @@ import random
 import time
 
 import pytest
-from gpuwhy._guest.steps import OPTIMIZER
+from gpuwhy._guest.clocks import OPTIMIZER
 from gpuwhy._try import results, text
 from gpuwhy._try.experiment import Experiment
 from gpuwhy._try.observation import Observation, Plan
@@ -15,7 +15,7 @@ LOSSES = [2.0 - step / 50 + random.Random(step).gauss(0, 0.05) for step in range
 
 
 def observation(step_seconds=0.1, losses=LOSSES, applied=(), once=0.0, kind="loss"):
-    seen = Observation(time.monotonic(), frameworks={"torch"})
+    seen = Observation(time.monotonic(), frameworks={"torch"}, plan=Plan(OPTIMIZER, len(losses) - 5))
     events = [{"event": "edit", "remedy": name, "site": ["train.py", 3], "text": f"do {name}"} for name in applied]
     for step, loss in enumerate(losses, 1):
         events.append({"event": "step", "clock": OPTIMIZER, "time": seen.began + 5 + once + step * step_seconds})

@@ -109,10 +109,6 @@ def edit_arguments(owner: Any, name: str, edit: Callable[[dict[str, Any]], objec
     replace(owner, name, call)
 
 
-def on_loader(edit: Callable[[dict[str, Any]], object]) -> None:
-    after_import("torch", lambda torch: edit_arguments(torch.utils.data.DataLoader, "__init__", edit))
-
-
 def hold_flag(flags: Any, name: str, value: object, on_change: Callable[[], None]) -> None:
     """Sets a flag of `torch.backends`, and keeps it so. Calls `on_change` whenever that overrules something."""
     descriptor = vars(type(flags))[name]

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import sys
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -38,6 +40,7 @@ class _Search:
         self._calls: collections.Counter[int] = collections.Counter()
         self._hook: Any = None
         self._trains = False
+        warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there are global hooks")
         self._begin()
         replace(torch.optim.Optimizer, "__init__", self._on_optimizer)
         after_import("torch.optim.optimizer", lambda module: module.register_optimizer_step_post_hook(self._end))
@@ -72,7 +75,12 @@ class _Search:
         for _, wrap in sorted(_wrappers, key=lambda entry: entry[0]):
             call = attempt(wrap, module, call) or call
         if call is not original:
-            module._compiled_call_impl = call
+            module._compiled_call_impl = functools.partial(self._call, original, call)
+
+    def _call(self, original: Call, wrapped: Call, /, *arguments: Any, **keywords: Any) -> Any:
+        """A model that is exported is the user's own."""
+        is_exported = self._torch.jit.is_tracing() or self._torch.compiler.is_compiling()
+        return (original if is_exported else wrapped)(*arguments, **keywords)
 
 
 _wrappers: list[tuple[Layer, Wrapper]] = []

@@ -12,7 +12,7 @@ from gpuwhy._guest import remedies
 from gpuwhy._guest.remedy import Remedy
 from gpuwhy._try import results
 from gpuwhy._try.comparison import Decision, Saving, compare
-from gpuwhy._try.observation import FEWEST_STEPS, WARM_UP, Edit, Observation, Plan
+from gpuwhy._try.observation import Edit, Observation, Plan
 from gpuwhy._try.results import Results
 from gpuwhy._try.runner import Runner
 from gpuwhy._try.sandbox import TryError
@@ -22,7 +22,8 @@ Finding = dict[str, Any]
 LEAST_BUDGET = 180.0
 _RUNS_IN_BUDGET = 10
 """For a program that is slow to start: enough to prove two remedies."""
-_LONGEST_FIRST_RUN = 900.0
+_LONGEST_FIRST_RUN = 600.0
+_FOR_STEPS = "Give it more --time, or mark its steps with gpuwhy.step()"
 _LEAST_PREDICTED = 0.03
 _BEYOND_DRIFT = 0.2
 """A machine's pace wanders. A gain that may be smaller needs a run of the old variant after one of the new."""
@@ -107,12 +108,10 @@ class Experiment:
         limit = self._left()
         seen, report = self._runner.diagnose([], limit)
         if seen.problem and seen.status is None:
-            raise TryError(f"in {limit:.0f} s the program neither ended nor made enough steps. --time gives it more")
+            raise TryError(f"in {limit:.0f} s the program neither ended nor made enough steps. {_FOR_STEPS}")
         if seen.problem or report is None:
             raise TryError(f"as it is, the program {seen.problem or 'could not be recorded'}")
-        clock = seen.choose_clock()
-        steps = len(seen.ends(clock)) - WARM_UP
-        self.plan = Plan(clock, steps) if steps >= FEWEST_STEPS else Plan()
+        self.plan = seen.plan
         self.report, self._frameworks, self._run_seconds = report, seen.frameworks, seen.seconds
         self._budget = self._budget or max(LEAST_BUDGET, _RUNS_IN_BUDGET * seen.seconds)
 

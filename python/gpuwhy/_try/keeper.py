@@ -57,9 +57,7 @@ def _keep(orders: dict[str, Any]) -> int:
     )
     while program.poll() is None:
         if select.select([0], [], [], 0.002)[0]:
-            if not os.read(0, 1):
-                return 128 + signal.SIGKILL
-            program.terminate()
+            return 128 + signal.SIGKILL
     Path(orders["lifetime"]).write_text(str(time.monotonic() - began))
     return program.returncode if program.returncode >= 0 else 128 - program.returncode
 

@@ -5,11 +5,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuwhy._guest.steps import MARKED, OPTIMIZER
+from gpuwhy._guest.clocks import MARKED, OPTIMIZER
 
 WARM_UP = 5
 """Steps that are not timed. With CUDA graphs, torch.compile needs four before it replays."""
 FEWEST_STEPS = 5
+_SECONDS_BEFORE_TRAINING = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Observation:
     status: int | None = None
     """None if it was stopped."""
     problem: str | None = None
+    plan: Plan = field(default_factory=Plan)
+    """What a diagnosis found to time."""
     output: bytes = b""
     trains: bool = False
     ahead: int = 0
@@ -76,16 +79,22 @@ class Observation:
     def results(self, kind: str) -> list[list[float]]:
         return self._results[min(self._results)].get(kind, []) if self._results else []
 
-    def choose_clock(self) -> str | None:
-        """The program's own marks, then its optimizer, then the model that it calls most."""
-        clocks = self._clocks()
-        if MARKED in clocks:
-            return MARKED
-        if self.trains and self.status is None:
-            return OPTIMIZER
-        # Models that take turns are a call apart, so the first of them is taken.
-        most = max(map(len, clocks.values()), default=0)
-        return OPTIMIZER if OPTIMIZER in clocks else next((c for c in clocks if len(clocks[c]) >= most - 1), None)
+    def steady_plan(self, seconds: float) -> Plan | None:
+        """Once a clock has run for that long. Marks outrank optimizers, and those outrank calls.
+
+        Among equals that have run for about as long, the slowest is the step and the others are parts of it.
+        """
+        timed = {clock: ends[WARM_UP - 1 :] for clock, ends in self._clocks().items()}
+        spans = {clock: ends[-1] - ends[0] for clock, ends in timed.items() if len(ends) > FEWEST_STEPS}
+        best = [clock for clock in spans if clock == MARKED] or [clock for clock in spans if OPTIMIZER in clock]
+        longest = max((spans[clock] for clock in best or spans), default=None)
+        # A program that has an optimizer may evaluate before it trains.
+        awaits_training = self.trains and not best and seconds > 0
+        if longest is None or longest < seconds + _SECONDS_BEFORE_TRAINING * awaits_training:
+            return None
+        equals = [clock for clock in best or spans if spans[clock] >= longest / 2]
+        clock = max(equals, key=lambda clock: spans[clock] / (len(timed[clock]) - 1))
+        return Plan(clock, len(timed[clock]) - 1)
 
     def wanted_steps(self, plan: Plan) -> int:
         return max(WARM_UP, self.ahead) + plan.steps

@@ -1,21 +1,21 @@
 """Runs the program once with some remedies, until it has made enough steps."""
 
-import contextlib
 import json
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from gpuwhy._executable import EXECUTABLE
 from gpuwhy._guest import journal, start, trial
 from gpuwhy._guest.remedy import Remedy
-from gpuwhy._try.observation import FEWEST_STEPS, WARM_UP, Observation, Plan
+from gpuwhy._try.observation import WARM_UP, Observation, Plan
 from gpuwhy._try.sandbox import Sandbox
 
-_SECONDS_TO_END = 15
 _POLL_SECONDS = 0.02
 
 
@@ -65,10 +65,6 @@ class Runner:
                     seen.add(line)
                 if seen.status is None and seen.seconds > limit:
                     seen.problem = f"was not done after {limit:.0f} s"
-            if prefix and keeper.stdin and seen.status is None:
-                with contextlib.suppress(BrokenPipeError, subprocess.TimeoutExpired):
-                    keeper.stdin.write(b"\n")  # The recorder finishes its file as the program ends.
-                    keeper.wait(_SECONDS_TO_END)
         if seen.status and not is_done(seen):
             seen.problem = self._describe_failure(seen.status)
         if seen.status == 0:
@@ -97,15 +93,20 @@ class Runner:
             seen.problem = f"ended after {len(seen.ends(plan.clock))} of {WARM_UP + plan.steps} steps"
         return seen
 
-    def _is_steady(self, seen: Observation) -> bool:
-        ends = seen.ends(seen.choose_clock())[WARM_UP - 1 :]
-        return len(ends) > FEWEST_STEPS and ends[-1] - ends[0] >= self._steady_seconds
-
     def diagnose(self, remedies: Sequence[Remedy], limit: float) -> tuple[Observation, dict[str, Any] | None]:
         """Also gives the JSON report, if there is one."""
-        recording = self._sandbox.shared / "trial.gpuwhy"
-        recording.unlink(missing_ok=True)
-        prefix = [EXECUTABLE, "run", *run_flags(remedies), "-o", str(recording), "--"]
-        seen = self._watch(prefix, remedies, limit, self._is_steady)
+        folder = Path(tempfile.mkdtemp(dir=self._sandbox.shared))
+        recording = folder / "done.gpuwhy"
+
+        def is_done(seen: Observation) -> bool:
+            if seen.plan.clock is None and (plan := seen.steady_plan(self._steady_seconds)):
+                seen.plan = plan
+                (folder / "stop").touch()
+            return seen.plan.clock is not None and recording.exists()
+
+        prefix = [EXECUTABLE, "try-record", "--in", str(folder), *run_flags(remedies), "--"]
+        seen = self._watch(prefix, remedies, limit, is_done)
+        if seen.plan.clock is None:
+            seen.plan = seen.steady_plan(0) or Plan()
         done = subprocess.run([EXECUTABLE, "report", "--json", recording], capture_output=True, check=False)
         return seen, json.loads(done.stdout) if done.returncode == 0 else None

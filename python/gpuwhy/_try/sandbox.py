@@ -51,7 +51,7 @@ class Sandbox:
 
     @contextlib.contextmanager
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
-        """A byte on its standard input sends the program SIGTERM. On leaving the block, no process of it is left."""
+        """On leaving the block, no process of it is left."""
         orders = json.dumps(self._orders | {"command": command, "lifetime": str(self.lifetime)})
         with self.output.open("wb") as output, self.errors.open("wb") as errors:
             keeper = subprocess.Popen(
@@ -60,7 +60,6 @@ class Sandbox:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=errors,
-                bufsize=0,
                 start_new_session=True,
             )
         with keeper:

@@ -127,10 +127,14 @@ def _left(experiment: Experiment) -> list[str]:
     lines, tried = [], {trial.remedy.name for trial in experiment.trials}
     for finding in experiment.report["findings"]:
         untried = ", ".join(str(remedy) for remedy, _ in experiment.offers(finding) if remedy.name not in tried)
+        failed = [str(trial.remedy) for trial in experiment.trials if trial.finding is finding and not trial.kept]
+        label = (
+            f"Not tried ({untried})" if untried else f"Not cured by {', '.join(failed)}" if failed else "Needs an edit"
+        )
         where = finding["where"] or {}
         saves = f" About {finding['saving']:.0%} is predicted." if finding["saving"] else ""
         lines += [
-            f"{f'Not tried ({untried})' if untried else 'Needs an edit'}: {finding['headline']}{saves}",
+            f"{label}: {finding['headline']}{saves}",
             f"  {_place(where.get('file'), where.get('line'))}{finding['advice']}",
         ]
     if experiment.out_of_time:

@@ -25,7 +25,8 @@ class Autocast(Remedy):
 
     def _wrap(self, model: Any, call: Call) -> Call | None:
         torch, device = sys.modules["torch"], device_of(model).type
-        if torch.is_autocast_enabled(device) or next(model.parameters()).dtype != torch.float32:
+        weight = next(model.parameters())
+        if torch.is_autocast_enabled(device) or weight.dtype != torch.float32:
             return None
         self.note(f'put this under: with torch.autocast("{device}", torch.bfloat16)')
 
@@ -33,6 +34,8 @@ class Autocast(Remedy):
             return tensor.float() if tensor.dtype == torch.bfloat16 else tensor
 
         def cast(*arguments: Any, **keywords: Any) -> Any:
+            if weight.dtype != torch.float32 or weight.device.type != device:
+                return call(*arguments, **keywords)
             with torch.autocast(device, torch.bfloat16):
                 output = call(*arguments, **keywords)
             return torch.utils._pytree.tree_map_only(torch.Tensor, widen, output)

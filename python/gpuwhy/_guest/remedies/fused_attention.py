@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 import sys
 from typing import Any
 
-from ..hooks import after_import, edit_arguments, replace
+from ..hooks import after_import, edit_arguments, replace, user_site
 from ..models import Call
 from ..remedy import NUMERICS, Remedy
+
+_DISCARDS = re.compile(r", *_ *=|\)\[0\]")
 
 
 class FusedAttention(Remedy):
@@ -28,10 +32,11 @@ class FusedAttention(Remedy):
             self.note('attn_implementation="sdpa"')
 
     def _attend(self, original: Call, /, *arguments: Any, **keywords: Any) -> Any:
-        """A program that asks for the weights by name, or by position, keeps them."""
+        """Only where the line shows that the weights are thrown away."""
         positions_before_need_weights = 5
-        if "need_weights" not in keywords and len(arguments) <= positions_before_need_weights:
+        is_default = "need_weights" not in keywords and len(arguments) <= positions_before_need_weights
+        site = user_site() if is_default and not sys.modules["torch"].compiler.is_compiling() else None
+        if site and _DISCARDS.search(linecache.getline(*site)):
             keywords["need_weights"] = False
-            if not sys.modules["torch"].compiler.is_compiling():
-                self.note("pass need_weights=False")
+            self.note("pass need_weights=False")
         return original(*arguments, **keywords)

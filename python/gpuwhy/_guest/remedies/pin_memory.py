@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..hooks import on_loader
+from ..loaders import on_loader
 from ..remedy import Remedy
 
 

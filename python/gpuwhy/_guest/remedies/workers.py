@@ -1,4 +1,4 @@
-"""Loads batches in worker processes that are kept from epoch to epoch."""
+"""Loads batches in worker processes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import journal
-from ..hooks import on_loader
+from ..loaders import on_loader, parts_of
 from ..remedy import DATA_ORDER, Remedy
+
+
+def _is_generator(part: object) -> bool:
+    return type(part).__name__ in ("Generator", "RandomState", "Random")
 
 
 class Workers(Remedy):
@@ -30,7 +34,10 @@ class Workers(Remedy):
         if isinstance(given["dataset"], sys.modules["torch"].utils.data.IterableDataset):
             journal.trouble("an IterableDataset gets no more workers, since each might yield all of its samples")
             return
-        given.update(num_workers=self.number, persistent_workers=True)
-        self.note(f"DataLoader(..., num_workers={self.number}, persistent_workers=True)")
+        if given["worker_init_fn"] is None and any(map(_is_generator, parts_of(given["dataset"]))):
+            journal.trouble("a dataset with its own random generator gets no more workers, since each would repeat it")
+            return
+        given["num_workers"] = self.number
+        self.note(f"DataLoader(..., num_workers={self.number})")
         if journal.PATH:
             journal.write("ahead", steps=self.number * (given["prefetch_factor"] or 2))

@@ -1,0 +1,27 @@
+"""What the remedies for PyTorch's DataLoader share."""
+
+from __future__ import annotations
+
+import itertools
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .hooks import after_import, edit_arguments
+
+_DEPTH = 4
+_MOST_ITEMS = 32
+
+
+def on_loader(edit: Callable[[dict[str, Any]], object]) -> None:
+    after_import("torch", lambda torch: edit_arguments(torch.utils.data.DataLoader, "__init__", edit))
+
+
+def parts_of(dataset: object, depth: int = _DEPTH) -> Iterator[object]:
+    """What it holds, through subsets, concatenations and chains of transforms."""
+    yield dataset
+    if depth == 0 or isinstance(dataset, (type, types.ModuleType)):
+        return
+    items = dataset if isinstance(dataset, (list, tuple)) else []
+    for part in [*getattr(dataset, "__dict__", {}).values(), *itertools.islice(items, _MOST_ITEMS)]:
+        yield from parts_of(part, depth - 1)
