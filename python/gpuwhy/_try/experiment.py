@@ -134,9 +134,11 @@ class Experiment:
             for remedy, predicted in self.offers(finding):
                 earlier = [trial for trial in self.trials if trial.remedy.name == remedy.name]
                 is_new = all(trial.kept and trial.remedy.number < remedy.number for trial in earlier)
-                if is_new and not (self._exact and remedy.changes):
-                    others = [other for other in self.best.remedies if other.name != remedy.name]
-                    return Trial(Variant([*others, remedy]), finding, predicted)
+                others = [other for other in self.best.remedies if other.name != remedy.name]
+                trial = Trial(Variant([*others, remedy]), finding, predicted)
+                is_in_place = type(remedy).install is Remedy.install and not trial.edits()
+                if is_new and not is_in_place and not (self._exact and remedy.changes):
+                    return trial
         return None
 
     def _run(self, variant: Variant) -> str | None:
