@@ -120,3 +120,9 @@ def test_diff_cannot_pass_on_memory_that_it_does_not_know(machine):
     machine.record(machine.script("import fakecuda, time\nfakecuda.init()\ntime.sleep(0.5)"), "--trace", "off")
     done = machine.gpuwhy("diff", "out.gpuwhy", "out.gpuwhy", "--fail-memory-over", "5%", status=2)
     assert "cannot compare" in done.stderr
+
+
+@pytest.mark.parametrize("case", recorded("batches"), ids=lambda case: case["name"])
+def test_the_batch_that_fits_is_just_below_the_largest_that_ran(machine, case):
+    [process] = machine.report(DATA / f"{case['name']}.gpuwhy")["processes"]
+    assert 0.9 <= int(process["batch_factor"] * case["batch"]) / case["largest_on_h200"] <= 1

@@ -104,6 +104,16 @@ def test_the_step_is_the_loops_own(frameworks, machine, step):
     assert report["baseline_step_ns"] > 20e6
 
 
+def test_a_program_that_ends_after_a_few_steps_is_timed_over_those(python, machine):
+    program = """
+        for step in range(8):
+            with gpuwhy.step():
+                time.sleep(0.02)
+    """
+    report = attempt(machine, python.command(program))
+    assert (report["step"], report["timed_steps"]) == ("a marked step", 5)
+
+
 def test_a_program_with_no_steps_is_timed_whole(machine):
     program = """
         import time, fakecuda as cuda

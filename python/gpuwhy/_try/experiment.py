@@ -24,6 +24,7 @@ _RUNS_IN_BUDGET = 10
 """For a program that is slow to start: enough to prove two remedies."""
 _LONGEST_FIRST_RUN = 600.0
 _FOR_STEPS = "Give it more --time, or mark its steps with gpuwhy.step()"
+_OUT_OF_TIME = "the time ran out before a gain was certain"
 _LEAST_PREDICTED = 0.03
 _BEYOND_DRIFT = 0.2
 """A machine's pace wanders. A gain that may be smaller needs a run of the old variant after one of the new."""
@@ -150,7 +151,7 @@ class Experiment:
         seen = self._runner.time(variant.remedies, self.plan, min(patience, self._left()))
         if not seen.problem:
             variant.runs.append(seen)
-        return seen.problem
+        return _OUT_OF_TIME if seen.problem and self._left() <= 0 else seen.problem
 
     def _run_best(self) -> None:
         if (problem := self._run(self.best)) and self._left() > 0:
@@ -187,7 +188,7 @@ class Experiment:
         decision = Decision.MORE_RUNS
         while decision is Decision.MORE_RUNS and not trial.problem:
             if not self._has_time_for(1):
-                trial.problem = "the time ran out before a gain was certain"
+                trial.problem = _OUT_OF_TIME
             elif not old or (new and (len(old), old[-1].began) < (len(new), new[-1].began)):
                 self._run_best()
             else:
@@ -214,6 +215,7 @@ class Experiment:
             if trial.kept:
                 self.best = trial.variant
                 self._diagnose_again(trial)
+        self.out_of_time |= any(trial.problem == _OUT_OF_TIME for trial in self.trials)
         if not self.baseline.runs and self._left() > self._run_seconds:
             self._run_best()
 

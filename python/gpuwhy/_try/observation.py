@@ -10,6 +10,8 @@ from gpuwhy._guest.clocks import MARKED, OPTIMIZER
 WARM_UP = 5
 """Steps that are not timed. With CUDA graphs, torch.compile needs four before it replays."""
 FEWEST_STEPS = 5
+SHORT_WARM_UP = 3
+"""For a program that ends before it has made so many."""
 _SECONDS_BEFORE_TRAINING = 20
 
 
@@ -95,6 +97,12 @@ class Observation:
         equals = [clock for clock in best or spans if spans[clock] >= longest / 2]
         clock = max(equals, key=lambda clock: spans[clock] / (len(timed[clock]) - 1))
         return Plan(clock, len(timed[clock]) - 1)
+
+    def short_plan(self) -> Plan:
+        """For a program that has ended by itself before any clock was steady."""
+        counts = {clock: len(ends) - SHORT_WARM_UP for clock, ends in self._clocks().items()}
+        clock = min(counts, key=lambda clock: (clock != MARKED, OPTIMIZER not in clock, -counts[clock]), default=None)
+        return self.steady_plan(0) or (Plan(clock, counts[clock]) if clock and counts[clock] >= 3 else Plan())
 
     def wanted_steps(self, plan: Plan) -> int:
         return max(WARM_UP, self.ahead) + plan.steps

@@ -13,7 +13,7 @@ from typing import Any
 from gpuwhy._executable import EXECUTABLE
 from gpuwhy._guest import journal, start, trial
 from gpuwhy._guest.remedy import Remedy
-from gpuwhy._try.observation import WARM_UP, Observation, Plan
+from gpuwhy._try.observation import SHORT_WARM_UP, Observation, Plan
 from gpuwhy._try.sandbox import Sandbox
 
 _POLL_SECONDS = 0.02
@@ -89,8 +89,10 @@ class Runner:
         flags = run_flags(remedies)
         prefix = [EXECUTABLE, "run", *flags, "--trace", "off", "--force", "-o", os.devnull, "--"] if flags else []
         seen = self._watch(prefix, remedies, limit, lambda seen: len(seen.ends(plan.clock)) >= seen.wanted_steps(plan))
-        if plan.clock and not seen.problem and len(seen.ends(plan.clock)) < WARM_UP + plan.steps:
-            seen.problem = f"ended after {len(seen.ends(plan.clock))} of {WARM_UP + plan.steps} steps"
+        made = len(seen.ends(plan.clock))
+        # A program that stops by the clock makes a step more or less.
+        if plan.clock and not seen.problem and made < plan.steps + SHORT_WARM_UP - 1:
+            seen.problem = f"ended after only {made} steps"
         return seen
 
     def diagnose(self, remedies: Sequence[Remedy], limit: float) -> tuple[Observation, dict[str, Any] | None]:
@@ -107,6 +109,6 @@ class Runner:
         prefix = [EXECUTABLE, "try-record", "--in", str(folder), *run_flags(remedies), "--"]
         seen = self._watch(prefix, remedies, limit, is_done)
         if seen.plan.clock is None:
-            seen.plan = seen.steady_plan(0) or Plan()
+            seen.plan = seen.short_plan()
         done = subprocess.run([EXECUTABLE, "report", "--json", recording], capture_output=True, check=False)
         return seen, json.loads(done.stdout) if done.returncode == 0 else None

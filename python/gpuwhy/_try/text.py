@@ -93,7 +93,7 @@ def _row(trial: Trial, follows: bool) -> list[str]:
 
 def _table(experiment: Experiment) -> list[str]:
     plan, step = experiment.plan, experiment.mean_step(experiment.baseline)
-    unit = f"for {plan.clock}, over {plan.steps:,} of them" if plan.clock else "for the whole program, with no steps"
+    unit = f"for {plan.clock}, over {plan.steps:,} of them" if plan.clock else "for the whole program"
     rows = [["As it is", duration(step), unit]] if step else []
     for index, trial in enumerate(experiment.trials):
         rows.append(_row(trial, follows=any(earlier.kept for earlier in experiment.trials[:index])))
