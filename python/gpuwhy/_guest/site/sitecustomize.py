@@ -16,7 +16,9 @@ def load(spec: "importlib.machinery.ModuleSpec | None") -> None:
 
 
 try:
-    load(importlib.util.spec_from_file_location("gpuwhy_guest", os.path.join(os.path.dirname(here), "__init__.py")))
-    importlib.import_module("gpuwhy_guest.start").start()
+    if sys.version_info >= (3, 9):  # noqa: UP036  The program may start any Python.
+        package = os.path.join(os.path.dirname(here), "__init__.py")
+        load(importlib.util.spec_from_file_location("gpuwhy_guest", package))
+        importlib.import_module("gpuwhy_guest.start").start()
 finally:
     load(importlib.machinery.PathFinder.find_spec("sitecustomize"))
