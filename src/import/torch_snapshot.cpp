@@ -1,6 +1,7 @@
 // A memory snapshot of PyTorch's has the allocator's blocks as they were at the end, and the last of its actions. What
 // was live before those actions follows from the two. They then go through the ledger that gpuwhy's own recordings do.
 #include <ranges>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/text.hpp"

@@ -1,6 +1,7 @@
 #include "trace/memory/pools.hpp"
 
 #include <cstdlib>
+#include <utility>
 
 #include "trace/driver.hpp"
 #include "trace/errands.hpp"
