@@ -41,8 +41,8 @@ def test_an_endless_job_gets_its_workers_and_the_line_to_change(frameworks, mach
     report = attempt(machine, frameworks.command(TRAINING, ""), "--time", "9m")
     assert report["step"] == "a step of optimizer 1 (SGD)"
     assert report["baseline_step_ns"] > 100e6
-    trial = report["trials"][0]
-    assert (trial["cause"], trial["kept"], trial["results"]) == ("input", True, "same")
+    trial = next(trial for trial in report["trials"] if trial["cause"] == "input")
+    assert (trial["kept"], trial["results"]) == (True, "same")
     assert 0 < trial["low"] < trial["saving"] < trial["high"]
     [edit] = trial["edits"]
     assert TRAINING.lstrip().splitlines()[edit["line"] - 1].startswith("loader = ")

@@ -54,6 +54,14 @@ def test_a_recording_from_python_gets_them_as_it_ends(python, jax):
 
 
 def test_a_job_that_is_killed_has_got_them_between_two_windows(python, jax):
-    command = python.command(jax + "train(4)\nos._exit(0)")
+    until_asked = """
+asked, deadline = [], time.monotonic() + 60
+bridge._backends["cuda"].live_executables = lambda: asked.append(True) or executables
+while not asked and time.monotonic() < deadline:
+    train(0.5)
+train(1)
+os._exit(0)
+"""
+    command = python.command(jax + until_asked)
     report = python.machine.record(command, "--trace-first", "0.5", "--trace-every", "1", "--trace-for", "300ms")
     assert calls(report).keys() == EXPECTED.keys()

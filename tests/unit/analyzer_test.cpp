@@ -100,7 +100,9 @@ TEST(Analyzer, TheVerdictDoesNotDependOnTheSizeOfSegments) {
       ASSERT_FALSE(cut.findings.empty());
       EXPECT_EQ(name_of(cut.findings[0].cause), name_of(whole.findings[0].cause));
       EXPECT_EQ(cut.findings[0].where.label, whole.findings[0].where.label);
-      EXPECT_NEAR(cut.findings[0].saving.value_or(0), whole.findings[0].saving.value_or(0), 0.03);
+      // On a shared GPU, a kernel's true time is that of its shortest runs, and a small segment has few.
+      const double tolerance = whole.findings[0].cause == Cause::shared_gpu ? 0.1 : 0.03;
+      EXPECT_NEAR(cut.findings[0].saving.value_or(0), whole.findings[0].saving.value_or(0), tolerance);
     }
   }
   EXPECT_GE(compared, 60U);

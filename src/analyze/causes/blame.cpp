@@ -36,8 +36,7 @@ bool PauseBlame::add(const Evidence& evidence, const Fix& fix,
   for (const Nanos idle : idle_each) idle_.add(idle);
   if (!evidence.is_worth_a_replay(evidence.idle.steady(cause_))) return true;
   // The fix also shortens pauses that came only once, and those are no part of the steady time.
-  const Nanos stays =
-      evidence.idle.steady(Cause::startup) + (fix.drops || fix.duration ? 0 : timeline.busy.overlap(steady));
+  const Nanos stays = evidence.startup_ns + (fix.drops || fix.duration ? 0 : timeline.busy.overlap(steady));
   saved += std::min(evidence.replay.saved(fix), std::max<Nanos>(timeline.traced.overlap(steady) - stays, 0));
   return true;
 }

@@ -51,6 +51,7 @@ Evidence::Evidence(const Explained& source, const DeviceReport& report, const Id
       tasks(source.tasks),
       so_far(report),
       steady_ns(timeline.traced.overlap(phases.steady)),
+      startup_ns(source.idle.steady(Cause::startup)),
       phase_(phase) {}
 
 Fix::Shorten Evidence::without_pauses(Cause cause) const {

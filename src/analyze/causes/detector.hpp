@@ -45,6 +45,7 @@ struct Evidence {
   const Tasks& tasks;
   const DeviceReport& so_far;  ///< Its samples, links and tenants, this segment included.
   Nanos steady_ns;
+  Nanos startup_ns;                          ///< Of that, in all phases, the idle time that came only once.
   mutable std::vector<bool> score_matrices;  ///< Kept by `in_score_matrices`, which several detectors ask.
 
  private:
