@@ -17,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from score import SHARED_CODE
+
 GPU_TESTS = Path(__file__).resolve().parents[1] / "tests" / "gpu"
 PROGRAMS = GPU_TESTS / "memory"
 WITH_PEAK = """
@@ -120,7 +122,7 @@ def main() -> int:
         print(largest_batch(next(case for case in lists["batches"] if case["name"] == options.search)))
         return 0
 
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(GPU_TESTS / "cases"), *filter(None, [os.getenv("PYTHONPATH")])])
+    os.environ.update(SHARED_CODE)
     options.keep.mkdir(parents=True, exist_ok=True)
     scorer = Scorer(options.keep, options.rescore)
     field = [path for path in sorted((GPU_TESTS / "field").glob("*.py")) if "\nimport torch" in path.read_text()]

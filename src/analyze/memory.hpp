@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analyze/statement.hpp"
 #include "model/events.hpp"
 
 namespace gpuwhy {
@@ -25,6 +26,20 @@ void for_each_part(const MemoryParts& parts, const Visit& visit) {
   visit("other", parts.other);
   visit("cached", parts.cached);
   visit("outside", parts.outside);
+}
+
+/// Gives a statement the parts that are worth naming in `live` bytes.
+inline void add_parts(Statement& statement, const MemoryParts& parts, double live) {
+  for_each_part(parts, [&](const char* name, Reading bytes) {
+    statement.bytes(name, known_when(*bytes >= live / 100 || name == std::string_view("other"), *bytes));
+  });
+}
+
+/// Gives a statement `batch_factor`, or the flag `memory_is_full`; neither where the factor is unknown.
+inline void add_batch_room(Statement& statement, double factor) {
+  constexpr double kWorthRaising = 1.1;
+  statement.number("batch_factor", known_when(factor >= kWorthRaising, std::floor(factor * 10) / 10))
+      .flag("memory_is_full", factor < kWorthRaising);
 }
 
 /// The live tensors of one part that one line made in one module, with like layers folded.

@@ -33,12 +33,9 @@ Statement live_statement(const LiveMemory& live) {
       .flag("sampled", live.is_sampled)
       .bytes("reserved", live.reserved_bytes)
       .bytes("capacity", live.capacity_bytes)
-      .flag("limited", live.is_limited)
-      .number("batch_factor", known_when(*live.batch_factor >= 1.1, std::floor(*live.batch_factor * 10) / 10))
-      .flag("memory_is_full", *live.batch_factor < 1.1);
-  for_each_part(live.contents.parts, [&](const char* name, Reading bytes) {
-    statement.bytes(name, known_when(*bytes >= live.peak_bytes / 100 || name == std::string_view("other"), *bytes));
-  });
+      .flag("limited", live.is_limited);
+  add_batch_room(statement, *live.batch_factor);
+  add_parts(statement, live.contents.parts, live.peak_bytes);
   return statement;
 }
 

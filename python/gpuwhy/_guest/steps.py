@@ -17,16 +17,26 @@ from .torch_steps import TorchSteps
 def follow() -> None:
     followers: list[TorchSteps] = []
 
-    def on_end(original: Call, /, *arguments: Any) -> Any:
+    def tick() -> None:
         if followers:
             followers[0].tick(MARKED)
         else:
             journal.write("step", clock=MARKED, time=time.monotonic())
+
+    def on_end(original: Call, /, *arguments: Any) -> Any:
+        tick()
         return original(*arguments)
 
     def on_decorate(original: Call, /, step: Any, function: Call) -> Call:
         marked = original(step, function)
-        return functools.wraps(function)(lambda *a, **k: on_end(lambda result: result, marked(*a, **k)))
+
+        @functools.wraps(function)
+        def ticking(*arguments: Any, **keywords: Any) -> Any:
+            result = marked(*arguments, **keywords)
+            tick()
+            return result
+
+        return ticking
 
     def follow_marks(ranges: Any) -> None:
         replace(ranges._Step, "__exit__", on_end)

@@ -79,7 +79,7 @@ class TorchSteps:
             self._when_reached(lambda now: journal.write("step", clock=clock, time=now))
 
     def _note_result(self, kind: str, result: Any) -> None:
-        if not self._is_live() or self._results[kind] >= MOST_RESULTS:
+        if self._results[kind] >= MOST_RESULTS:
             return
         self._results[kind] += 1
         for leaf in self._torch.utils._pytree.tree_leaves(result):

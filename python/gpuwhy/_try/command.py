@@ -10,8 +10,7 @@ from pathlib import Path
 
 from gpuwhy._guest import remedies
 from gpuwhy._output import run_command, say
-from gpuwhy._try import runner, text
-from gpuwhy._try.experiment import Experiment
+from gpuwhy._try import runner
 from gpuwhy._try.sandbox import Sandbox, TryError
 
 
@@ -39,17 +38,20 @@ def _write_environment(names: str) -> int:
     return 0
 
 
-def _tell(doing: str, seconds_left: float | None) -> None:
-    say(doing + (f"; at most {text.duration(max(seconds_left, 0))} left" if seconds_left is not None else ""))
-
-
 def _try(options: argparse.Namespace) -> int:
+    # These bring NumPy, for which `gpuwhy run --apply` need not wait.
+    from gpuwhy._try import text
+    from gpuwhy._try.experiment import Experiment
+
+    def tell(doing: str, seconds_left: float | None) -> None:
+        say(doing + (f"; at most {text.duration(max(seconds_left, 0))} left" if seconds_left is not None else ""))
+
     with tempfile.TemporaryDirectory(prefix="gpuwhy-try-") as folder:
         sandbox = Sandbox(Path(folder).resolve(), options.trials_may_write)
         files = "may change your files" if options.trials_may_write else "write to a throw-away layer"
         say(f"trials {files}. Experiment trackers are off, but nothing else that is done over the network is undone.")
         program = runner.Runner(options.command, sandbox, options.steady)
-        experiment = Experiment(program, options.time, options.same_numerics, _tell)
+        experiment = Experiment(program, options.time, options.same_numerics, tell)
         try:
             experiment.conduct()
         finally:

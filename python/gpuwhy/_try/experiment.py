@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from statistics import fmean, geometric_mean
 from typing import Any
 
 from gpuwhy._guest import remedies
@@ -68,10 +69,6 @@ class Trial:
         return list(dict.fromkeys([*made, *settings, *flags]))
 
 
-def _geometric_mean(values: list[float]) -> float:
-    return math.exp(sum(map(math.log, values)) / len(values))
-
-
 class Experiment:
     def __init__(self, runner: Runner, budget: float | None, exact: bool, tell: Callable[[str, float | None], None]):
         self._runner, self._budget, self._exact, self._tell = runner, budget, exact, tell
@@ -96,7 +93,7 @@ class Experiment:
         return [run.step_seconds(self.plan) for run in variant.runs]
 
     def mean_step(self, variant: Variant) -> float | None:
-        return _geometric_mean(self.step_seconds(variant)) if variant.runs else None
+        return geometric_mean(self.step_seconds(variant)) if variant.runs else None
 
     def saving(self) -> Saving | None:
         """Of all the kept remedies together."""
@@ -166,7 +163,7 @@ class Experiment:
             before, after = self.step_seconds(self.best), self.step_seconds(trial.variant)
         if not after:
             return Decision.MORE_RUNS
-        trial.seconds, trial.saving = _geometric_mean(after), compare(before, after)
+        trial.seconds, trial.saving = geometric_mean(after), compare(before, after)
         is_interleaved = old[-1].began > new[0].began
         if not is_interleaved and trial.saving.decision is Decision.GAIN and (trial.saving.low or 0) < _BEYOND_DRIFT:
             return Decision.MORE_RUNS
@@ -202,9 +199,9 @@ class Experiment:
     def _count_one_time_cost(self, trial: Trial) -> None:
         """From the first run, whose caches were empty. Only what start-up's own scatter cannot explain counts."""
         before = [run.once_seconds(self.plan) for run in self.best.runs]
-        extra = trial.variant.runs[0].once_seconds(self.plan) - sum(before) / len(before)
+        extra = trial.variant.runs[0].once_seconds(self.plan) - fmean(before)
         if extra > max(1.0, 2 * (max(before) - min(before))):
-            gain = _geometric_mean(self.step_seconds(self.best)) - _geometric_mean(self.step_seconds(trial.variant))
+            gain = geometric_mean(self.step_seconds(self.best)) - geometric_mean(self.step_seconds(trial.variant))
             trial.once_seconds, trial.pays_after_steps = extra, math.ceil(extra / gain)
 
     def conduct(self) -> None:

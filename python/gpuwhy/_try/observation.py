@@ -73,7 +73,7 @@ class Observation:
                 self.edits.append(Edit(event["remedy"], event["text"], *(event["site"] or ())))
 
     def _clocks(self) -> dict[str, list[float]]:
-        return dict(self._steps[min(self._steps)]) if self._steps else {}
+        return self._steps[min(self._steps)] if self._steps else {}
 
     def ends(self, clock: str | None) -> list[float]:
         return self._clocks().get(clock or "", [])

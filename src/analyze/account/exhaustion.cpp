@@ -84,6 +84,13 @@ void add_allocations(const Ledger& ledger, bool has_looped, Exhaustion& exhausti
 
 }  // namespace
 
+FrameId line_of_call(const Host& host, const Call& call) {
+  constexpr Nanos kUntilNextSample = 3 * kMillisecond;
+  LineTally lines;
+  host.blame(call, 1, lines, kUntilNextSample);
+  return lines.top();
+}
+
 std::vector<Refused> refusals_in(const Segment& segment, ProcessId process, std::span<const Call* const> failed_calls) {
   const Recording& recording = segment.recording;
   std::vector<Refused> all;
@@ -93,9 +100,7 @@ std::vector<Refused> refusals_in(const Segment& segment, ProcessId process, std:
   for (const Call* call : failed_calls) {
     const auto rows = rows_in(recording.memory_failures, {call->start, call->end + kSecond});
     if (!found_no_memory(recording, *call) || std::ranges::count(rows, process, &MemoryFailure::process) > 0) continue;
-    LineTally lines;
-    segment.host.blame(*call, 1, lines, kUntilNextSample);
-    all.push_back({{.time = call->start, .process = process}, lines.top()});
+    all.push_back({{.time = call->start, .process = process}, line_of_call(segment.host, *call)});
   }
   return largest_first(std::move(all), [](const Refused& each) { return -each.failure.time; });
 }

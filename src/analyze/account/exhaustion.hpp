@@ -7,7 +7,7 @@
 namespace gpuwhy {
 
 /// Few allocations last long enough for a sample. Where one has no stack of its own, the next sample tells its line.
-constexpr Nanos kUntilNextSample = 3 * kMillisecond;
+FrameId line_of_call(const Host& host, const Call& call);
 
 /// A request that failed, and its line.
 struct Refused {

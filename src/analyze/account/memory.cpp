@@ -12,10 +12,7 @@ constexpr double kPreallocatedShare = 0.3;
 FrameId line_of_allocation(const Segment& segment, const Allocation& row) {
   const FrameId line = segment.host.stacks().where(segment.host.site_of(row));
   const Index call = line == FrameId::none ? segment.calls.find(row.process, row.correlation) : kNoIndex;
-  if (call == kNoIndex) return line;
-  LineTally lines;
-  segment.host.blame(segment.recording.calls[call], 1, lines, kUntilNextSample);
-  return lines.top();
+  return call != kNoIndex ? line_of_call(segment.host, segment.recording.calls[call]) : line;
 }
 
 }  // namespace

@@ -11,13 +11,11 @@ namespace {
 /// The holdings of a lower moment say too little of the peak.
 constexpr double kNearPeak = 0.9;
 
-std::map<Nanos, Holdings> moments_of(const Recording& recording, ProcessId process, DeviceId device,
-                                     Occasion occasion) {
+/// Of the pool that `sample` is from.
+std::map<Nanos, Holdings> moments_of(const Recording& recording, const TensorSample& sample, Occasion occasion) {
   std::map<Nanos, Holdings> moments;
-  const IntervalSet selection(recording.selection);
   for (const Holding& row : recording.holdings) {
-    if (row.process == process && row.device == device && row.occasion == occasion &&
-        (selection.empty() || selection.contains(row.time)))
+    if (row.process == sample.process && row.device == sample.device && row.occasion == occasion)
       moments[row.time].push_back(&row);
   }
   return moments;
@@ -26,11 +24,7 @@ std::map<Nanos, Holdings> moments_of(const Recording& recording, ProcessId proce
 // Steps repeat, so the peak of the whole run stands for that of a selection which comes as high.
 Contents contents_at_peak(const Recording& recording, const StackReader& stacks, const TensorSample& sample,
                           double peak) {
-  std::map<Nanos, Holdings> moments;
-  for (const Holding& row : recording.holdings) {
-    if (row.process == sample.process && row.device == sample.device && row.occasion == Occasion::peak)
-      moments[row.time].push_back(&row);
-  }
+  const std::map<Nanos, Holdings> moments = moments_of(recording, sample, Occasion::peak);
   for (const Holdings& rows : moments | std::views::reverse | std::views::values) {
     double all = 0;
     for (const Holding* row : rows) all += static_cast<double>(row->bytes);
@@ -139,7 +133,9 @@ void TensorAccount::report(const Recording& recording, const StackReader& stacks
   report.levels = pool.levels;
   if (sample.most_bytes || framework_named(report.live->framework).allocator == Allocator::preallocates)
     report.pile.reset();
-  for (const auto& [time, rows] : moments_of(recording, process_, sample.device, Occasion::growth)) {
+  const IntervalSet selection(recording.selection);
+  for (const auto& [time, rows] : moments_of(recording, sample, Occasion::growth)) {
+    if (!selection.empty() && !selection.contains(time)) continue;
     const auto pile = pile_in(rows, stacks);
     if (pile && (!report.pile || pile->bytes > report.pile->bytes)) report.pile = pile;
   }

@@ -107,13 +107,11 @@ Finding Accounts::finding(Statement evidence, Remedy remedy) const {
 }
 
 Remedy Accounts::with_batch_room(Remedy remedy) const {
-  constexpr double kWorthRaising = 1.1;
   const auto process = std::ranges::find(diagnosis.processes, trace().main_process, &ProcessReport::process);
   if (process == diagnosis.processes.end()) return remedy;
   const MemoryReport& memory = process->memory;
-  const double factor = memory.exhaustion ? 1 : memory.live ? *memory.live->batch_factor : *Reading();
-  return remedy.number("batch_factor", known_when(factor >= kWorthRaising, std::floor(factor * 10) / 10))
-      .flag("memory_is_full", factor < kWorthRaising);
+  add_batch_room(remedy, memory.exhaustion ? 1 : memory.live ? *memory.live->batch_factor : *Reading());
+  return remedy;
 }
 
 Statement Accounts::how_often(Statement statement, size_t count) const {

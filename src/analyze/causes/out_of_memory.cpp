@@ -80,9 +80,7 @@ Suspect the_step(const Exhaustion& exhaustion) {
 Statement contents(const Recording& recording, const Exhaustion& exhaustion) {
   Statement statement("memory.contents");
   const double live = *exhaustion.failure.live_bytes;
-  for_each_part(exhaustion.contents.parts, [&](const char* name, Reading bytes) {
-    statement.bytes(name, known_when(live > 0 && (*bytes >= live / 100 || name == std::string_view("other")), *bytes));
-  });
+  if (live > 0) add_parts(statement, exhaustion.contents.parts, live);
   Tally<FrameId> lines;
   for (const MemoryHolder& holder : exhaustion.contents.holders) lines.add(holder.where, holder.bytes);
   const double most = lines.share(lines.top()) * lines.total();

@@ -13,7 +13,7 @@ namespace gpuwhy::trace {
 /// Follows PyTorch's CUDA allocator, which tells PyTorch's profiler of each block and each failure through two
 /// functions of another library. The tracer puts its own in between, and passes every call on.
 ///
-/// Each call has the allocator's totals, so the peak is exact for a few nanoseconds a block. The calls come with the
+/// Each call has the allocator's totals, so the peak is exact with no block followed. The calls come with the
 /// allocator's lock held, so nothing here takes the GIL.
 class Tensors {
  public:
