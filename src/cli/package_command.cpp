@@ -31,7 +31,7 @@ void become_package_command(const std::string& name, std::vector<std::string> ar
     if (errno != ENOENT) throw system_error("cannot run " + path);
   }
   throw Error("this needs " + command + ", which comes with the Python package: pip install " +
-              (name == "fleet" ? "'gpuwhy[fleet]'" : "gpuwhy"));
+              (name == "try" ? "gpuwhy" : "'gpuwhy[fleet]'"));
 }
 
 std::optional<std::string> ask_package_command(const std::string& name, const std::vector<std::string>& arguments) {
