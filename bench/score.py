@@ -41,7 +41,6 @@ class Case:
     file: str
     cause: str | None = None  # None for a healthy program.
     also: str | None = None  # A second fault, which --fixed leaves in.
-    may_find: str | None = None  # In an otherwise healthy program, a cause whose fix was measured to gain.
     saving: float | None = None
     peak_bytes: int | None = None
     no_line: bool = False
@@ -86,8 +85,7 @@ def grade(case: Case, report: Report) -> dict[str, bool]:
         return {"peak": case.peak_bytes in [process["peak_allocated_bytes"] for process in report["processes"]]}
     findings = report["findings"]
     if case.cause is None:
-        others = [finding for finding in findings if finding["cause"] != case.may_find]
-        return {"cause": not others and any(device["kernels"] for device in report["devices"])}
+        return {"cause": not findings and any(device["kernels"] for device in report["devices"])}
 
     # Of two faults, either may come first.
     leading = {finding["cause"]: finding for finding in findings[: 2 if case.also else 1]}
