@@ -1,8 +1,9 @@
-"""Scores `gpuwhy try` on unedited programs, against what their own --fixed saves here. Needs a GPU and PyTorch."""
+"""Scores `gpuwhy try` on unedited programs, against what their own --fixed saves. Needs a GPU and PyTorch."""
 
 import argparse
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -11,28 +12,43 @@ from pathlib import Path
 
 from score import LISTS, SHARED_CODE, Case, Runner
 
-PROGRAMS = [
-    *("review_trainer", "small_dataset", "speech_frames", "lora_finetune", "vit_finetune"),
-    *("reward_scoring", "long_context", "landcover_amp", "full_finetune"),
-]
+# What each program's own --fixed saved on an H200.
+SAVINGS = {"review_trainer": 0.835, "small_dataset": 0.408, "speech_frames": 0.984, "lora_finetune": 0.374}
+SAVINGS |= {"vit_finetune": 0.719, "reward_scoring": 0.367, "long_context": 0.702, "landcover_amp": 0.564}
+SAVINGS |= {"full_finetune": 0.301}
 ENOUGH = 0.8
+
+
+def run_try(command: list[str], first_only: bool) -> bytes:
+    """On an interrupt `try` reports what it has proved so far. It diagnoses again only once it has kept a remedy."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | SHARED_CODE, **pipes) as process:  # type: ignore[call-overload]
+        if first_only and any(b"diagnosing it with" in line for line in process.stderr):
+            process.send_signal(signal.SIGTERM)
+        written, said = process.communicate()
+    return written or sys.exit(said.decode())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=PROGRAMS, help="programs of tests/gpu/field")
+    parser.add_argument("names", nargs="*", default=list(SAVINGS), help="programs of tests/gpu/field")
     parser.add_argument("--keep", type=Path, default=Path("build/trials"), help="the folder for the JSON")
     parser.add_argument("--time", help="for `gpuwhy try`")
+    parser.add_argument(
+        "--first", action="store_true", help="stop each program's trials at the first remedy that is kept"
+    )
+    parser.add_argument("--measure", action="store_true", help="first time each program and its fix on this machine")
     options = parser.parse_args()
     options.keep.mkdir(parents=True, exist_ok=True)
 
     reached, errors = 0, []
     for name in options.names:
         case = Case(name, str(LISTS["field"].with_name(f"{name}.py")))
-        truth, began = Runner([], options.keep).true_saving(case), time.monotonic()
+        truth = Runner([], options.keep).true_saving(case) if options.measure else SAVINGS[name]
+        began = time.monotonic()
         limit = ["--time", options.time] if options.time else []
         command = ["gpuwhy", "try", "--json", *limit, "--", sys.executable, case.file]
-        written = subprocess.check_output(command, env=os.environ | SHARED_CODE)
+        written = run_try(command, options.first)
         (options.keep / f"{name}.json").write_bytes(written)
         report = json.loads(written)
         reached += report["saving"] >= ENOUGH * truth

@@ -35,6 +35,9 @@ target_link_options(fake_c10_cuda PRIVATE LINKER:-z,lazy)
 set_target_properties(fake_c10_cuda PROPERTIES
   OUTPUT_NAME c10_cuda LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fakes/c10_cuda)
 
+add_library(kill_at_ptrace MODULE fakes/kill_at_ptrace.cpp)
+target_link_libraries(kill_at_ptrace PRIVATE ${CMAKE_DL_LIBS})
+
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)
 foreach(source IN LISTS programs)
   get_filename_component(name ${source} NAME_WE)

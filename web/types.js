@@ -101,6 +101,7 @@
  * @property {string} cause
  * @property {number} device
  * @property {?number} saving
+ * @property {boolean} savingIsBound
  * @property {?number} savingTime
  * @property {string} phase
  * @property {number} where

@@ -70,9 +70,10 @@ function findingCard(report, finding, label, show) {
   const { gpus, phases } = report.data;
   const gpu = gpus.length > 1 && gpus.find(({ device }) => device === finding.device);
   const frame = report.frame(finding.where);
+  const saves = finding.savingIsBound ? "saves up to" : "saves about";
   const saving =
     finding.saving !== null
-      ? element("div", "saving", "saves about", element("b", "", format.share(finding.saving)), "of the time")
+      ? element("div", "saving", saves, element("b", "", format.share(finding.saving)), "of the time")
       : finding.savingTime !== null &&
         element("div", "saving", "saves about", element("b", "", format.time(finding.savingTime)), "each run");
   const words = element(

@@ -51,11 +51,13 @@ class Finding:
     """The name of the phase that it is in."""
     saving_ns: int | None
     """The time that the fix would save in this recording."""
+    saving_is_bound: bool = False
+    """There was no trace, and the saving is the most that the samples allow."""
 
     def __str__(self) -> str:
         saving = ""
         if self.saving is not None:
-            saving = f" Fixing it saves about {self.saving:.0%} of the time."
+            saving = f" Fixing it saves {'up to' if self.saving_is_bound else 'about'} {self.saving:.0%} of the time."
         elif self.saving_ns is not None:
             saving = f" Fixing it saves about {self.saving_ns / 1e9:.1f} s."
         return "\n".join(filter(None, [self.headline + saving, str(self.where or ""), self.evidence, self.advice]))

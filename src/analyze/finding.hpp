@@ -24,6 +24,7 @@ struct Finding {
   Cause cause{};
   std::optional<double> saving;  ///< The share of the steady time that the fix would save.
   Reading saving_ns;             ///< The same over this recording, between its windows too.
+  bool saving_is_bound = false;  ///< It comes from samples alone, and is the most that the fix could save.
   double at_stake = 0;           ///< Ranks one that has no saving.
   std::string phase;             ///< The name of the one that it concerns most.
   Place where;

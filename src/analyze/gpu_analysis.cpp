@@ -37,6 +37,7 @@ void GpuAnalysis::add_samples(const Segment& segment, const GpuGraph* graph) {
       (segment.outlines->gpus.empty() && !tenants_.tenants(segment.recording).own.empty()))
     phase_samples_.add(segment, device());
   links_.add(segment, graph != nullptr ? &graph->timeline : nullptr);
+  if (!traced_ && !segment.recording.host_samples.empty()) judge_by_samples(segment);
 
   const Interval held = graph == nullptr ? time_held(segment, device(), tenants_) : Interval{};
   std::vector<Nanos> times;
@@ -55,6 +56,18 @@ void GpuAnalysis::add_samples(const Segment& segment, const GpuGraph* graph) {
   for (const DeviceEvent& event : segment.owned(segment.recording.device_events)) {
     if (event.device == device()) report_.events.push_back(event);
   }
+}
+
+void GpuAnalysis::judge_by_samples(const Segment& segment) {
+  const Recording& recording = segment.recording;
+  std::set<ProcessId> processes;
+  for (const auto& [pid, process] : tenants_.tenants(recording).own) processes.insert(process);
+  // Where the driver lists none of them, they can only be on the one GPU that there is.
+  const bool only_choice = processes.empty() && recording.devices.size() == 1;
+  for (const ProcessId id : recording.processes.ids()) {
+    if (only_choice && recording.processes[id].opened_gpu) processes.insert(id);
+  }
+  if (const auto sampled = sample_idle(segment, device(), processes)) by_samples_.add(*sampled);
 }
 
 void GpuAnalysis::update_report(const Recording& recording) {
@@ -103,7 +116,11 @@ void GpuAnalysis::describe(const Outline& outline, std::vector<Phase>& phases) c
 }
 
 std::vector<Finding> GpuAnalysis::conclude(const causes::Accounts& accounts) const {
-  if (!traced_) return causes::conclude(causes::detectors_of(causes::Scope::gpu), accounts);
+  if (!traced_) {
+    std::vector<Finding> findings = causes::conclude(causes::detectors_of(causes::Scope::gpu), accounts);
+    if (!accounts.report.trace) by_samples_.conclude(accounts, findings);
+    return findings;
+  }
   std::vector<Finding> findings = causes::conclude(traced_->detectors, accounts);
   const PhaseAccount& phases = traced_->account.phases();
   traced_->by_phase.conclude(accounts, phases, findings);

@@ -6,6 +6,7 @@
 #include "analyze/account/sparkline.hpp"
 #include "analyze/account/tenants.hpp"
 #include "analyze/causes/by_phase.hpp"
+#include "analyze/causes/by_samples.hpp"
 
 namespace gpuwhy {
 
@@ -46,6 +47,7 @@ class GpuAnalysis {
     SampleMeter steady_samples;
   };
 
+  void judge_by_samples(const Segment& segment);
   void update_report(const Recording& recording);
 
   DeviceReport report_;
@@ -56,6 +58,7 @@ class GpuAnalysis {
   std::optional<Sparkline> sparkline_;
   LinkAccount links_;
   TenantAccount tenants_;
+  causes::SampleDetectors by_samples_;
   std::unique_ptr<Traced> traced_;
 };
 

@@ -2,11 +2,17 @@
 
 #include <fmt/core.h>
 
+#include "analyze/analyzer.hpp"
 #include "base/error.hpp"
 #include "present/link_text.hpp"
 #include "sample/identity.hpp"
 
 namespace gpuwhy::cli {
+namespace {
+
+constexpr Nanos kJudged = 600 * kSecond;
+
+}  // namespace
 
 Follower::Follower(pid_t pid, Journal& journal, ProcessTree& tree) : pid_(pid), journal_(journal), tree_(tree) {
   const auto status = process_status(pid);
@@ -17,12 +23,13 @@ Follower::Follower(pid_t pid, Journal& journal, ProcessTree& tree) : pid_(pid), 
   }
   tree.identify(pid);
   tree.scan();
-  if (const std::string missing = missing_permission(pid); missing.empty()) {
-    host_.begin_sampling();
-  } else {
+  journal.open().recording.add_fact(FactKey::began, kAfterStartUp);
+  if (const std::string missing = missing_permission(pid); !missing.empty()) {
     journal.open().recording.add_notice(
         fmt::format("No Python stacks: gpuwhy may not read the memory of PID {}. {}", pid, missing));
   }
+  host_.look_from_outside();
+  host_.begin_sampling();
   host_.start();
 }
 
@@ -35,12 +42,20 @@ void Follower::add(const Recording& recording) {
   any_alive_ = false;
   for (const ProcessId id : recording.processes.ids()) {
     any_alive_ |= recording.processes[id].end == 0;
-    if (recording.processes[id].opened_gpu) on_gpu_.insert(id);
+    any_opened_gpu_ |= recording.processes[id].opened_gpu;
   }
+  recent_.facts.insert(recent_.facts.end(), recording.facts.begin(), recording.facts.end());
+  append_events(recent_, recording);
+  if (recent_.samples.empty() || recent_.samples.back().time - recent_.samples.front().time < kJudged + (kJudged / 4))
+    return;
+  recent_.sort();
+  Recording kept;
+  append_events(kept, recent_, {recent_.samples.back().time - kJudged, kForever});
+  swap_events(kept, recent_);
 }
 
 bool Follower::update() {
-  host_.sample_all_threads(on_gpu_);
+  native_.unwind_queued();
   // For a moment in an exec, no row is open.
   return any_alive_ || !tree_.scan().empty();
 }
@@ -54,12 +69,20 @@ std::string Follower::why_unlisted() const {
     reason =
         "In a container it may list them under the host's PIDs: start the container with --pid=host, or use `gpuwhy "
         "run`.";
-  } else if (!on_gpu_.empty()) {
+  } else if (any_opened_gpu_) {
     reason =
         "One has opened the GPU, but has no context yet, works through MPS, or is on a MIG instance that is hidden "
         "here.";
   }
   return fmt::format("The driver lists neither PID {} nor its children. {}", pid_, reason);
+}
+
+std::vector<Finding> Follower::findings() {
+  Recording recording = header_of(journal_.open().recording);
+  recording.facts = recent_.facts;
+  swap_events(recording, recent_);
+  recording.sort();
+  return diagnose(recording).findings;
 }
 
 Table Follower::idle_lines(size_t most_rows) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "analyze/account/idle_lines.hpp"
 #include "present/watch_text.hpp"
 #include "record/host_watcher.hpp"
@@ -20,10 +18,16 @@ class Follower {
   /// Acts on what `add` has seen. False once all the processes have ended.
   bool update();
 
-  void stop() { host_.stop(); }
+  void stop() {
+    host_.stop();
+    native_.unwind_queued();
+  }
 
   /// Why the driver lists none of the processes; empty where it lists any.
   std::string why_unlisted() const;
+
+  /// What the samples of the last ten minutes or more say, with the journal closed.
+  std::vector<Finding> findings();
 
   /// With a heading, or empty.
   Table idle_lines(size_t most_rows);
@@ -38,7 +42,8 @@ class Follower {
   IdleLines idle_;
   std::shared_ptr<const StackReader> stacks_;
   size_t stacks_read_ = 0;
-  std::set<ProcessId> on_gpu_;
+  Recording recent_;  ///< Only events and facts.
+  bool any_opened_gpu_ = false;
   bool listed_ = false;
   bool any_alive_ = true;
 };

@@ -12,15 +12,16 @@ auto fields(Place& p) { return std::tie(p.label, p.file, p.function, p.source, p
 auto fields(Quantity& q) { return std::tie(q.name, q.unit, q.number, q.text, q.ids); }
 auto fields(Statement& s) { return std::tie(s.name, s.figures); }
 auto fields(Finding& f) {
-  return std::tie(f.cause, f.saving, f.saving_ns, f.phase, f.where, f.evidence, f.remedy, f.note_only, f.pid, f.device_index, f.host, f.ranks,
+  return std::tie(f.cause, f.saving, f.saving_ns, f.saving_is_bound, f.phase, f.where, f.evidence, f.remedy, f.note_only, f.pid, f.device_index, f.host, f.ranks,
                   f.gpus);
 }
 auto fields(job::Collective& c) { return std::tie(c.start, c.end, c.exposed, c.tail, c.kind, c.steady); }
 auto fields(job::IdleShare& i) { return std::tie(i.cause, i.where, i.share); }
 auto fields(job::Gpu& g) { return std::tie(g.key, g.name, g.held_ns, g.steady_ns, g.busy, g.power_w); }
+auto fields(job::ThreadPlace& t) { return std::tie(t.pid, t.thread, t.state, t.where); }
 auto fields(job::LastSeen& l) {
   return std::tie(l.stack, l.where, l.state, l.stuck_ns, l.quiet_ns, l.utilization_pct, l.exited, l.awaits_ranks,
-                  l.awaits_requests);
+                  l.awaits_requests, l.stuck_throughout, l.others);
 }
 auto fields(job::Member& m) {
   return std::tie(m.rank, m.pid, m.device_index, m.host, m.gpu, m.comm_ns, m.hidden_ns, m.collectives, m.compared_ns,

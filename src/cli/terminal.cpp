@@ -10,10 +10,20 @@
 #include "base/text.hpp"
 
 namespace gpuwhy::cli {
+namespace {
+
+constexpr size_t kNarrowest = 60;
+constexpr size_t kWidest = 120;
+
+}  // namespace
+
+size_t parse_width(const std::string& text) {
+  const auto columns = parse_integer<size_t>(text);
+  if (!columns) throw Error("'" + text + "' is not a number of columns");
+  return std::clamp(*columns, kNarrowest, kWidest);
+}
 
 TextStyle style_for(int fd) {
-  constexpr size_t kNarrowest = 60;
-  constexpr size_t kWidest = 120;
   TextStyle style;
   if (isatty(fd) == 0) return style;
   style.color = environment("NO_COLOR").empty() && environment("TERM") != "dumb";

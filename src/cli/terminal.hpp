@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "present/style.hpp"
@@ -8,6 +9,9 @@ namespace gpuwhy::cli {
 
 /// Colour only on a terminal, and never with NO_COLOR set.
 TextStyle style_for(int fd);
+
+/// A number of columns, brought within what a report is laid out for. Throws `Error`.
+size_t parse_width(const std::string& text);
 
 /// Writes to standard output. Throws `Error`.
 void print(std::string_view text);

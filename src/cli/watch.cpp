@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "cli/background_capture.hpp"
 #include "cli/command.hpp"
 #include "cli/follower.hpp"
 #include "cli/output_file.hpp"
@@ -104,6 +105,8 @@ class Session {
   std::optional<MetricsServer> server_;
   bool wants_screen_ = false;
   std::optional<Screen> screen_;
+  std::optional<BackgroundCapture> capture_;
+  std::optional<std::string> verdict_;
   size_t notices_said_ = 0;
   bool stopping_ = false;
 };
@@ -150,15 +153,21 @@ void Session::handle_signals() {
 void Session::handle_key(const std::string& key) {
   const size_t gpus = machine_.gpus.size();
   if (key == "q") stopping_ = true;
+  if (key == "c" && verdict_) {
+    verdict_.reset();
+    choices_.row = 0;
+  } else if (key == "c" && !capture_ && choices_.chosen_pid != 0) {
+    capture_.emplace(static_cast<pid_t>(choices_.chosen_pid), Screen::size().columns);
+  }
   if (key == "s")
     choices_.order = static_cast<ProcessOrder>((static_cast<size_t>(choices_.order) + 1) % std::size(kProcessOrders));
   if (key == "u") choices_.user = next_user(machine_, choices_.user);
   if (key == "l") choices_.links = !choices_.links;
-  if (key == "s" || key == "u" || key == "l") choices_.first_row = 0;
+  if (key == "s" || key == "u" || key == "l") choices_.row = 0;
   if (key == "right" || key == "\t") choices_.gpu = (choices_.gpu + 1) % gpus;
   if (key == "left") choices_.gpu = (choices_.gpu + gpus - 1) % gpus;
-  if (key == "down" || key == "j") ++choices_.first_row;
-  if ((key == "up" || key == "k") && choices_.first_row > 0) --choices_.first_row;
+  if (key == "down" || key == "j") ++choices_.row;
+  if ((key == "up" || key == "k") && choices_.row > 0) --choices_.row;
 }
 
 void Session::take_samples() {
@@ -186,6 +195,13 @@ void Session::draw() {
   if (const Nanos silence = monotonic_ns() - machine_.time; silence > request_.interval + kSampleTimeout)
     frame.alerts.push_back(fmt::format("These figures are old: the driver has not answered for {}.",
                                        format_time(static_cast<double>(silence))));
+  if (auto text = capture_ ? capture_->text() : std::nullopt) {
+    verdict_ = fmt::format("PID {}: {}", capture_->job(), *text);
+    capture_.reset();
+    choices_.row = 0;
+  }
+  if (capture_) frame.alerts.push_back(fmt::format("Capturing PID {}. The verdict takes about 12 s.", capture_->job()));
+  frame.verdict = verdict_;
   if (!journal_.failure().empty()) frame.alerts.push_back("The recording has stopped: " + journal_.failure());
   if (follower_) {
     constexpr size_t kIdleRows = 4;
@@ -250,7 +266,8 @@ void Session::finish() {
   journal_.close();
   if (follower_) {
     constexpr size_t kIdleRows = 8;
-    const FollowedJob job{follower_->why_unlisted(), follower_->idle_lines(kIdleRows), kFollowedPeakPeriod};
+    const FollowedJob job{follower_->why_unlisted(), follower_->idle_lines(kIdleRows), kFollowedPeakPeriod,
+                          follower_->findings()};
     const std::string gap = request_.quiet || wants_screen_ ? "" : "\n";
     write_all(STDOUT_FILENO, gap + followed_summary(machine_, choices_, job, style_for(STDOUT_FILENO)));
   }

@@ -17,6 +17,7 @@ void mark_cupy_kernel(std::string_view name, KernelTraits& traits) {
 Framework cupy() {
   static constexpr FrameRule kFrames[] = {
       {Role::compiling, "cupy/cuda/compiler.py"},
+      {Role::driving_gpu, "-packages/cupy"},
       {Role::building, "cupy/cuda/compiler.py", "@(compile_using_nv*|_compile_using_nv*)"},
   };
   // A ufunc is named after its types, with two underscores before them.

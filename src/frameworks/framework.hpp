@@ -22,6 +22,7 @@ enum class Role : uint8_t {
 
   // These come on top of one of the above.
   dispatching,          ///< As the innermost frame: a framework's way from one launch to the next.
+  driving_gpu,          ///< It belongs to CUDA or to a framework, and so may be launching or waiting for the GPU.
   housekeeping,         ///< It belongs to a notebook's kernel, a progress bar or the like.
   blocking_collective,  ///< A thread that is blocked inside waits for other ranks.
   spinning_collective,  ///< So does one that runs inside.
@@ -84,7 +85,9 @@ struct Framework {
   std::string_view package;   ///< A part of the path of each of its files.
   std::string_view profiler;  ///< The fact `source` of its own profiler's files.
   Allocator allocator{};
-  std::string_view cache_switch;  ///< A variable of the environment that switches its cache off.
+  std::string_view cache_switch;        ///< A variable of the environment that switches its cache off.
+  std::string_view allocator_settings;  ///< The variables that configure its allocator, with spaces between.
+  std::string_view expanding_setting;   ///< A pattern for the one with which that maps pages as it needs them.
   std::span<const FrameRule> frames;
   bool (*is_optimizer_kernel)(std::string_view symbol) = nullptr;
   std::span<const KernelRule> kernels;

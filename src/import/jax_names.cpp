@@ -1,7 +1,7 @@
 #include "import/jax_names.hpp"
 
 #include "base/text.hpp"
-#include "frameworks/jax_names.hpp"
+#include "frameworks/jax.hpp"
 #include "model/names.hpp"
 
 namespace gpuwhy::jax {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "frameworks/jax_names.hpp"
+#include "frameworks/jax.hpp"
 #include "import/traces.hpp"
 #include "model/launches.hpp"
 

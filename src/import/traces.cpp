@@ -79,7 +79,7 @@ void mark_traced_throughout(Recording& recording, std::optional<Nanos> wall_cloc
     process.opened_gpu = process.tracer_worked = true;
     recording.traced.add({all.start, all.end, id});
   }
-  if (began_after_start_up(recording)) recording.add_fact(FactKey::began, "after start-up");
+  if (began_after_start_up(recording)) recording.add_fact(FactKey::began, kAfterStartUp);
   note_missing_work(recording);
   // Some versions count from the epoch and others from boot, without saying which.
   constexpr Nanos kYear2001 = 1'000'000'000 * kSecond;

@@ -281,7 +281,7 @@ struct HostSample {
   ProcessId process{};
   ThreadId thread = 0;
   StackId stack{};
-  ThreadId gil_holder = 0;  ///< Where the state is `gil`.
+  ThreadId gil_holder = 0;  ///< Where the state is `gil`; and in a thread that runs, itself if it is seen to hold it.
   ThreadState state{};
 };
 

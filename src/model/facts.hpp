@@ -30,6 +30,7 @@ namespace gpuwhy {
   ROW(double_precision, "double_precision")       \
   ROW(started_by, "started_by")                   \
   ROW(attached, "attached")                       \
+  ROW(launched, "launched")                       \
   ROW(framework_peak_name, "framework_peak.name") \
   ROW(framework_peak_when, "framework_peak.when") \
   ROW(framework_peak_bytes, "framework_peak.bytes")
@@ -69,6 +70,9 @@ enum class Ending : uint8_t {
   went_on,  ///< The recording ended first, as was planned.
   other,
 };
+
+/// The value of the fact `began`.
+constexpr std::string_view kAfterStartUp = "after start-up";
 
 /// Format version 1 stores the ending in words. These are the two that have no variable part.
 constexpr std::string_view kSucceeded = "exited with status 0";

@@ -44,6 +44,7 @@ Json finding_json(const Finding& finding) {
           {"rank", one ? Json(finding.ranks.front()) : Json()},
           {"saving", finding.saving ? real(*finding.saving) : Json()},
           {"saving_ns", whole(finding.saving_ns)},
+          {"saving_is_bound", finding.saving_is_bound},
           {"phase", text_or_null(finding.phase)},
           {"where", place_json(finding.where)},
           {"headline", headline_of(finding)},

@@ -10,7 +10,9 @@ namespace {
 
 void put_finding(Page& page, const std::string& label, std::string headline, const Finding& finding) {
   const std::string indent(label.size(), ' ');
-  if (finding.saving) headline += fmt::format(" Fixing it saves about {} of the time.", format_share(*finding.saving));
+  if (finding.saving)
+    headline += fmt::format(" Fixing it saves {} {} of the time.", finding.saving_is_bound ? "up to" : "about",
+                            format_share(*finding.saving));
   page.paragraph(label, headline, Tone::strong, Tone::strong);
   if (!finding.where.label.empty())
     page.put(indent).put(finding.where.label, Tone::code).put("   " + finding.where.source, Tone::faint).end_line();

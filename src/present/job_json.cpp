@@ -46,6 +46,12 @@ Json stall_object(const job::Job& job) {
       object["pids"].push_back(job.ranks[i].member.pid);
     }
     for (const Place& frame : last.stack) object["stack"].push_back(place_json(frame));
+    object["threads"] = array_of(last.others, [](const job::ThreadPlace& each) {
+      return Json{{"pid", each.pid},
+                  {"thread", each.thread},
+                  {"state", name_of(each.state)},
+                  {"where", place_json(each.where)}};
+    });
     groups.push_back(std::move(object));
   }
   return {{"duration_ns", job.stall->duration_ns}, {"groups", groups}};

@@ -6,6 +6,7 @@
 
 #include "analyze/job/cost.hpp"
 #include "base/units.hpp"
+#include "model/names.hpp"
 #include "present/catalog/catalog.hpp"
 #include "present/finding_text.hpp"
 #include "present/wording.hpp"
@@ -67,6 +68,23 @@ void put_shares(Page& page, const Job& job, Detail detail) {
   page.skip_line();
 }
 
+/// Threads that stand at one place share a line.
+void put_threads(Page& page, const job::LastSeen& last, Detail detail) {
+  std::map<std::pair<std::string, ThreadState>, std::vector<const job::ThreadPlace*>> places;
+  for (const job::ThreadPlace& each : last.others) places[{each.where.label, each.state}].push_back(&each);
+  size_t listed = 0;
+  for (const auto& [place, threads] : places) {
+    if (listed++ == most_listed(detail, kMostRanks))
+      return page.put("  --all shows more threads.", Tone::faint).end_line();
+    const job::ThreadPlace& first = *threads.front();
+    const std::string more = threads.size() > 1 ? fmt::format(" and {} more", threads.size() - 1) : "";
+    page.put(fmt::format("Thread {}{}, {}: ", first.thread, more, name_of(first.state)))
+        .put(first.where.label, Tone::code)
+        .put("   " + first.where.source, Tone::faint)
+        .end_line();
+  }
+}
+
 void put_stacks(Page& page, const Job& job, Detail detail) {
   if (!job.stall) return;
   const auto& groups = job.stall->groups;
@@ -86,6 +104,7 @@ void put_stacks(Page& page, const Job& job, Detail detail) {
         page.put("  ...", Tone::faint).end_line();
       }
     }
+    put_threads(page, last, detail);
   }
   page.skip_line();
 }

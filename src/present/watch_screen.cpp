@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <functional>
+#include <sstream>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -169,10 +170,11 @@ class View {
   void put_graphs(size_t lines);
   void put_processes(size_t lines);
   void put_links();
+  void put_verdict();
   void put_keys();
 
-  /// How many of `count` rows are shown in `lines`, from the chosen first one.
-  size_t scroll(size_t count, size_t lines);
+  /// The first of `count` rows that is shown in `lines`, and how many are.
+  std::pair<size_t, size_t> scroll(size_t count, size_t lines, bool has_cursor);
 
   const LiveMachine& machine_;
   WatchChoices& choices_;
@@ -256,18 +258,31 @@ void View::put_graphs(size_t lines) {
   for (const std::string& sentence : sentences) page_.put(" " + sentence).end_line();
 }
 
-size_t View::scroll(size_t count, size_t lines) {
+std::pair<size_t, size_t> View::scroll(size_t count, size_t lines, bool has_cursor) {
   const size_t shown = std::min(count, lines);
-  choices_.first_row = std::min(choices_.first_row, count - shown);
-  if (shown < count) position_ = fmt::format("{}-{} of {}", choices_.first_row + 1, choices_.first_row + shown, count);
-  return shown;
+  choices_.row = std::min(choices_.row, has_cursor ? less(count, 1) : count - shown);
+  const size_t first = has_cursor ? std::min(less(choices_.row + 1, shown), count - shown) : choices_.row;
+  if (shown < count) position_ = fmt::format("{}-{} of {}", first + 1, first + shown, count);
+  return {first, shown};
+}
+
+void View::put_verdict() {
+  std::vector<std::string> lines;
+  std::istringstream text(screen_.verdict.value_or(""));
+  for (std::string line; std::getline(text, line);) lines.push_back(line);
+  const auto [first, shown] = scroll(lines.size(), room(), false);
+  for (size_t i = first; i < first + shown; ++i) page_.put(lines[i]).end_line();
+  while (room() > 0) page_.end_line();
+  page_.put("c", Tone::strong).put(" close  ", Tone::faint).put("q", Tone::strong).put(" quit  ", Tone::faint);
+  if (!position_.empty()) page_.put("↑↓ ", Tone::strong).put(position_, Tone::faint);
+  page_.end_line();
 }
 
 void View::put_processes(size_t lines) {
-  constexpr std::string_view kRow = " {:>3} {:>7} {} {:>4} {:>9} {:>9}  {}";
+  constexpr std::string_view kRow = "{}{:>3} {:>7} {} {:>4} {:>9} {:>9}  {}";
   constexpr size_t kUserWidth = 9;
   page_
-      .put(fmt::format(kRow, "GPU", "PID", pad_right("USER", kUserWidth), "UTIL", "MEMORY", "PEAK", "COMMAND"),
+      .put(fmt::format(kRow, " ", "GPU", "PID", pad_right("USER", kUserWidth), "UTIL", "MEMORY", "PEAK", "COMMAND"),
            Tone::faint)
       .end_line();
   if (processes_.empty())
@@ -276,14 +291,15 @@ void View::put_processes(size_t lines) {
                                    : "     No process of " + choices_.user + " is listed.",
              Tone::faint)
         .end_line();
-  const size_t shown = scroll(processes_.size(), less(lines, 1));
-  for (size_t i = choices_.first_row; i < choices_.first_row + shown; ++i) {
+  const auto [first, shown] = scroll(processes_.size(), less(lines, 1), true);
+  for (size_t i = first; i < first + shown; ++i) {
     const LiveProcess& process = *processes_[i];
     const bool named = process.id != ProcessId::none;
+    if (i == choices_.row && named && !process.ended) choices_.chosen_pid = process.pid;
     // The program's folder would fill the line.
     const size_t slash = process.command.substr(0, process.command.find(' ')).rfind('/');
     page_
-        .put(fmt::format(kRow, machine_.gpus[process.gpu].number, process.pid,
+        .put(fmt::format(kRow, i == choices_.row ? ">" : " ", machine_.gpus[process.gpu].number, process.pid,
                          pad_right(shorten(named ? process.user : "n/a", kUserWidth), kUserWidth),
                          process.ended ? "" : figure(process.utilization_pct, "%"),
                          process.ended ? "ended" : bytes_figure(process.memory_bytes), bytes_figure(process.peak_bytes),
@@ -299,8 +315,8 @@ void View::put_links() {
   page_.paragraph("", fmt::format("GPU {}: {} {}", gpu.number, details(gpu).back(),
                                   answer.empty() ? "The driver says nothing of NVLink." : answer));
   Table table = link_table(gpu);
-  const size_t shown = scroll(table.size() - 1, less(room(), 1));
-  table.erase(table.begin() + 1, table.begin() + 1 + static_cast<ptrdiff_t>(choices_.first_row));
+  const auto [first, shown] = scroll(table.size() - 1, less(room(), 1), false);
+  table.erase(table.begin() + 1, table.begin() + 1 + static_cast<ptrdiff_t>(first));
   table.resize(shown + 1);
   if (shown > 0) page_.table(table);
 }
@@ -310,13 +326,14 @@ void View::put_keys() {
     page_.put(name, Tone::strong).put(" " + meaning + "  ", Tone::faint);
   };
   key("q", "quit");
+  if (choices_.chosen_pid != 0) key("c", "capture");
   key("s", fmt::format("sort: {}", kProcessOrders[static_cast<size_t>(choices_.order)]));
   key("u", "user: " + (choices_.user.empty() ? "all" : choices_.user));
   key("l", choices_.links ? "processes" : "links");
   if (machine_.gpus.size() > 1) key("←→", "GPU");
   if (!position_.empty()) key("↑↓", position_);
   const std::string_view label = "Peaks are sampled.";
-  constexpr size_t kKeysWidth = 58;
+  constexpr size_t kKeysWidth = 69;
   if (!choices_.links && page_.width() >= kKeysWidth + label.size() + position_.size() &&
       !std::ranges::all_of(processes_, &LiveProcess::peak_is_exact))
     page_.put(label, Tone::faint);
@@ -325,7 +342,12 @@ void View::put_keys() {
 
 std::string View::draw() {
   choices_.gpu = std::min(choices_.gpu, machine_.gpus.size() - 1);
+  choices_.chosen_pid = 0;
   put_title();
+  if (screen_.verdict) {
+    put_verdict();
+    return page_.text();
+  }
   put_gpus();
   put_alerts();
   if (choices_.links) {

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "model/names.hpp"
+#include "present/finding_text.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -132,6 +133,7 @@ std::string followed_summary(const LiveMachine& machine, const WatchChoices& cho
     }
   }
   page.skip_line();
+  put_findings(page, job.findings, Detail::screen, [](const Finding&) { return ""; });
   if (!job.idle_lines.empty()) page.table(job.idle_lines);
   page.skip_line();
   for (const std::string& notice : machine.notices) page.paragraph("Note: ", notice, Tone::bad);

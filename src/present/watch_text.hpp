@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analyze/finding.hpp"
 #include "analyze/live.hpp"
 #include "present/link_text.hpp"
 
@@ -19,7 +20,8 @@ struct WatchChoices {
   std::string user;                  ///< Empty for all.
   std::optional<uint32_t> followed;  ///< With a PID, only the named processes are shown, as they are its tree.
   size_t gpu = 0;                    ///< Whose details are shown.
-  size_t first_row = 0;              ///< Of the processes or the links.
+  size_t row = 0;           ///< The chosen process, or the first that is shown of the links or of a verdict's lines.
+  uint32_t chosen_pid = 0;  ///< Of that process, as it was last drawn; 0 where there is none to capture.
   bool links = false;
 };
 
@@ -39,6 +41,7 @@ struct FollowedJob {
   std::string unlisted;  ///< Why the driver lists none of its processes, if so.
   Table idle_lines;      ///< With a heading, or empty.
   Nanos peak_period = 0;
+  std::vector<Finding> findings;
 };
 
 std::string followed_summary(const LiveMachine& machine, const WatchChoices& choices, const FollowedJob& job,
@@ -51,6 +54,7 @@ struct WatchScreen {
   Nanos interval = 0;
   std::vector<std::string> alerts;
   Table idle_lines;
+  std::optional<std::string> verdict;  ///< Of a capture. It takes the place of all but the title.
 };
 
 /// `screen.height` lines, or more where even the least does not fit. It moves `choices` back where they point past the

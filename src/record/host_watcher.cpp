@@ -35,6 +35,7 @@ std::optional<PythonLayout> HostWatcher::focus(pid_t pid, ProcessId id) {
   const std::scoped_lock lock(mutex_);
   WatchedProcess& process = watched_.try_emplace(id, pid, id, sinks_).first->second;
   process.set_focus();
+  process.note_tracer();
   fastest_until_ = monotonic_ns() + kFastestTime;
   if (!process.find_python()) process.set_native();
   return process.python_layout();
@@ -51,19 +52,15 @@ void HostWatcher::set_traced(ProcessId id, bool traced) {
   if (traced) fastest_until_ = std::max(fastest_until_, monotonic_ns() + kFastestTimeInWindow);
 }
 
-void HostWatcher::sample_all_threads(const std::set<ProcessId>& ids) {
-  const std::scoped_lock lock(mutex_);
-  for (auto& [id, process] : watched_) {
-    if (ids.contains(id)) process.set_focus();
-  }
-}
-
 void HostWatcher::follow(const std::vector<ProcessTree::Member>& living) {
   for (auto& [id, process] : watched_) process.commit();
   std::erase_if(watched_,
                 [&](const auto& entry) { return sinks_.journal.open().recording.processes[entry.first].end != 0; });
   for (const auto& [pid, id] : living) {
     if (watched_.size() < kMostProcesses) watched_.try_emplace(id, pid, id, sinks_);
+  }
+  for (auto& [id, process] : watched_) {
+    if (from_outside_ && sinks_.journal.open().recording.processes[id].opened_gpu) process.look_from_outside();
   }
 }
 

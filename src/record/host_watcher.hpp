@@ -34,8 +34,8 @@ class HostWatcher {
   /// A process in focus is sampled slowly while it is not traced.
   void set_traced(ProcessId id, bool traced);
 
-  /// Samples every Python thread of these processes, at the slow rate and with no native stacks.
-  void sample_all_threads(const std::set<ProcessId>& ids);
+  /// For processes that no tracer may announce: those that have started CUDA are sampled closely. Call before `start`.
+  void look_from_outside() { from_outside_ = true; }
 
  private:
   void run(const std::stop_token& stop);
@@ -45,6 +45,7 @@ class HostWatcher {
   HostSinks sinks_;
   std::mutex mutex_;
   std::map<ProcessId, WatchedProcess> watched_;
+  bool from_outside_ = false;
   Nanos fastest_until_ = 0;
   std::atomic<bool> sampling_{false};
   std::jthread thread_;

@@ -39,6 +39,11 @@ void NativeStacks::submit(const HostSample& sample, StackSnapshot snapshot) {
   queue_.emplace_back(sample, std::move(snapshot));
 }
 
+void NativeStacks::submit_modules(ProcessId process, std::string maps) {
+  const std::scoped_lock lock(mutex_);
+  queued_modules_[process] = std::move(maps);
+}
+
 void NativeStacks::set_modules(ProcessId process, std::string_view maps) {
   Program& program = programs_[process];
   program.unwinder.set_modules(maps);
@@ -54,7 +59,9 @@ void NativeStacks::forget(ProcessId process) {
 void NativeStacks::unwind_queued() {
   std::unique_lock lock(mutex_);
   auto queued = std::exchange(queue_, {});
+  const auto modules = std::exchange(queued_modules_, {});
   lock.unlock();
+  for (const auto& [process, maps] : modules) set_modules(process, maps);
   for (auto& [sample, snapshot] : queued) {
     if (const auto program = programs_.find(sample.process); program != programs_.end()) {
       sample.stack = intern(program->second, program->second.unwinder.unwind(snapshot));

@@ -19,6 +19,9 @@ class NativeStacks {
   /// Queues a snapshot, from any thread: reading debug information can take long enough to upset a sampler.
   void submit(const HostSample& sample, StackSnapshot snapshot);
 
+  /// The same for the text of /proc/PID/maps, where no tracer sends it.
+  void submit_modules(ProcessId process, std::string maps);
+
   // These are for one thread.
   void set_modules(ProcessId process, std::string_view maps);
   void unwind_queued();
@@ -40,6 +43,7 @@ class NativeStacks {
   Sources& sources_;
   std::map<ProcessId, Program> programs_;
   std::mutex mutex_;
+  std::map<ProcessId, std::string> queued_modules_;
   std::vector<std::pair<HostSample, StackSnapshot>> queue_;
 };
 

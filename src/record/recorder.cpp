@@ -1,5 +1,6 @@
 #include "record/recorder.hpp"
 
+#include <fmt/core.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -13,6 +14,7 @@
 #include "record/gpu_watcher.hpp"
 #include "record/placement_watcher.hpp"
 #include "record/tracer_server.hpp"
+#include "record/visit.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -56,6 +58,7 @@ struct Recorder::Parts {
 
   void listen();
   bool wait(Nanos timeout, int fd);
+  void end_visit();
 
   RecorderOptions options;
   Journal journal;
@@ -66,6 +69,8 @@ struct Recorder::Parts {
   GpuWatcher gpus{journal, tree, {options.sample_period}};
   PlacementWatcher placement{journal};
   std::optional<TracerServer> server;
+  std::vector<pid_t> to_visit;
+  std::optional<Visit> visit;
   std::vector<std::string> environment;
   pid_t root = 0;
   Nanos begin = 0;
@@ -86,7 +91,23 @@ void Recorder::Parts::listen() {
   if (!is_taken(kNvtxInjection)) environment.push_back(std::string(kNvtxInjection) + "=" + library);
 }
 
+void Recorder::Parts::end_visit() {
+  std::map<pid_t, std::string> refusals = visit->finish();
+  for (const pid_t pid : visit->pids()) {
+    const ProcessId process = tree.find(pid);
+    if (process == ProcessId::none || server->tally().processes.contains(process)) continue;
+    refusals.try_emplace(pid, has_loaded_tracer(pid)
+                                  ? "its tracer did not answer. It may be another version of gpuwhy's."
+                                  : "it has not loaded the tracer. One of its threads may hold the loader's lock.");
+    auto entry = journal.open();
+    entry.recording.add_notice(fmt::format("No trace of process {}, only samples: {}", pid, refusals[pid]));
+    entry.recording.add_loss(LossKind::untraced_processes, 1.0);
+  }
+  visit.reset();
+}
+
 bool Recorder::Parts::wait(Nanos timeout, int fd) {
+  native.unwind_queued();
   if (server) return server->serve(timeout, fd);
   pollfd waiting{fd, POLLIN};
   return poll(&waiting, 1, static_cast<int>(std::max<Nanos>(timeout, 0) / kMillisecond) + 1) > 0;
@@ -122,14 +143,20 @@ void Recorder::note_untraced(const std::string& reason) {
   entry.recording.add_loss(LossKind::untraced_processes, Reading());
 }
 
+void Recorder::visit(std::vector<pid_t> pids) { parts_->to_visit = std::move(pids); }
+
 void Recorder::start(pid_t root) {
   Parts& parts = *parts_;
   raise_file_limit();
   parts.root = root;
   parts.begin = monotonic_ns() + parts.options.delay;
   parts.tree.identify(root);
+  const bool visits = !parts.to_visit.empty();
+  if (visits) parts.tree.scan();  // Or a tracer could answer before its parent is known.
+  if (visits || !parts.server) parts.host.look_from_outside();
   parts.host.start();
   parts.gpus.start(parts.begin);
+  if (visits && parts.server) parts.visit.emplace(parts.to_visit, tracer_path(), parts.server->folder());
 }
 
 bool Recorder::record_until_readable(int fd) {
@@ -158,6 +185,8 @@ std::string Recorder::finish(const std::string& ending, bool root_has_ended) {
   if (root_has_ended) parts.tree.remove(parts.root);
   parts.host.stop();
   parts.gpus.stop();
+  if (parts.visit) parts.end_visit();
+  parts.native.unwind_queued();
   if (parts.server) parts.server->detach_all();
   if (parts.server && !parts.options.attaches) {
     const auto obstacles = parts.tree.obstacles();

@@ -51,6 +51,9 @@ class Recorder {
   /// Begins to record `root` and its descendants.
   void start(pid_t root);
 
+  /// Before `start`: has these processes, which already run, load the tracer. Where one cannot, the file says why.
+  void visit(std::vector<pid_t> pids);
+
   /// Records until `fd` is readable, and returns true; or until the duration is up.
   bool record_until_readable(int fd);
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "base/error.hpp"
@@ -17,6 +18,7 @@ namespace gpuwhy {
 namespace {
 
 constexpr const char* kSocket = "socket";
+constexpr const char* kLentTracer = "libgpuwhy_trace.so";
 
 /// The program starts only after the search, and a shared /tmp can be vast.
 constexpr Nanos kLongestSearch = 200 * kMillisecond;
@@ -35,8 +37,9 @@ void clear_if_stale(int parent, const char* name) {
   struct stat status{};
   if (!folder || fstat(folder.get(), &status) != 0 || status.st_uid != geteuid()) return;
   if (fstatat(folder.get(), kSocket, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISSOCK(status.st_mode)) return;
-  if (flock(folder.get(), LOCK_EX | LOCK_NB) == 0 && unlinkat(folder.get(), kSocket, 0) == 0)
-    unlinkat(parent, name, AT_REMOVEDIR);
+  if (flock(folder.get(), LOCK_EX | LOCK_NB) != 0) return;
+  for (const char* file : {kLentTracer, kSocket}) unlinkat(folder.get(), file, 0);
+  unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 void clear_stale_folders(const std::string& parent) {
@@ -68,8 +71,28 @@ SocketFolder::SocketFolder()
   flock(lock_.get(), LOCK_EX | LOCK_NB);  // Where the file system has no locks, nobody else gets one either.
 }
 
+// The folder stays its owner's alone to change, so nothing in it can be exchanged for a link.
+void SocketFolder::admit(uid_t user) {
+  if (admitted_.value_or(user) != user) throw Error("it belongs to another user than the job's other processes");
+  if (fchmodat(lock_.get(), kSocket, S_IRUSR | S_IWUSR, 0) != 0 ||
+      fchownat(lock_.get(), kSocket, user, static_cast<gid_t>(-1), AT_SYMLINK_NOFOLLOW) != 0 ||
+      fchmod(lock_.get(), S_IRWXU | S_IXGRP | S_IXOTH) != 0)
+    throw system_error("its user cannot be let into " + path_);
+  admitted_ = user;
+}
+
+std::string SocketFolder::lend(const std::string& tracer) {
+  namespace fs = std::filesystem;
+  const std::string copy = path_ + "/" + kLentTracer;
+  std::error_code error;
+  fs::copy_file(tracer, copy, fs::copy_options::skip_existing, error);
+  if (!error) fs::permissions(copy, fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read, error);
+  if (error) throw system_error("the tracer cannot be copied to " + path_, error.value());
+  return copy;
+}
+
 SocketFolder::~SocketFolder() {
-  unlink(socket_path_.c_str());
+  for (const char* file : {kLentTracer, kSocket}) unlinkat(lock_.get(), file, 0);
   rmdir(path_.c_str());
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 
 #include "base/os.hpp"
@@ -17,10 +19,17 @@ class SocketFolder {
 
   const std::string& socket_path() const { return socket_path_; }
 
+  /// Lets another user's processes connect, which takes root. Throws `Error`.
+  void admit(uid_t user);
+
+  /// Copies the tracer here, for a process that cannot read it where it is, and gives the copy's path. Throws `Error`.
+  std::string lend(const std::string& tracer);
+
  private:
   std::string path_;
   Fd lock_;  ///< `gpuwhy capture` also finds the socket through this, in /proc.
   std::string socket_path_;
+  std::optional<uid_t> admitted_;
 };
 
 }  // namespace gpuwhy

@@ -65,7 +65,6 @@ bool TracerServer::serve(Nanos timeout, int also_fd) {
   });
   if (waiting[1].revents != 0) accept_waiting();
   update_tracing();
-  sinks_.native.unwind_queued();
   return waiting[0].revents != 0;
 }
 

@@ -26,6 +26,7 @@ class TracerServer {
   TracerServer& operator=(const TracerServer&) = delete;
 
   const std::string& socket_path() const { return folder_.socket_path(); }
+  SocketFolder& folder() { return folder_; }
 
   /// Serves for at most `timeout`. Returns early, with true, when `also_fd` is readable.
   bool serve(Nanos timeout, int also_fd = -1);

@@ -193,10 +193,12 @@ std::vector<Address> Unwinder::unwind(const StackSnapshot& snapshot) {
     if (std::ranges::find(plain, word - 1) != plain.end()) continue;
     ++guesses;
     std::vector<Address> whole = walk({&snapshot, snapshot.sp + at});
-    if (whole.size() > plain.size() && rule_at(dwfl_.get(), whole.back()).outermost) return whole;
+    if (whole.size() > plain.size() && is_entry_point(whole.back())) return whole;
   }
   return plain;
 }
+
+bool Unwinder::is_entry_point(Address address) const { return rule_at(dwfl_.get(), address).outermost; }
 
 std::vector<Address> Unwinder::walk(Attempt attempt) {
   std::vector<Address> addresses;

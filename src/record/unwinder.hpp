@@ -42,6 +42,9 @@ class Unwinder {
   /// An address inside the current instruction of each frame, innermost first.
   std::vector<Address> unwind(const StackSnapshot& snapshot);
 
+  /// Whether a stack that reaches this address is whole.
+  bool is_entry_point(Address address) const;
+
   /// The function at `address`, then those that it was inlined into.
   std::vector<NativeFrame> describe(Address address);
 

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "record/python_frames.hpp"
+#include "sample/modules.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -20,6 +21,7 @@ constexpr Nanos kBackgroundPeriod = 50 * kMillisecond;
 
 constexpr Nanos kThreadUsagePeriod = 20 * kMillisecond;
 constexpr Nanos kProcessUsagePeriod = 200 * kMillisecond;
+constexpr Nanos kModulesPeriod = 2 * kSecond;
 
 constexpr size_t kMostThreads = 48;
 constexpr size_t kSnapshotBytes = 48U << 10U;
@@ -48,6 +50,21 @@ bool WatchedProcess::find_python() {
   return python_ != nullptr;
 }
 
+void WatchedProcess::look_from_outside() {
+  if (from_outside_ || has_started_cuda(pid_) != true) return;
+  from_outside_ = focused_ = true;
+  native_ = !find_python();
+}
+
+void WatchedProcess::refresh_modules(Nanos now) {
+  if (now < modules_due_) return;
+  modules_due_ = now + kModulesPeriod;
+  std::string maps = read_file(proc_path(pid_, "maps")).value_or("");
+  size_t hash = 0;
+  for (const Module& module : parse_modules(maps)) hash = (hash * 31) + module.start;
+  if (std::exchange(modules_hash_, hash) != hash) sinks_.native.submit_modules(id_, std::move(maps));
+}
+
 void WatchedProcess::refresh_threads() {
   std::map<ThreadId, Address> wanted{{static_cast<ThreadId>(pid_), 0}};
   for (const ThreadId id : feeding_) {
@@ -56,6 +73,15 @@ void WatchedProcess::refresh_threads() {
   for (const PythonReader::Thread& thread : python_ ? python_->threads() : std::vector<PythonReader::Thread>{}) {
     const bool room = focused_ && thread.id != 0 && wanted.size() < kMostThreads;
     if (room || wanted.contains(thread.id)) wanted[thread.id] = thread.state;
+  }
+  if (from_outside_ && native_) {
+    std::map<ThreadId, bool> is_drivers;
+    for (const ThreadId id : threads_of(pid_)) {
+      if (wanted.size() >= kMostThreads) break;
+      is_drivers[id] = is_drivers_.contains(id) ? is_drivers_[id] : is_drivers_thread(pid_, id);
+      if (!is_drivers[id]) wanted.try_emplace(id);
+    }
+    is_drivers_ = std::move(is_drivers);
   }
   std::erase_if(threads_, [&](const auto& thread) { return !wanted.contains(thread.first); });
   for (const auto& [id, state] : wanted) threads_.try_emplace(id, pid_, id).first->second.python_state = state;
@@ -68,6 +94,7 @@ void WatchedProcess::tick(Nanos now) {
     // An interpreter is there from the start or nearly, so look for one ever more rarely.
     if (std::has_single_bit(++python_searches_)) find_python();
     refresh_threads();
+    if (from_outside_ && native_ && !has_tracer_) refresh_modules(now);
   }
   for (auto& [id, thread] : threads_) {
     const bool feeds = is_sampled_fast() && (id == static_cast<ThreadId>(pid_) || feeding_.contains(id));
@@ -108,6 +135,10 @@ void WatchedProcess::sample(ThreadId id, Thread& thread, Nanos now) {
     feeding_.erase(id);  // It has ended.
     return;
   }
+  if (sample.state == ThreadState::running && thread.python_state != 0 && from_outside_ &&
+      python_->gil_holder() == thread.python_state)
+    sample.gil_holder = id;
+  if (native_ && from_outside_) take_running_stacks(id, thread, sample.state);
   if (sample.state == ThreadState::gil) {
     const Address holder = python_->gil_holder();
     for (const auto& [other_id, other] : threads_) {
@@ -124,6 +155,16 @@ void WatchedProcess::sample(ThreadId id, Thread& thread, Nanos now) {
   // The bytes are of use only if the thread stayed where it was.
   if (const auto after = parse_blocked(thread.syscall.read()); !after || after->sp != blocked->sp) snapshot = {};
   sinks_.native.submit(sample, std::move(snapshot));
+}
+
+void WatchedProcess::take_running_stacks(ThreadId id, Thread& thread, ThreadState state) {
+  if (has_tracer_) return thread.running.reset();
+  if (!thread.running && state == ThreadState::running) thread.running = std::make_unique<RunningStacks>(id);
+  if (!thread.running) return;
+  thread.running->drain([&](Nanos time, StackSnapshot snapshot) {
+    sinks_.native.submit({.time = time, .process = id_, .thread = id, .state = ThreadState::running},
+                         std::move(snapshot));
+  });
 }
 
 ThreadState WatchedProcess::state_of(Thread& thread, const std::optional<Blocked>& blocked, bool running, Nanos now) {

@@ -8,6 +8,7 @@
 
 #include "record/journal.hpp"
 #include "record/native_stacks.hpp"
+#include "record/running_stacks.hpp"
 #include "record/sources.hpp"
 #include "sample/procfs.hpp"
 #include "sample/python.hpp"
@@ -31,6 +32,12 @@ class WatchedProcess {
   /// A process that uses the GPU is sampled at every tick, in the threads that call CUDA and its main one. Any other,
   /// such as a data loader's worker, is sampled now and then.
   void set_focus() { focused_ = true; }
+
+  /// Puts it in focus once it has started CUDA, with no tracer to say so. All its threads are then sampled.
+  void look_from_outside();
+
+  /// Its tracer takes over the stacks of running threads.
+  void note_tracer() { has_tracer_ = true; }
   void add_feeding_thread(ThreadId thread) { feeding_.insert(thread); }
 
   /// Between windows, it too is sampled only now and then.
@@ -57,11 +64,14 @@ class WatchedProcess {
     ProcFile syscall;
     ProcFile stat;
     UsageMeter usage;
+    std::unique_ptr<RunningStacks> running;
     Address python_state = 0;
     Nanos usage_due = 0;
   };
 
   void refresh_threads();
+  void refresh_modules(Nanos now);
+  void take_running_stacks(ThreadId id, Thread& thread, ThreadState state);
   void check_permission(Nanos now);
   void sample(ThreadId id, Thread& thread, Nanos now);
   ThreadState state_of(Thread& thread, const std::optional<Blocked>& blocked, bool running, Nanos now);
@@ -79,6 +89,11 @@ class WatchedProcess {
   bool between_windows_ = false;
   bool forbidden_ = false;
   bool native_ = false;
+  bool from_outside_ = false;
+  bool has_tracer_ = false;
+  Nanos modules_due_ = 0;
+  size_t modules_hash_ = 0;
+  std::map<ThreadId, bool> is_drivers_;
   bool python_settled_ = false;
   uint64_t python_searches_ = 0;
   std::unique_ptr<PythonReader> python_;

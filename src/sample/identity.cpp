@@ -1,6 +1,7 @@
 #include "sample/identity.hpp"
 
 #include <pwd.h>
+#include <sys/fsuid.h>
 #include <unistd.h>
 
 #include <array>
@@ -10,18 +11,20 @@
 #include "sample/procfs.hpp"
 
 namespace gpuwhy {
-namespace {
 
-/// The owner of /proc/PID will not do: that is root for a process that may not dump core.
+// The owner of /proc/PID will not do: that is root for a process that may not dump core.
 std::optional<uid_t> user_id(pid_t pid) {
-  const std::string status = read_file(proc_path(pid, "status")).value_or("");
-  const size_t line = status.find("\nUid:");
-  if (line == std::string::npos) return std::nullopt;
-  const auto words = split(std::string_view(status).substr(line), " \t\n");
-  return words.size() > 1 ? parse_integer<uid_t>(words[1]) : std::nullopt;
+  const std::string ids = status_field(pid, "Uid");
+  return parse_integer<uid_t>(ids.substr(0, ids.find('\t')));
 }
 
-}  // namespace
+// The kernel judges by this thread's file-system user, which only root can change.
+bool may_read(uid_t user, const std::string& path) {
+  const auto before = static_cast<uid_t>(setfsuid(user));
+  const bool opens = static_cast<bool>(open_for_reading(path));
+  setfsuid(before);
+  return opens;
+}
 
 bool in_host_pid_namespace() {
   // The kernel gives the first namespace a fixed number, PROC_PID_INIT_INO.

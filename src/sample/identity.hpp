@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 namespace gpuwhy {
@@ -16,6 +17,9 @@ bool on_wsl();
 /// Whether a PID from the driver's list is also the number of that process here. In a container it may be the host's,
 /// and belong here to a process that has nothing to do with it.
 bool is_gpu_client(pid_t pid);
+
+std::optional<uid_t> user_id(pid_t pid);
+bool may_read(uid_t user, const std::string& path);
 
 /// The name of the process's user, or the number of one that has no name here. Empty where the process has ended.
 std::string process_user(pid_t pid);

@@ -24,22 +24,34 @@ Address first_load_address(Elf* elf) {
 
 }  // namespace
 
+std::vector<Mapping> parse_mappings(std::string_view maps) {
+  std::vector<Mapping> mappings;
+  for (const std::string_view line : split(maps, "\n")) {
+    const auto words = split(line, " ");  // start-end permissions offset device inode path
+    const auto bounds = split(words.size() >= 5 ? words[0] : "", "-");
+    if (bounds.size() != 2) continue;
+    mappings.push_back(
+        {std::string(words.size() > 5 ? line.substr(static_cast<size_t>(words[5].data() - line.data())) : ""),
+         parse_integer<Address>(bounds[0], 16).value_or(0), parse_integer<Address>(bounds[1], 16).value_or(0),
+         contains(words[1], "x")});
+  }
+  return mappings;
+}
+
 std::vector<Module> parse_modules(std::string_view maps) {
   std::vector<Module> modules;
   bool has_code = true;
-  for (const std::string_view line : split(maps, "\n")) {
-    const auto words = split(line, " ");  // start-end permissions offset device inode path
-    if (words.size() < 6 || (!words[5].starts_with('/') && words[5] != "[vdso]")) continue;
-    const auto bounds = split(words[0], "-");
-    const std::string_view path = line.substr(static_cast<size_t>(words[5].data() - line.data()));
-    if (bounds.size() != 2 || path.starts_with("/dev/")) continue;
+  for (const Mapping& mapping : parse_mappings(maps)) {
+    const std::string& path = mapping.path;
+    if ((!path.starts_with('/') && path != "[vdso]") || (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")))
+      continue;
     if (modules.empty() || modules.back().path != path) {
       if (!has_code) modules.pop_back();
-      modules.push_back({std::string(path), parse_integer<Address>(bounds[0], 16).value_or(0)});
+      modules.push_back({path, mapping.start});
       has_code = false;
     }
-    modules.back().end = parse_integer<Address>(bounds[1], 16).value_or(0);
-    has_code |= contains(words[1], "x");
+    modules.back().end = mapping.end;
+    has_code |= mapping.has_code;
   }
   if (!has_code) modules.pop_back();
   return modules;

@@ -16,6 +16,16 @@ struct Module {
   Address end = 0;
 };
 
+struct Mapping {
+  std::string path;  ///< Empty for memory with no name.
+  Address start = 0;
+  Address end = 0;
+  bool has_code = false;
+};
+
+/// From the text of /proc/PID/maps, in order.
+std::vector<Mapping> parse_mappings(std::string_view maps);
+
 /// The files with code in the text of /proc/PID/maps, and the vdso.
 std::vector<Module> parse_modules(std::string_view maps);
 

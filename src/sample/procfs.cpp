@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -59,7 +60,9 @@ std::optional<ProcessStatus> parse_status(std::string_view stat_file) {
   if (words.size() < 26) return std::nullopt;
   const auto field = [&](size_t number) { return parse_integer<uint64_t>(words[number - 3]).value_or(0); };
   const auto cpu = words.size() > 39 - 3 ? parse_integer<int>(words[39 - 3]) : std::nullopt;
-  return ProcessStatus{words[0][0], static_cast<pid_t>(field(4)), field(14), field(15), field(22), field(28), cpu};
+  constexpr uint64_t kForkedWithNoExec = 0x40;  // PF_FORKNOEXEC, in linux/sched.h
+  return ProcessStatus{words[0][0], static_cast<pid_t>(field(4)),       field(14), field(15), field(22), field(28),
+                       cpu,         (field(9) & kForkedWithNoExec) != 0};
 }
 
 std::optional<ProcessStatus> process_status(pid_t pid) {
@@ -67,6 +70,32 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
 }
 
 std::vector<pid_t> all_pids() { return numbered_entries("/proc").value_or(std::vector<pid_t>{}); }
+
+std::vector<pid_t> family_of(pid_t root) {
+  std::multimap<pid_t, pid_t> children;
+  for (const pid_t pid : all_pids()) {
+    if (const auto status = process_status(pid); status && status->state != 'Z') children.emplace(status->parent, pid);
+  }
+  std::vector<pid_t> family{root};
+  for (size_t i = 0; i < family.size(); ++i) {
+    while (const auto child = children.extract(family[i])) family.push_back(child.mapped());
+  }
+  return family;
+}
+
+std::vector<ThreadId> threads_of(pid_t pid) {
+  const std::vector<int> ids = numbered_entries(proc_path(pid, "task")).value_or(std::vector<int>{});
+  return {ids.begin(), ids.end()};
+}
+
+std::string status_field(pid_t pid, std::string_view name) {
+  const std::string text = read_file(proc_path(pid, "status")).value_or("");
+  for (const std::string_view line : split(text, "\n")) {
+    if (line.starts_with(name) && line.substr(name.size()).starts_with(':'))
+      return std::string(trim(line.substr(name.size() + 1)));
+  }
+  return {};
+}
 
 std::vector<std::string> process_arguments(pid_t pid) {
   const std::string text = read_file(proc_path(pid, "cmdline")).value_or("");
@@ -78,10 +107,25 @@ std::optional<bool> holds_gpu(pid_t pid) {
   const auto descriptors = numbered_entries(proc_path(pid, "fd"));
   if (!descriptors) return std::nullopt;
   // NVML alone opens /dev/nvidiactl and /dev/nvidia0; /dev/dxg is WSL's.
-  return std::ranges::any_of(*descriptors, [&](int fd) {
+  for (const int fd : *descriptors) {
     const auto target = read_link(proc_path(pid, fmt::format("fd/{}", fd)));
-    return contains(target.value_or(""), "/dev/nvidia-uvm") || target == "/dev/dxg";
-  });
+    if (!target && errno == EACCES) return std::nullopt;
+    if (contains(target.value_or(""), "/dev/nvidia-uvm") || target == "/dev/dxg") return true;
+  }
+  return false;
+}
+
+// They have names such as "cuda-EvtHandlr" and "cuda00001400006".
+bool is_drivers_thread(pid_t pid, ThreadId thread) {
+  const std::string name = read_file(task_path(pid, thread, "comm")).value_or("");
+  return !std::cmp_equal(thread, pid) && starts_with_any(name, {"cuda-", "cuda0"});
+}
+
+std::optional<bool> has_started_cuda(pid_t pid) {
+  const std::optional<bool> holds = holds_gpu(pid);
+  const ProcessStatus status = process_status(pid).value_or(ProcessStatus{});
+  if (holds != true || !status.only_forked || holds_gpu(status.parent) != true) return holds;
+  return std::ranges::any_of(threads_of(pid), [&](ThreadId thread) { return is_drivers_thread(pid, thread); });
 }
 
 Reading cpus_allowed(pid_t pid) {

@@ -36,15 +36,29 @@ struct ProcessStatus {
   uint64_t start_ticks = 0;  ///< With the PID, identifies a process.
   uint64_t stack_start = 0;  ///< Changes at exec.
   std::optional<int> cpu;    ///< That it last ran on.
+  bool only_forked = false;  ///< It has not called exec.
 };
 
 std::optional<ProcessStatus> parse_status(std::string_view stat_file);
 std::optional<ProcessStatus> process_status(pid_t pid);
 std::vector<pid_t> all_pids();
+
+/// That process and all below it, each parent before its children.
+std::vector<pid_t> family_of(pid_t root);
+std::vector<ThreadId> threads_of(pid_t pid);
+
+/// The value of a line in /proc/PID/status; empty where there is none.
+std::string status_field(pid_t pid, std::string_view name);
 std::vector<std::string> process_arguments(pid_t pid);
 
 /// Whether the process holds a device file that only GPU compute opens. Unknown where its descriptors are hidden.
 std::optional<bool> holds_gpu(pid_t pid);
+
+/// Whether the CUDA driver made that thread for itself.
+bool is_drivers_thread(pid_t pid, ThreadId thread);
+
+/// As `holds_gpu`, but false for a fork that has only inherited the descriptors, as a loader's worker has.
+std::optional<bool> has_started_cuda(pid_t pid);
 
 Reading cpus_allowed(pid_t pid);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "trace/allocations.hpp"
+#include "trace/arrival.hpp"
 #include "trace/buffers.hpp"
 #include "trace/callback_gate.hpp"
 #include "trace/calls.hpp"
@@ -69,9 +70,10 @@ std::string Controller::prepare() {
   if (!share_cupti_with_proton(opened.path()))
     return "The program has loaded Triton's Proton, which needs CUPTI to itself.";
   cupti_ = std::move(opened);
-  install_client_hooks(cupti_, recording_->options.late);
+  install_client_hooks(cupti_, recording_->options.is_late());
   install_driver_hooks();
   hooked_ = has_driver_hooks();
+  hooked_at_ = now();
   return {};
 }
 
@@ -79,7 +81,11 @@ void Controller::begin(const TraceOptions& options, bool wanted) {
   const OwnCalls own;
   const auto lock = lock_at_once();
   recording_.emplace(Recording{.options = options, .wanted = wanted});
+  if (options.entrance == Entrance::unbidden) the<Arrival>().begin();
   if (const std::string problem = prepare(); !problem.empty()) return refuse(problem);
+  // A job that did not ask to be traced is not to be slowed for the rest of its life.
+  if (const char* obstacle = lasting_obstacle(); obstacle != nullptr && options.entrance == Entrance::unbidden)
+    return refuse(std::string("CUPTI could not leave the job again, since ") + obstacle + ".");
   outbox().post_fact("cupti.path", cupti_.path());
   outbox().post_fact("cupti.version", std::to_string(cupti_.version()));
   recording_->translator.emplace(cupti_, !hooked_);
@@ -95,13 +101,13 @@ void Controller::begin(const TraceOptions& options, bool wanted) {
   if (state_.owner == Owner::tracer) {
     cupti_.describe_contexts();
     outbox().post_status(wire::State::ready);
-  } else if (!options.late) {
+  } else if (!options.is_late()) {
     cupti_.has_earlier_client() ? yield_to_unseen_client() : attach(true);
-  } else if (hooked_ && Queues::is_supported() && wanted) {
+  } else if (options.entrance == Entrance::invited && hooked_ && Queues::is_supported() && wanted) {
     standstill_.reach(kStartPatience, [&] { return attach_at_standstill(); });
   }
   // Inside cuInit, nothing can be asked of the driver.
-  if (options.late && wanted) take_steps();
+  if (options.entrance == Entrance::invited && wanted) take_steps();
 }
 
 void Controller::refuse(const std::string& problem) {
@@ -146,6 +152,8 @@ void Controller::end(bool exiting) {
     if (state_.window == Window::open) close_window();
     if (state_.window == Window::closing) finish_closing();
   }
+  if (recording_->options.entrance == Entrance::unbidden && hooked_ && !the<Arrival>().has_seen_launch())
+    outbox().post_fact("launched", "nothing");
   if (recording_->windows > 0) {
     outbox().post_fact("cupti.windows", std::to_string(recording_->windows));
     outbox().post_fact("cupti.departures", std::to_string(recording_->departures));
@@ -168,11 +176,15 @@ bool Controller::keep_leaving() {
   return next_step(state_, situation()).has_value();
 }
 
-const char* Controller::obstacle_to_leaving() const {
+const char* Controller::lasting_obstacle() const {
   if (!has_driver_hooks()) return "gpuwhy does not know this driver's layout";
   if (!Queues::is_supported()) return "the driver is older than CUDA 12.5";
+  return cupti_.can_finalize_graphs() ? nullptr : "CUPTI is older than 12.6";
+}
+
+const char* Controller::obstacle_to_leaving() const {
+  if (const char* obstacle = lasting_obstacle()) return obstacle;
   if (!the<CallbackGate>().is_installed()) return "gpuwhy does not know the layout of this driver's callbacks";
-  if (!cupti_.can_finalize_graphs()) return "CUPTI is older than 12.6";
   return graphs_ == Graphs::at_risk ? "leaving could spoil the program's CUDA graphs" : nullptr;
 }
 
@@ -231,9 +243,9 @@ bool Controller::attach_at_standstill() {
 
 void Controller::attach(bool queue_is_empty) {
   the<GraphTimer>().stop();
-  const bool first_and_late = !std::exchange(ever_attached_, true) && recording_->options.late;
+  const bool first_and_late = !std::exchange(ever_attached_, true) && recording_->options.is_late();
   // The gate has not counted a call that began before there were hooks.
-  if (first_and_late && queue_is_empty) await_rest(kUnseenCallPatience);
+  if (first_and_late && queue_is_empty) await_rest(hooked_at_ + kUnseenCallPatience - now());
   const bool may_be_running = first_and_late && cupti_.was_loaded();
   const auto threads = may_be_running ? list_threads() : std::vector<uint32_t>();
   const CUptiResult result = cupti_.attach(Calls::on_callback, !hooked_);
@@ -427,7 +439,7 @@ void Controller::hand_over() {
 void Controller::yield_to_unseen_client() {
   guard_callbacks();
   client_.note_unseen_start();
-  graphs_ = recording_->options.late ? Graphs::at_risk : Graphs::traced;
+  graphs_ = recording_->options.is_late() ? Graphs::at_risk : Graphs::traced;
   ever_attached_ = true;
   enter(Step::hand_over);
   announce_interruption();

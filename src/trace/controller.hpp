@@ -14,10 +14,19 @@
 
 namespace gpuwhy::trace {
 
+/// When the tracer comes into the program.
+enum class Entrance : uint8_t {
+  with_cuda,
+  invited,   ///< After CUDA has started, by a call of the program's.
+  unbidden,  ///< After CUDA has started, on a thread that `gpuwhy capture` has made.
+};
+
 struct TraceOptions {
   bool all_calls = false;
-  bool late = false;   ///< CUDA has already started.
+  Entrance entrance{};
   int oldest_gpu = 0;  ///< As in `wire::Configure`.
+
+  bool is_late() const { return entrance != Entrance::with_cuda; }
 };
 
 /// Carries out the steps of the state machine in `states.hpp`, and is the only part that switches CUPTI.
@@ -62,6 +71,7 @@ class Controller {
   bool perform(Step step);
   void enter(Step step);
   Situation situation() const;
+  const char* lasting_obstacle() const;
   const char* obstacle_to_leaving() const;
 
   bool attach_at_standstill();
@@ -89,6 +99,7 @@ class Controller {
   Cupti cupti_;
   Standstill standstill_;
   bool hooked_ = false;
+  int64_t hooked_at_ = 0;
   bool ever_attached_ = false;
   /// Its callbacks were disabled with no standstill. After a call that was under way then, finalizing is unsafe.
   bool released_ = false;

@@ -42,6 +42,7 @@ struct Driver {
   BIND(destroy_event, cuEventDestroy_v2);
   BIND(record_event, cuEventRecord);
   BIND(query_event, cuEventQuery);
+  BIND(is_capturing, cuStreamIsCapturing);
   BIND(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
   BIND(allocate_managed, cuMemAllocManaged);
   BIND(memory_info, cuMemGetInfo_v2);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "trace/allocations.hpp"
+#include "trace/arrival.hpp"
 #include "trace/controller.hpp"
 #include "trace/dispatch_table.hpp"
 #include "trace/driver.hpp"
@@ -43,9 +44,12 @@ thread_local int own_captures = 0;
 std::array<Hook, kMostHooks> hooks;
 size_t hook_count = 0;
 
-CUstream stream_in(const Hook& hook, const Arguments& arguments, size_t index) {
-  auto* stream = arguments.get<CUstream>(index);
+CUstream meant_by(const Hook& hook, CUstream stream) {
   return stream == nullptr && hook.per_thread ? CU_STREAM_PER_THREAD : stream;
+}
+
+CUstream stream_in(const Hook& hook, const Arguments& arguments, size_t index) {
+  return meant_by(hook, arguments.get<CUstream>(index));
 }
 
 Queues::Capture capture_in(const Hook& hook, const Arguments& arguments) {
@@ -77,6 +81,7 @@ int end_capture(const Hook& hook, const Arguments& arguments) {
   const int result = arguments.pass_to(hook.original);
   if (result != CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD) the<Queues>().end_capture(capture_in(hook, arguments));
   if (hook.graphs == GraphLock::Use::change && own_captures > 0) --own_captures;
+  if (hook.graphs == GraphLock::Use::change) the<Arrival>().note_end_of_capture();
   return result;
 }
 
@@ -160,13 +165,25 @@ GraphLock::Use use_of_graphs(std::string_view stem) {
   return stem.starts_with("Graph") || contains_any(stem, {"apture"}) ? GraphLock::Use::change : GraphLock::Use::none;
 }
 
+[[gnu::noinline]] void show_arrival(const Hook& hook, const Arguments& arguments) {
+  const std::string_view stem = stem_of(hook.name);
+  const auto note = [&](CUstream stream) {
+    quietly([&] { the<Arrival>().note_launch(meant_by(hook, stream), own_captures > 0); });
+  };
+  if (stem == "GraphLaunch") note(arguments.get<CUstream>(1));
+  if (stem == "LaunchKernel" || stem == "LaunchCooperativeKernel") note(arguments.get<CUstream>(8));
+  if (const auto* launch = arguments.get<const CUlaunchConfig*>(0); stem == "LaunchKernelEx" && launch != nullptr)
+    note(launch->hStream);
+}
+
 int on_call(size_t number, const Arguments& arguments) {
   const Hook& hook = hooks[number];
   if (OwnCalls::active() || Gate::is_inside()) return arguments.pass_to(hook.original);
   if (hook.launches) the<Controller>().before_launch(hook.wrapper == launch_graph);
   the<Gate>().watch_exit();
   const Gate::Pass pass(the<Gate>());
-  const bool captured = hook.adds_node && the<Queues>().is_capturing() && own_captures > 0;
+  if (hook.launches && !Arrival::is_over()) show_arrival(hook, arguments);
+  const bool captured = hook.adds_node && own_captures > 0 && the<Queues>().is_capturing();
   const GraphLock::Turn turn(the<GraphLock>(), captured ? GraphLock::Use::change : hook.graphs);
   return hook.wrapper != nullptr ? hook.wrapper(hook, arguments) : arguments.pass_to(hook.original);
 }
@@ -202,7 +219,7 @@ void install_driver_hooks() {
   const auto driver = hook_count == 0 ? Library::holding(driver_function("cuLaunchKernel")) : std::nullopt;
   if (!driver) return;
   // Made now, so that no hook has to.
-  the<Driver>(), the<Gate>(), the<Queues>(), the<GraphTimer>(), the<GraphLock>(), the<Allocations>();
+  the<Driver>(), the<Gate>(), the<Queues>(), the<GraphTimer>(), the<GraphLock>(), the<Allocations>(), the<Arrival>();
   for (const Hook& hook : plan_hooks(*driver)) {
     hooks[hook_count] = hook;
     std::atomic_ref(*hook.slot).store(thunk_of(hook_count++));

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "trace/controller.hpp"
+#include "trace/driver.hpp"
 #include "trace/errands.hpp"
 #include "trace/exit.hpp"
 #include "trace/nvtx.hpp"
@@ -22,6 +23,7 @@ namespace {
 // A session that has started is never freed, since its thread may outlive a `finish` that timed out.
 std::atomic<Session*> session{nullptr};
 std::atomic<pid_t> session_pid{0};
+std::atomic<bool> is_starting{false};
 
 /// A forked child has the parent's session but none of its threads, and CUPTI's flush would wait for one for ever.
 Session* own_session() { return session_pid == getpid() ? session.load() : nullptr; }
@@ -40,6 +42,7 @@ void at_exit() {
 
 void in_forked_child() {
   forget_range_events();
+  if (is_starting.exchange(false)) OwnCalls::make_permanent();
   if (Session* inherited = session.exchange(nullptr)) {
     accept_range_events(false);
     OwnCalls::make_permanent();
@@ -49,21 +52,33 @@ void in_forked_child() {
 
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, in_forked_child);
 
-bool attach(const char* socket_path, bool late) noexcept try {
-  if (socket_path == nullptr || OwnCalls::active()) return false;
-  if (own_session() != nullptr && !own_session()->finished()) return false;
-  const NoCancellation no_cancellation;
-  auto fresh = std::make_unique<Session>();
-  if (!fresh->start(socket_path, late)) {
-    accept_range_events(false);
-    return false;
-  }
-  session_pid = getpid();
-  session = fresh.release();
-  renew_exit_handler();
-  return true;
-} catch (const std::exception&) {
-  return false;
+bool is_recorded() { return is_starting || (own_session() != nullptr && !own_session()->finished()); }
+
+bool attach(const char* socket_path, Entrance entrance) noexcept {
+  if (socket_path == nullptr || OwnCalls::active() || is_starting.exchange(true)) return false;
+  bool started = false;
+  quietly([&] {
+    if (own_session() != nullptr && !own_session()->finished()) return;
+    const NoCancellation no_cancellation;
+    auto fresh = std::make_unique<Session>();
+    started = fresh->start(socket_path, entrance);
+    if (!started) return accept_range_events(false);
+    session_pid = getpid();
+    session = fresh.release();
+    renew_exit_handler();
+  });
+  is_starting = false;
+  return started;
+}
+
+void visit(const char* socket_path) {
+  constexpr int kTurns = 100;
+  // `the<Driver>` keeps the functions that it finds, so it must not be made before there is a driver.
+  if (int devices = 0; driver_version() == 0 || !ask(&Driver::device_count, &devices))
+    return Session::decline(socket_path, "CUDA has not started in that process.");
+  for (int turn = 0; turn < kTurns && is_recorded(); ++turn) usleep(10'000);  // An earlier capture may just be ending.
+  if (is_recorded()) return Session::decline(socket_path, "Another gpuwhy is recording that process.");
+  attach(socket_path, Entrance::unbidden);
 }
 
 }  // namespace
@@ -77,7 +92,7 @@ using namespace gpuwhy;  // NOLINT(google-build-using-namespace)
 /// The driver calls this from cuInit, through CUDA_INJECTION64_PATH.
 EXPORT int InitializeInjection() {
   const int saved_errno = errno;
-  trace::attach(std::getenv(wire::kSocketVariable), false);
+  trace::attach(std::getenv(wire::kSocketVariable), trace::Entrance::with_cuda);
   errno = saved_errno;
   return 1;
 }
@@ -95,7 +110,14 @@ EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* extension) {
 
 /// Starts tracing a process in which CUDA has already started. 1 on success; 0 where the recorder does not answer or
 /// the process is already being traced.
-EXPORT int gpuwhy_attach(const char* socket_path) { return trace::attach(socket_path, true) ? 1 : 0; }
+EXPORT int gpuwhy_attach(const char* socket_path) {
+  return trace::attach(socket_path, trace::Entrance::invited) ? 1 : 0;
+}
+
+/// The same for `gpuwhy capture`, on a thread of its own making. The recorder ends it.
+EXPORT void gpuwhy_visit(const char* socket_path) {
+  trace::quietly([&] { trace::visit(socket_path); });
+}
 
 /// Sends what is left and has CUPTI leave. Ranges that no recorder took are dropped. `gpuwhy_attach` can follow.
 EXPORT void gpuwhy_detach() {

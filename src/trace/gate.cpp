@@ -30,13 +30,13 @@ void Gate::wait() {
 }
 
 // The destructors of thread_local objects run before those of pthread keys, which the driver and CUPTI use.
-void Gate::watch_exit() {
+void Gate::begin_to_watch_exit() {
   struct Watch {
     Gate* gate;
     ~Watch() { gate->enter_for_exit(); }
   };
-  static thread_local bool watched = false;
-  if (std::exchange(watched, true) || this_thread() == static_cast<uint32_t>(getpid())) return;
+  watched_here_ = true;
+  if (this_thread() == static_cast<uint32_t>(getpid())) return;
   static thread_local const Watch watch{this};
 }
 

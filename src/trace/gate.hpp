@@ -31,7 +31,9 @@ class Gate {
 
   /// Makes the calling thread pass the gate as it exits, too. The driver then destroys the thread's own stream, and
   /// CUPTI its state, in no call that has a hook.
-  void watch_exit();
+  void watch_exit() {
+    if (!watched_here_) begin_to_watch_exit();
+  }
 
   static bool is_inside() { return inside_here_; }
   bool others_inside() const { return inside_ > (inside_here_ ? 1 : 0); }
@@ -43,8 +45,10 @@ class Gate {
 
  private:
   void wait();
+  void begin_to_watch_exit();
   void enter_for_exit();
 
+  static inline thread_local bool watched_here_ = false;
   static inline thread_local bool inside_here_ = false;
   std::atomic<int> inside_{0};
   std::atomic<bool> closed_{false};

@@ -30,6 +30,9 @@ namespace {
 
 constexpr int kTickMs = 20;
 
+/// With the wait for queued work, it is within what the recorder waits for a tracer to finish.
+constexpr int64_t kXlaPatience = 1200 * kMillisecond;
+
 // How long the program can be held up by a recorder that has stopped: once at its start, once at its end.
 constexpr int kHandshakePatienceMs = 2000;
 constexpr int kLastSendPatienceMs = 1000;
@@ -68,7 +71,7 @@ constexpr std::pair<std::string_view, const char*> kFrameworks[] = {{"/libtorch_
                                                                     {"/libtensorflow_framework.so", "tensorflow"},
                                                                     {"/cupy/", "cupy"}};
 
-void post_setting(Outbox& outbox) {
+void post_setting(Outbox& outbox, Entrance entrance) {
   outbox.post_fact("cuda.driver", std::to_string(driver_version()));
   for (const char* name : kRecordedVariables) {
     if (const char* value = std::getenv(name)) outbox.post_fact(std::string("env.") + name, value);
@@ -78,7 +81,7 @@ void post_setting(Outbox& outbox) {
     return std::ranges::any_of(libraries,
                                [&](const std::string& path) { return path.find(part) != std::string::npos; });
   };
-  if (is_loaded("/jaxlib/")) the<XlaModules>().note_news();
+  if (is_loaded("/jaxlib/") && entrance != Entrance::unbidden) the<XlaModules>().note_news();
   for (const auto& [part, framework] : kFrameworks) {
     if (is_loaded(part)) {
       outbox.post_fact("framework", framework);
@@ -115,7 +118,21 @@ bool start_thread(void* (*body)(void*), void* argument) {
 
 }  // namespace
 
-bool Session::start(const char* socket_path, bool late) {
+void Session::decline(const char* socket_path, std::string_view reason) {
+  Link link;
+  if (!link.connect(socket_path)) return;
+  link.post(wire::Hello{wire::kVersion, 1});
+  link.post(wire::Notice{now()}, "No trace, only samples. " + std::string(reason));
+  link.post(wire::Loss{1}, "untraced_processes");
+  link.post(wire::Status{now(), wire::State::finished});
+  link.send(kHandshakePatienceMs);
+  link.receive(kHandshakePatienceMs);
+  link.close();
+}
+
+bool Session::start(const char* socket_path, Entrance entrance) {
+  const bool late = entrance != Entrance::with_cuda;
+  entrance_ = entrance;
   if (!link_.connect(socket_path)) return false;
   link_.post(wire::Hello{wire::kVersion, late ? 1U : 0U});
   link_.send(kHandshakePatienceMs);
@@ -129,14 +146,18 @@ bool Session::start(const char* socket_path, bool late) {
   auto& outbox = the<Outbox>();
   outbox.open();
 
-  post_setting(outbox);
+  post_setting(outbox, entrance);
   Tensors::install();
   if (late) outbox.post_fact("attached", "late");
-  the<Controller>().begin({configuration->all_calls != 0, late, configuration->oldest_gpu}, configuration->trace != 0);
+  the<Controller>().begin({configuration->all_calls != 0, entrance, configuration->oldest_gpu},
+                          configuration->trace != 0);
   if (configuration->native_stacks != 0) {
     why_no_stacks_ = native_.start();
     native_.set_slow(configuration->trace == 0);
-    native_.watch(this_thread());
+    // In a job that hangs, the threads that spin make no call by which they would be found.
+    for (const uint32_t thread : entrance == Entrance::unbidden ? list_threads() : std::vector{this_thread()}) {
+      if (is_busy(thread) || thread == this_thread()) native_.watch(thread);
+    }
   }
   forward();
   link_.send(0);
@@ -207,12 +228,25 @@ void Session::serve_until_asked_to_stop() {
 void Session::wind_down() {
   the<Controller>().end(request_ == Request::exit);
   accept_range_events(false);
+  if (entrance_ == Entrance::unbidden) await_xla_modules();
   the<Tensors>().post_samples();
   sample_calling_threads();
   forward(true);
   native_.stop();
   link_.post(wire::Status{now(), wire::State::finished});
   link_.send(kLastSendPatienceMs);
+}
+
+// No thread of the program's takes part in this recording's end, so one must be asked.
+void Session::await_xla_modules() {
+  auto& modules = the<XlaModules>();
+  for (const int64_t deadline = now() + kXlaPatience;
+       request_ == Request::none && link_.connected() && modules.has_more() && now() < deadline;
+       usleep(kTickMs * 1000)) {
+    modules.advance(false, true);
+    forward();
+    link_.send(kTickMs);
+  }
 }
 
 void Session::sample_calling_threads() {

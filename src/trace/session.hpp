@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 
+#include "trace/controller.hpp"
 #include "trace/link.hpp"
 #include "trace/native_sampler.hpp"
 
@@ -14,8 +15,11 @@ namespace gpuwhy::trace {
 /// One connection to a recorder, with the thread that serves it.
 class Session {
  public:
-  /// Connects, begins to trace and starts the thread. `late` says that CUDA has already started.
-  bool start(const char* socket_path, bool late);
+  /// Connects, begins to trace and starts the thread.
+  bool start(const char* socket_path, Entrance entrance);
+
+  /// Tells a recorder why it gets no trace.
+  static void decline(const char* socket_path, std::string_view reason);
 
   /// Sends what is left and waits for that, though never for long. `exiting` leaves CUPTI's switches alone.
   void finish(bool exiting);
@@ -31,11 +35,13 @@ class Session {
   void serve() noexcept;
   void serve_until_asked_to_stop();
   void wind_down();
+  void await_xla_modules();
   void sample_calling_threads();
 
   /// Moves what has gathered to the link, unless that is congested and this is not the `last` time.
   void forward(bool last = false);
 
+  Entrance entrance_{};
   Link link_;
   std::string batch_;
   NativeSampler native_;

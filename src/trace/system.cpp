@@ -24,14 +24,13 @@ std::string read_of(uint32_t thread, const char* file, size_t most) {
   return text;
 }
 
-/// Whether it runs, or waits for a CPU or for memory, as in a page fault. False for a thread that has ended.
+}  // namespace
+
 bool is_busy(uint32_t thread) {
   const std::string text = read_of(thread, "stat", 64);  // "4242 (a name of up to 15 bytes) R ..."
   const std::string state = text.substr(text.rfind(')') + 1, 2);
   return state == " R" || state == " D";
 }
-
-}  // namespace
 
 void await_rest(int64_t patience) {
   constexpr useconds_t kPollMicroseconds = 200;

@@ -5,9 +5,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <new>
 #include <vector>
 
 namespace gpuwhy::trace {
@@ -17,6 +20,9 @@ inline uint32_t this_thread() { return static_cast<uint32_t>(syscall(SYS_gettid)
 
 /// The ids of the process's threads, in order. Empty where /proc does not say.
 std::vector<uint32_t> list_threads();
+
+/// Whether it runs, or waits for a CPU or for memory, as in a page fault. False for a thread that has ended.
+bool is_busy(uint32_t thread);
 
 /// Returns once each other thread has been seen blocked, or after `patience`.
 void await_rest(int64_t patience);
@@ -34,8 +40,10 @@ inline ssize_t read_own_memory(uint64_t address, void* out, size_t size) {
 /// The process's one `Part`. It is never destroyed, since the program's threads may call CUDA while it exits.
 template <class Part>
 Part& the() {
-  static auto* const instance = new Part;
-  return *instance;
+  // In static data, since a pointer to follow costs the hooks a cache miss for each part.
+  alignas(Part) static std::array<std::byte, sizeof(Part)> storage;
+  [[maybe_unused]] static const auto* const made = new (storage.data()) Part;
+  return *std::launder(reinterpret_cast<Part*>(storage.data()));
 }
 
 /// Runs the tracer's code on a thread of the program's. Where memory runs out, the program comes first.

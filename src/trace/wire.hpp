@@ -18,6 +18,9 @@ constexpr uint32_t kVersion = 7;
 constexpr uint32_t kMaxMessageSize = 4U << 20U;
 constexpr uint32_t kAbsent = UINT32_MAX;
 
+/// What `gpuwhy capture` calls in the tracer, with the path of the socket.
+constexpr const char* kVisitFunction = "gpuwhy_visit";
+
 /// Names the recorder's socket.
 constexpr const char* kSocketVariable = "GPUWHY_SOCKET";
 

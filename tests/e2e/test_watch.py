@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 from fakehost import A100_X8, GIB, change, charge, in_container, tenant, words
+from jobs import looping, running
 
 NOBODY = 65534
 TOOLS = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -267,6 +268,20 @@ def test_the_view_fits_follows_resizing_and_obeys_keys(machine, terminal):
         terminal.tmux("resize-window", "-x80", "-y24")
         terminal.type("l")
     terminal.showing("ended +3.00 GiB")
+
+
+def test_a_key_captures_the_chosen_process_and_shows_its_verdict(machine, terminal):
+    job = looping(machine, 'cuda.launch("step", 2000); cuda.synchronize()\ntime.sleep(0.01)')
+    with tenant(machine, "large.py", 3 * GIB), running(machine, job) as chosen:
+        terminal.type(f"{machine.executable} watch --interval 200ms", "Enter")
+        terminal.showing(r"\n>[^\n]*large.py.*500 MiB.*c capture")
+        terminal.type("Down")
+        terminal.showing(r"\n>[^\n]*500 MiB")
+        terminal.type("c")
+        terminal.showing(f"Capturing PID {chosen.pid}")
+        terminal.showing(r"itself waiting.*job.py:7 .*c close")
+        terminal.type("c")
+        terminal.showing("large.py.*c capture")
 
 
 @pytest.mark.parametrize("key", ["q", "C-c", "C-z"])

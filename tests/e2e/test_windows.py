@@ -62,19 +62,16 @@ def test_capture_traces_a_run_that_is_between_windows(machine, whom):
     pid = int(run.stdout.readline())
     time.sleep(2)
     captured = json.loads(
-        machine.gpuwhy("capture", run.pid if whom == "recorder" else pid, "--duration", "1.5", "--json").stdout
+        machine.gpuwhy(
+            "capture", run.pid if whom == "recorder" else pid, "--duration", "1.5", "--json", "-o", "part"
+        ).stdout
     )
     (machine.folder / "stop").touch()
     run.communicate()
     assert run.returncode == 0
-    assert captured["devices"][0]["kernels"] > 20
+    assert machine.report("part")["devices"][0]["kernels"] >= captured["devices"][0]["kernels"] > 20
     assert captured["duration_ns"] == pytest.approx(1.5e9, rel=0.01)
     assert machine.report("out.gpuwhy")["devices"][0]["traced_share"] < 0.9
-
-
-def test_capture_says_when_there_is_no_run(machine):
-    assert "not under a `gpuwhy run`" in machine.gpuwhy("capture", "1", status=1).stderr
-    assert "no process 99999999" in machine.gpuwhy("capture", "99999999", status=1).stderr
 
 
 def test_max_size_keeps_the_newest_data_and_the_exact_peak(machine):

@@ -662,6 +662,11 @@ DRIVER(cuStreamEndCapture, CUstream stream, CUgraph*) {
   return std::exchange(stream->capture_spoilt, false) ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  const std::scoped_lock lock(driver().mutex);
+  return give(status, stream_of(stream).capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
 DRIVER(cuEventCreate, CUevent* event, unsigned) { return give(event, new CUevent_st); }
 
 DRIVER(cuEventDestroy_v2, CUevent event) {

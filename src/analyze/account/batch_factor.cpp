@@ -5,6 +5,7 @@
 
 #include "analyze/statistics.hpp"
 #include "base/text.hpp"
+#include "frameworks/framework.hpp"
 #include "memory/caching_allocator.hpp"
 
 namespace gpuwhy {
@@ -83,8 +84,11 @@ class StepReplay {
 
 /// Such an allocator maps pages as it needs them, and so loses next to nothing between its blocks.
 bool expands_segments(const Recording& recording, ProcessId process) {
-  return std::ranges::any_of(std::array{"env.PYTORCH_CUDA_ALLOC_CONF", "env.PYTORCH_ALLOC_CONF"}, [&](const char* key) {
-    return has_part(recording.fact(key, process).value_or(""), "expandable_segments:*True");
+  return std::ranges::any_of(frameworks(), [&](const Framework& framework) {
+    return std::ranges::any_of(split(framework.allocator_settings, " "), [&](std::string_view variable) {
+      return has_part(recording.fact("env." + std::string(variable), process).value_or(""),
+                      framework.expanding_setting);
+    });
   });
 }
 

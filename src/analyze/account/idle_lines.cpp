@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analyze/account/sampled_idle.hpp"
 #include "analyze/thresholds.hpp"
 
 namespace gpuwhy {
@@ -9,12 +10,6 @@ namespace {
 
 /// Stacks arrive later than the GPU's samples of the same time, by less than this.
 constexpr Nanos kMemory = 5 * kSecond;
-
-/// From outside, a thread that spins inside the driver looks like one at work.
-bool waits_for_gpu(const Recording& recording, StackId stack) {
-  const Frame& frame = recording.frames[recording.stacks[stack].frame];
-  return says(recording.text(frame.function) + " " + recording.text(frame.source), Says::waits_for_gpu);
-}
 
 }  // namespace
 

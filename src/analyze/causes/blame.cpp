@@ -41,11 +41,27 @@ bool PauseBlame::add(const Evidence& evidence, const Fix& fix,
   return true;
 }
 
+bool PauseBlame::add(const SampledIdle& sampled) {
+  const auto bounds = sampled.bounds.find(cause_);
+  if (bounds == sampled.bounds.end()) return false;
+  is_sampled_ = true;
+  saved += std::llround(bounds->second.most);
+  threads.add(sampled.thread, bounds->second.most);
+  processes.add(sampled.thread.first, bounds->second.most);
+  for (const auto& [activity, cause, idle] : sampled.pieces) {
+    if (cause != cause_) continue;
+    lines.add(sampled.segment.host.stacks(), activity->stack, idle);
+    states.add(activity->state, idle);
+    if (activity->state == ThreadState::gil && activity->gil_holder != 0) gil_holders.add(activity->gil_holder, idle);
+  }
+  return true;
+}
+
 Statement PauseBlame::describe(const Accounts& accounts, std::string_view name) const {
   const TraceSummary& trace = accounts.trace();
   const double total =
       instances.count() > 0 ? states.total() : trace.idle_share(cause_) * static_cast<double>(trace.steady_ns);
-  Statement statement = Statement(name).time("idle", total);
+  Statement statement = Statement(name).time("idle", total).flag("at_most", is_sampled_);
   const double per_step = ratio(total, trace.steady_steps);
   const auto longer = idle_.from(idle_.weighted_median().mean() / 4);
   // The steps of a whole GPU are those of one loop, and the pauses may be in another.

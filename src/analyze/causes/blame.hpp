@@ -18,6 +18,10 @@ class PauseBlame : public Blame {
   /// The same with any fix. `visit` is shown each piece that kept the GPU idle, and for how long.
   bool add(const Evidence& evidence, const Fix& fix, const std::function<void(const HostPiece&, Nanos)>& visit);
 
+  /// The saving is the most that the cause can have cost.
+  bool add(const SampledIdle& sampled);
+
+  bool is_sampled() const { return is_sampled_; }
   bool matters(const Accounts& accounts) const { return accounts.trace().idle_share(cause_) >= limits::kNegligible; }
 
   /// A statement with the figures on how long the GPU idles, and how often.
@@ -31,6 +35,7 @@ class PauseBlame : public Blame {
   Cause cause_;
   Histogram<> idle_;  ///< In each pause.
   bool several_loops_ = false;
+  bool is_sampled_ = false;
 };
 
 /// The calls that idle time of one cause is blamed on.

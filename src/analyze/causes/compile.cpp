@@ -45,6 +45,9 @@ class Compile final : public Detector {
     recurrence_.end_segment(evidence);
   }
 
+  // Compiling that does not recur is a phase of its own, and is not among these samples.
+  bool add_sampled(const SampledIdle& sampled) override { return pauses_.add(sampled); }
+
   static Fix without_compiling(const Evidence& evidence) {
     const Timeline& timeline = evidence.timeline;
     const auto tunes = [&evidence](Index call) { return evidence.pauses.planning().tunes(call); };
@@ -122,8 +125,9 @@ class Compile final : public Detector {
   }
 
   std::optional<Finding> conclude(const Accounts& accounts) const override {
-    if (!pauses_.matters(accounts) || !recurrence_.recurs()) return std::nullopt;
-    Blame blame = pauses_.instances.count() > 0 ? Blame(pauses_) : Blame(calls_);
+    if (!pauses_.matters(accounts) || !(recurrence_.recurs() || pauses_.is_sampled())) return std::nullopt;
+    const bool in_pauses = pauses_.instances.count() > 0 || pauses_.is_sampled();
+    Blame blame = in_pauses ? Blame(pauses_) : Blame(calls_);
     blame.saved = pauses_.saved;
     if (by_library_.top()) {
       Statement evidence = pauses_.describe(accounts, "compile.plans");
@@ -135,7 +139,7 @@ class Compile final : public Detector {
                                   .flag("attention", plans_for(accounts, "sdpa")));
     }
     const Statement evidence =
-        pauses_.instances.count() > 0
+        in_pauses
             ? pauses_.describe(accounts, "compile")
             : accounts.how_often(Statement("compile.loading").text("call", calls_.name(accounts)), calls_.count());
     return accounts.finding(blame, evidence, Remedy("stabilize-shapes"));

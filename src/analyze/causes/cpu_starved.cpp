@@ -12,9 +12,19 @@ class CpuStarved final : public Detector {
     if (!starved) return;
     Tally<Host::Thread> callers;
     for (const HostCall& call : evidence.timeline.calls) callers.add(thread_of(call));
-    thread_ = (blame_.threads.empty() ? callers : blame_.threads).top();
-    thread_used_.merge(evidence.host.used(thread_, evidence.phases.steady));
-    process_used_.merge(evidence.host.used({thread_.first, 0}, evidence.phases.steady));
+    add_usage(evidence.host, (blame_.threads.empty() ? callers : blame_.threads).top(), evidence.phases.steady);
+  }
+
+  bool add_sampled(const SampledIdle& sampled) override {
+    if (!blame_.add(sampled)) return false;
+    add_usage(sampled.segment.host, sampled.thread, sampled.time);
+    return true;
+  }
+
+  void add_usage(const Host& host, Host::Thread thread, Interval time) {
+    thread_ = thread;
+    thread_used_.merge(host.used(thread, time));
+    process_used_.merge(host.used({thread.first, 0}, time));
   }
 
   std::optional<Finding> conclude(const Accounts& accounts) const override {

@@ -28,6 +28,14 @@ Detectors detectors_of(Scope scope) {
   return all;
 }
 
+Statement with_way_to_trace(Statement statement, const Recording& recording) {
+  if (recording.fact(FactKey::trace) != "off" || recording.has_lost(LossKind::untraced_processes)) return statement;
+  const bool was_running =
+      recording.fact(FactKey::began) || recording.fact(FactKey::watch).value_or("machine") != "machine";
+  if (!was_running || recording.processes.empty()) return statement.flag("switched_off", true);
+  return statement.text("pid", std::to_string(recording.processes.rows().front().pid));
+}
+
 std::vector<Finding> conclude(const Detectors& detectors, const Accounts& accounts) {
   std::vector<Finding> findings;
   for (const auto& [cause, detector] : detectors) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/account/census.hpp"
+#include "analyze/account/sampled_idle.hpp"
 #include "analyze/account/trace.hpp"
 #include "analyze/thresholds.hpp"
 
@@ -99,6 +100,9 @@ class Detector {
   virtual ~Detector() = default;
   virtual void add(const Evidence&) {}
 
+  /// In place of `add`, for a GPU with no trace. False where the samples show nothing of the cause, or never can.
+  virtual bool add_sampled(const SampledIdle&) { return false; }
+
   /// Is also asked about a GPU of which it has been shown nothing.
   virtual std::optional<Finding> conclude(const Accounts& accounts) const = 0;
 };
@@ -107,6 +111,10 @@ class Detector {
 using Detectors = std::vector<std::pair<Cause, std::unique_ptr<Detector>>>;
 enum class Scope : uint8_t { phase, gpu, program };
 Detectors detectors_of(Scope scope);
+
+/// Adds what says how the recording could have had a trace: the figure `pid` to capture, or the flag `switched_off`.
+/// With neither, a notice tells what went wrong.
+Statement with_way_to_trace(Statement statement, const Recording& recording);
 
 /// The findings of those detectors, each with its cause.
 std::vector<Finding> conclude(const Detectors& detectors, const Accounts& accounts);

@@ -1,11 +1,12 @@
 #include "analyze/causes/blame.hpp"
-#include "base/text.hpp"
+#include "analyze/causes/libraries.hpp"
 
 namespace gpuwhy::causes {
 namespace {
 
 bool would_have_seen_work(const Recording& recording, const Census& census) {
-  if (recording.fact(FactKey::watch)) return false;  // From outside, a process's use of the GPU may be hidden.
+  // From outside, a process's use of the GPU may be hidden, or lie before the recording.
+  if (recording.fact(FactKey::watch) || recording.fact(FactKey::started_by) == "capture") return false;
   if (!recording.losses.empty() || (recording.selection.empty() && census.first_launch)) return false;
   bool any_traced = false;
   for (const ProcessId id : recording.processes.ids()) {
@@ -23,15 +24,6 @@ bool would_have_seen_work(const Recording& recording, const Census& census) {
   // With no tracer to announce it, a program's opening of the GPU is only polled for. With no GPU, it is not at fault.
   const bool announced = recording.fact(FactKey::trace).value_or("off") != "off";
   return any_traced || (census.has_samples && (announced || census.extent.length() >= 2 * kSecond));
-}
-
-/// With no CUDA, no tracer has said which it is.
-std::string_view framework_in_stacks(const Recording& recording) {
-  for (const Framework& framework : frameworks()) {
-    const auto is_its = [&](const Frame& frame) { return contains(recording.text(frame.file), framework.package); };
-    if (!framework.name.empty() && std::ranges::any_of(recording.frames.rows(), is_its)) return framework.name;
-  }
-  return {};
 }
 
 class GpuUnused final : public Detector {

@@ -6,6 +6,7 @@ namespace {
 
 class HostCompute final : public Detector {
   void add(const Evidence& evidence) override { blame_.add(evidence); }
+  bool add_sampled(const SampledIdle& sampled) override { return blame_.add(sampled); }
 
   std::optional<Finding> conclude(const Accounts& accounts) const override {
     if (!blame_.matters(accounts)) return std::nullopt;

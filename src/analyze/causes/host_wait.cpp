@@ -17,10 +17,20 @@ const char* remedy_for_waiting(ThreadState state) {
 
 class HostWait final : public Detector {
   void add(const Evidence& evidence) override {
-    if (!blame_.add(evidence) || blame_.gil_holders.empty()) return;
+    if (blame_.add(evidence)) add_holder(evidence.host, evidence.phases.steady);
+  }
+
+  bool add_sampled(const SampledIdle& sampled) override {
+    if (!blame_.add(sampled)) return false;
+    add_holder(sampled.segment.host, sampled.time);
+    return true;
+  }
+
+  void add_holder(const Host& host, Interval time) {
+    if (blame_.gil_holders.empty()) return;
     const ThreadId holder = blame_.gil_holders.top();
-    for (const Activity& activity : evidence.host.during({blame_.processes.top(), holder}, evidence.phases.steady)) {
-      if (activity.state == ThreadState::running) holder_lines_[holder].add(evidence.host.stacks(), activity.stack);
+    for (const Activity& activity : host.during({blame_.processes.top(), holder}, time)) {
+      if (activity.state == ThreadState::running) holder_lines_[holder].add(host.stacks(), activity.stack);
     }
   }
 

@@ -20,10 +20,10 @@ struct Workers {
 /// The child processes that run a loader's code, at work or not.
 class LoaderProcesses {
  public:
-  void add(const Evidence& evidence, ProcessId consumer) {
-    for (const HostSample& sample : evidence.recording.host_samples) {
-      if (sample.process != consumer && evidence.host.stacks().purpose(sample.stack) == Role::loading_data &&
-          evidence.host.descends(sample.process, consumer))
+  void add(const Segment& segment, ProcessId consumer) {
+    for (const HostSample& sample : segment.recording.host_samples) {
+      if (sample.process != consumer && segment.host.stacks().purpose(sample.stack) == Role::loading_data &&
+          descends(segment.recording, sample.process, consumer))
         processes_.insert(sample.process);
     }
   }
@@ -69,17 +69,26 @@ bool loads_it_itself(ThreadState state) {
 
 class Input final : public Detector {
   void add(const Evidence& evidence) override {
-    if (!blame_.add(evidence)) return;
+    if (blame_.add(evidence)) add_workers(evidence.timeline.segment, evidence.phases.steady);
+  }
+
+  bool add_sampled(const SampledIdle& sampled) override {
+    if (!blame_.add(sampled)) return false;
+    add_workers(sampled.segment, sampled.time);
+    return true;
+  }
+
+  void add_workers(const Segment& segment, Interval time) {
     const Host::Thread consumer = blame_.threads.top();
-    processes_.add(evidence, consumer.first);
+    processes_.add(segment, consumer.first);
     if (loads_it_itself(blame_.states.top()) && processes_.total() == 0) return;
     std::map<Host::Thread, Workers> threads;
-    for (const HostSample* sample : evidence.host.others_during(consumer, evidence.phases.steady)) {
+    for (const HostSample* sample : segment.host.others_during(consumer, time)) {
       Workers& thread = threads[{sample->process, sample->thread}];
       ++thread.samples;
       if (waits_for_work(sample->state)) continue;
       thread.states.add(sample->state);
-      thread.lines.add(evidence.host.stacks(), sample->stack);
+      thread.lines.add(segment.host.stacks(), sample->stack);
     }
     size_t count = 0;
     for (const auto& [id, thread] : threads) {
@@ -87,8 +96,7 @@ class Input final : public Detector {
       workers_.count = std::max(workers_.count, ++count);
       workers_.states.merge(thread.states);
       workers_.lines.merge(thread.lines);
-      workers_.used.merge(
-          evidence.host.used({id.first, id.first == consumer.first ? id.second : 0}, evidence.phases.steady));
+      workers_.used.merge(segment.host.used({id.first, id.first == consumer.first ? id.second : 0}, time));
     }
   }
 
@@ -124,13 +132,19 @@ class Input final : public Detector {
     }
 
     const bool starved = computing && workers_.used.starvation() >= 2 * limits::kStarved;
-    evidence.count("workers", had).text("workers_line", describe(accounts.recording, workers_.lines.top()));
+    // With no trace there is no wait to show on a timeline, and the workers' line is what the samples have to tell.
+    const bool shows_workers = blame_.is_sampled() && !workers_.lines.empty();
+    evidence.count("workers", had)
+        .text("workers_line", shows_workers ? "" : describe(accounts.recording, workers_.lines.top()));
     evidence.share("queued", known_when(starved, workers_.used.starvation()))
-        .text("state", computing ? "" : name_of(state));
-    if (starved) return accounts.finding(blame_, evidence, Remedy("more-cpus"));
-    if (computing && had + 1 >= cores) return accounts.finding(blame_, evidence, Remedy("cheaper-samples"));
-    if (state == ThreadState::file_read) return accounts.finding(blame_, evidence, Remedy("faster-storage"));
-    return accounts.finding(blame_, evidence, more.flag("computing", computing).flag("waiting", !computing));
+        .text("state", computing ? "" : name_of(state))
+        .text("waiting_line", shows_workers ? describe(accounts.recording, blame_.lines.top()) : "");
+    Blame blame = blame_;
+    if (shows_workers) blame.lines = workers_.lines;
+    if (starved) return accounts.finding(blame, evidence, Remedy("more-cpus"));
+    if (computing && had + 1 >= cores) return accounts.finding(blame, evidence, Remedy("cheaper-samples"));
+    if (state == ThreadState::file_read) return accounts.finding(blame, evidence, Remedy("faster-storage"));
+    return accounts.finding(blame, evidence, more.flag("computing", computing).flag("waiting", !computing));
   }
 
   /// Where the loader has workers, and the wait is not for their work.

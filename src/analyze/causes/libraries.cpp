@@ -133,4 +133,12 @@ double share_in(const Recording& recording, const LineTally& lines, Role role) {
   return ratio(sum, lines.total());
 }
 
+std::string_view framework_in_stacks(const Recording& recording) {
+  for (const Framework& framework : frameworks()) {
+    const auto is_its = [&](const Frame& frame) { return contains(recording.text(frame.file), framework.package); };
+    if (!framework.name.empty() && std::ranges::any_of(recording.frames.rows(), is_its)) return framework.name;
+  }
+  return {};
+}
+
 }  // namespace gpuwhy::causes

@@ -18,4 +18,7 @@ std::optional<Statement> library_functions(const Recording& recording, const Lin
 /// The share of all the weight that has a frame of that role in its stack.
 double share_in(const Recording& recording, const LineTally& lines, Role role);
 
+/// For where no tracer has said which it is.
+std::string_view framework_in_stacks(const Recording& recording);
+
 }  // namespace gpuwhy::causes

@@ -16,11 +16,15 @@ class Underused final : public Detector {
         !(*samples.utilization_pct.mean < limits::kUnderusedPct))
       return std::nullopt;
 
-    const bool trace_failed = accounts.census.has_stacks && recording.fact(FactKey::trace) != "off";
+    const bool trace_failed = recording.has_lost(LossKind::untraced_processes) ||
+                              (accounts.census.has_stacks && recording.fact(FactKey::trace) != "off");
+    const ProcessId process = report.tenants.own.empty() ? ProcessId{1} : report.tenants.own.rbegin()->second;
     Finding finding = accounts.finding(
         Statement("underused").number("utilization_pct", samples.utilization_pct.mean).count("samples", samples.count),
-        Remedy(trace_failed ? "repair-tracing" : "record-with-tracing"));
-    if (!report.tenants.own.empty()) finding.process = report.tenants.own.rbegin()->second;
+        recording.fact(FactKey::launched, process) ? Remedy("capture-longer")
+        : trace_failed                             ? Remedy("repair-tracing")
+                                                   : with_way_to_trace(Remedy("record-with-tracing"), recording));
+    if (!report.tenants.own.empty()) finding.process = process;
     const std::vector<LineTotal>& lines = report.idle_ns_by_line;
     if (!lines.empty() && ratio(lines.front().value, samples.sampled_ns) >= limits::kFinding)
       finding.where = place_of(recording, lines.front().where);

@@ -175,7 +175,7 @@ void Pauses::divide(Index call, const Site& site, Interval pause) {
     add({{pause.start, end},
          call,
          activity.stack,
-         activity.gil_holder,
+         activity.state == ThreadState::gil ? activity.gil_holder : 0,
          activity.state,
          waking ? Cause::sync : cause_in(whole, activity)},
         starved);

@@ -85,6 +85,7 @@ std::vector<Finding> compare_ranks(Job& job) {
   apply_precedence(all);
   for (size_t file = 0; file < job.files.size(); ++file) {
     for (const Finding& own : job.files[file].findings) {
+      if (job.stall && own.cause == Cause::underused) continue;
       if (!late || !is_part_of(job, file, own, *late)) all.push_back(own);
     }
   }

@@ -14,7 +14,8 @@ constexpr size_t kMostFrames = 32;
 void StayTracker::add(const Segment& segment, std::span<const Activity> activities, DeviceId device, Nanos last_work) {
   const Recording& recording = segment.recording;
   const StackReader& stacks = segment.host.stacks();
-  if (std::exchange(last_work_, last_work) != last_work) current_.utilization = current_.readings = 0;
+  if (std::exchange(last_work_, last_work) != last_work)
+    current_.utilization = current_.memory_utilization = current_.readings = 0;
   auto samples = segment.samples[recording.devices.size() == 1 ? recording.devices.ids().front() : device];
   for (const Activity& activity : activities) {
     if (activity.stack == StackId::none) continue;
@@ -33,6 +34,7 @@ void StayTracker::add(const Segment& segment, std::span<const Activity> activiti
     for (; !samples.empty() && samples.front()->time < activity.time; samples = samples.subspan(1)) {
       if (samples.front()->time < std::max(current_.time.end, last_work) || !samples.front()->utilization_pct) continue;
       current_.utilization += *samples.front()->utilization_pct;
+      current_.memory_utilization += samples.front()->memory_utilization_pct.value_or(0);
       ++current_.readings;
     }
     current_.time.end = activity.time;
@@ -40,6 +42,21 @@ void StayTracker::add(const Segment& segment, std::span<const Activity> activiti
     if (activity.time <= last_work) current_.longest_before = std::max(current_.longest_before, current_.time.length());
     if (idle(current_).length() >= limits::kStall) long_ = current_;
   }
+}
+
+// With no earlier steps to compare with, the GPU must agree. It does nothing; or it is held by a kernel that moves no
+// data, and no launch was missed for want of a trace.
+bool StayTracker::is_stuck_throughout(const Recording& recording, ProcessId process, const LastSeen& last) const {
+  if (!recording.fact(FactKey::began) || last.exited || last_work_ > current_.time.start ||
+      current_.time.length() < limits::kStallThroughout ||
+      current_.longest_before * limits::kStallFactor > current_.time.length())
+    return false;
+  const bool launched_nothing = recording.fact(FactKey::launched, process).has_value();
+  if (!(*last.utilization_pct >= limits::kHeldBusyPct))
+    return launched_nothing || *last.utilization_pct < limits::kIdlePct;
+  return (launched_nothing || last.awaits_ranks) &&
+         (current_.memory_utilization / current_.readings < limits::kWaitingMemoryPct ||
+          last.state != ThreadState::running);
 }
 
 LastSeen StayTracker::last_seen(const Recording& recording, ProcessId process, Nanos end) const {
@@ -64,8 +81,32 @@ LastSeen StayTracker::last_seen(const Recording& recording, ProcessId process, N
   if (lasts && !last.exited && stay.moves_before >= limits::kFewestMoves &&
       idle(stay).length() >= limits::kStallFactor * stay.longest_before) {
     last.stuck_ns = idle(stay).length();
+  } else if (is_stuck_throughout(recording, process, last)) {
+    last.stuck_ns = current_.time.length();
+    last.stuck_throughout = true;
   }
   return last;
+}
+
+void ThreadTracker::add(const Segment& segment) {
+  const StackReader& stacks = segment.host.stacks();
+  for (const HostSample& sample : segment.owned(segment.recording.host_samples)) {
+    if (sample.stack != StackId::none && !stacks.is_housekeeping(sample.stack))
+      latest_[{sample.process, sample.thread}] = {sample.time, sample.state, stacks.where(sample.stack)};
+  }
+  if (!segment.is_last())
+    std::erase_if(latest_, [&](const auto& entry) { return entry.second.time + limits::kTeardown < segment.own.end; });
+}
+
+std::vector<ThreadPlace> ThreadTracker::beside(const Recording& recording, Host::Thread feeding, Nanos end) const {
+  std::vector<ThreadPlace> places;
+  for (const auto& [thread, seen] : latest_) {
+    if (thread != feeding && descends(recording, thread.first, feeding.first) &&
+        seen.time + limits::kStallThroughout >= end)
+      places.push_back(
+          {recording.processes[thread.first].pid, thread.second, seen.state, place_of(recording, seen.where)});
+  }
+  return places;
 }
 
 }  // namespace gpuwhy::job

@@ -28,6 +28,7 @@ class StayTracker {
     size_t moves_before = 0;
     Nanos longest_before = 0;
     double utilization = 0;  ///< The sum of the GPU's samples after the last work.
+    double memory_utilization = 0;
     double readings = 0;
   };
 
@@ -36,9 +37,29 @@ class StayTracker {
     return {std::clamp(last_work_, stay.time.start, stay.time.end), stay.time.end};
   }
 
+  bool is_stuck_throughout(const Recording& recording, ProcessId process, const LastSeen& last) const;
+
   Stay current_;
   Stay long_;  ///< The latest that lasted `limits::kStall`.
   Nanos last_work_ = -kForever;
+};
+
+/// The latest sample of each thread.
+class ThreadTracker {
+ public:
+  void add(const Segment& segment);
+
+  /// Those of that process and of its descendants which still lived at `end`, but for the one named.
+  std::vector<ThreadPlace> beside(const Recording& recording, Host::Thread feeding, Nanos end) const;
+
+ private:
+  struct Seen {
+    Nanos time = 0;
+    ThreadState state{};
+    FrameId where{};
+  };
+
+  std::map<Host::Thread, Seen> latest_;
 };
 
 }  // namespace gpuwhy::job

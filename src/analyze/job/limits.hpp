@@ -24,6 +24,13 @@ constexpr size_t kFewestHostSamples = 100;
 constexpr Nanos kStall = 10 * kSecond;
 constexpr Nanos kStallFactor = 3;
 
+/// The same for a job that was not seen to work at all. It is most of a capture of the default length.
+constexpr Nanos kStallThroughout = 8 * kSecond;
+
+/// A kernel that waits hardly touches the memory. Below the second, the GPU does nothing.
+constexpr double kWaitingMemoryPct = 2;
+constexpr double kIdlePct = 0.5;
+
 /// A rank that computes, compiles or writes a checkpoint holds the others up for a while, and is given longer.
 constexpr Nanos kStallAtWork = 60 * kSecond;
 

@@ -94,7 +94,8 @@ std::optional<Finding> stalled(Job& job) {
   for (const size_t i : first.ranks) {
     if (first.differs && job.ranks[i].member.rank >= 0) finding.ranks.push_back(job.ranks[i].member.rank);
   }
-  const Statement stopped = Statement("stalled").flag("alone", alone).time("duration", *duration);
+  const Statement stopped =
+      Statement("stalled").flag("alone", alone).flag("throughout", last.stuck_throughout).time("duration", *duration);
   finding.evidence = {first.differs ? with_ranks(stopped, "culprits", ranks_at(job, first.ranks)) : stopped};
   constexpr size_t kMostGroups = 3;
   for (const StalledGroup& group : std::span(stall.groups).first(std::min(stall.groups.size(), kMostGroups))) {

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "analyze/account/processes.hpp"
 #include "model/launcher.hpp"
 
 namespace gpuwhy::job {
@@ -98,6 +99,7 @@ void Summarizer::add_host(const Segment& segment) {
     if (!to_wall_clock_ && anchor.wall_clock != 0) to_wall_clock_ = anchor.wall_clock - anchor.time;
   }
   if (recording.ending() == Ending::succeeded || recording.host_samples.empty()) return;  // It did not hang.
+  threads_.add(segment);
   for (const Sample& sample : recording.samples) {
     if (*sample.utilization_pct > 0) first_busy_sample_ = std::min(first_busy_sample_, sample.time);
   }
@@ -106,7 +108,8 @@ void Summarizer::add_host(const Segment& segment) {
     if (!row.opened_gpu && !processes_.contains(id)) continue;
     Followed& followed = processes_[id];
     // With no trace, work starts at the first sample that shows a busy GPU.
-    const Interval time{std::max(row.tracer_worked ? followed.first_work : first_busy_sample_, segment.own.start),
+    const Nanos began = row.tracer_worked ? followed.first_work : first_busy_sample_;
+    const Interval time{std::max(recording.fact(FactKey::began) ? segment.extent.start : began, segment.own.start),
                         segment.own.end};
     if (time.length() > 0)
       followed.stays.add(segment, segment.host.during({id, followed.feeding_thread(row)}, time), followed.main_device(),
@@ -124,6 +127,10 @@ std::vector<ProcessId> Summarizer::choose_processes(const Recording& recording, 
     ProcessId above = process.rank >= 0 ? process.parent : ProcessId::none;
     while (above != ProcessId::none && launchers.insert(above).second) above = recording.processes[above].parent;
   }
+  // A loader's workers inherit the GPU's descriptors, and wait at one place whenever the loop is ahead of them.
+  std::set<ProcessId> helpers;
+  for (const ProcessReport* report : split_helpers(recording, diagnosis.processes).helpers)
+    helpers.insert(report->process);
   std::map<int32_t, ProcessId> by_rank;
   std::vector<ProcessId> chosen;
   for (const ProcessReport& report : diagnosis.processes) {
@@ -133,7 +140,8 @@ std::vector<ProcessId> Summarizer::choose_processes(const Recording& recording, 
     if (process.rank >= 0) {
       ProcessId& holder = by_rank.try_emplace(process.rank, report.process).first->second;
       if (followed.last_work > processes_[holder].last_work) holder = report.process;
-    } else if (process.opened_gpu && (!process.tracer_worked || !followed.work.empty())) {
+    } else if (process.opened_gpu && (!process.tracer_worked || !followed.work.empty()) &&
+               !helpers.contains(report.process)) {
       chosen.push_back(report.process);
     }
   }
@@ -163,6 +171,8 @@ Member Summarizer::member_of(const Recording& recording, ProcessId process, Devi
     collective.end += to_wall_clock_.value_or(0);
   }
   member.last = followed.stays.last_seen(recording, process, end);
+  if (member.last.stuck_ns > 0)
+    member.last.others = threads_.beside(recording, {process, followed.feeding_thread(row)}, end);
   return member;
 }
 

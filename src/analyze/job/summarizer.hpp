@@ -45,6 +45,7 @@ class Summarizer {
 
   size_t most_collectives_;
   std::map<ProcessId, Followed> processes_;
+  ThreadTracker threads_;
   std::optional<Nanos> to_wall_clock_;
   Nanos first_busy_sample_ = kForever;
 };

@@ -26,6 +26,14 @@ struct IdleShare {
   double share = 0;
 };
 
+/// Another thread of a member, or of a process below it.
+struct ThreadPlace {
+  int32_t pid = 0;
+  ThreadId thread = 0;
+  ThreadState state{};
+  Place where;
+};
+
 /// Where the thread that feeds the GPU was when the recording ended.
 struct LastSeen {
   std::vector<Place> stack;  ///< From the innermost frame.
@@ -37,6 +45,8 @@ struct LastSeen {
   bool exited = false;  ///< Well before the recording ended.
   bool awaits_ranks = false;
   bool awaits_requests = false;
+  bool stuck_throughout = false;    ///< It stood there already when the recording began.
+  std::vector<ThreadPlace> others;  ///< Only for one that is stuck.
 };
 
 /// A process on one GPU: a rank, or what takes a rank's place where no launcher numbered them.

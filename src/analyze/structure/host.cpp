@@ -55,8 +55,10 @@ const std::vector<Nanos>& Host::call_starts(Thread thread) const {
   return (*calls_)[thread];
 }
 
-/// Uploads count only once kernels run, since a model's weights are uploaded too.
+/// Uploads count only once kernels run, since a model's weights are uploaded too. With no trace, they are assumed.
 bool Host::uploads_in_loop(ProcessId process) const {
+  if (recording_.operations.empty() && recording_.processes[process].opened_gpu && recording_.traced.empty())
+    return true;
   size_t uploads = 0;
   bool computed = false;
   for (const Operation& operation : recording_.operations) {
@@ -120,9 +122,9 @@ Used Host::used(Thread thread, Interval time) const {
   return sum;
 }
 
-bool Host::descends(ProcessId process, ProcessId ancestor) const {
-  while (process > ancestor && recording_.processes[process].parent < process)
-    process = recording_.processes[process].parent;
+bool descends(const Recording& recording, ProcessId process, ProcessId ancestor) {
+  while (process > ancestor && recording.processes[process].parent < process)
+    process = recording.processes[process].parent;
   return process == ancestor;
 }
 
@@ -130,7 +132,7 @@ std::vector<const HostSample*> Host::others_during(Thread thread, Interval time)
   std::vector<const HostSample*> others;
   for (const HostSample& sample : between(recording_.host_samples, time, &HostSample::time)) {
     if (Thread(sample.process, sample.thread) == thread || stacks_->is_housekeeping(sample.stack)) continue;
-    if (descends(sample.process, thread.first)) others.push_back(&sample);
+    if (descends(recording_, sample.process, thread.first)) others.push_back(&sample);
   }
   return others;
 }

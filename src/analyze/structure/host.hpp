@@ -45,6 +45,9 @@ struct Used {
 /// The period of samples inside a window, which puts a sample on one scale with a call that has its own stack.
 constexpr double kUsualSamplePeriod = 2 * kMillisecond;
 
+/// Whether `process` is `ancestor` or descends from it.
+bool descends(const Recording& recording, ProcessId process, ProcessId ancestor);
+
 class Host {
  public:
   using Thread = std::pair<ProcessId, ThreadId>;
@@ -78,9 +81,6 @@ class Host {
 
   /// The raw samples of the process's other threads and of its descendants, in that time.
   std::vector<const HostSample*> others_during(Thread thread, Interval time) const;
-
-  /// Whether `process` is `ancestor` or descends from it.
-  bool descends(ProcessId process, ProcessId ancestor) const;
 
   /// Those that have samples, and work for no other.
   std::vector<Thread> threads() const;

@@ -34,6 +34,9 @@ StackReader::StackReader(const Recording& recording)
     if (frame.user && summary.purpose == Role::importing) summary.purpose = Role::none;
     summary.purpose = std::max(summary.purpose, role.purpose());
     summary.in_tool |= role.has(Role::housekeeping);
+    summary.in_model |= role.has(Role::model);
+    summary.driving_gpu =
+        !frame.user && (summary.driving_gpu || role.has(Role::driving_gpu) || role.has(Role::dispatching));
     // A built-in function does its caller's work.
     if (frame.language != Language::python || frame.file != StringId::none || role.has(Role::dispatching))
       summary.dispatching = role.has(Role::dispatching);

@@ -29,6 +29,9 @@ class StackReader {
   /// Whether its innermost frame is a framework's own machinery for getting from one launch to the next.
   bool is_dispatching(StackId stack) const { return at(stack).dispatching; }
 
+  /// Whether it is inside a model, or the user's innermost line has called CUDA or a framework.
+  bool drives_gpu(StackId stack) const { return at(stack).in_model || at(stack).driving_gpu; }
+
   /// Whether it is one of the threads that a notebook's kernel, a progress bar or gpuwhy keeps for itself.
   bool is_housekeeping(StackId stack) const { return at(stack).in_tool && at(stack).user == FrameId::none; }
 
@@ -41,6 +44,8 @@ class StackReader {
     Role collective{};
     bool in_tool = false;
     bool dispatching = false;
+    bool in_model = false;
+    bool driving_gpu = false;
     FrameId user{};
     FrameId telling{};
   };

@@ -6,16 +6,21 @@ namespace gpuwhy {
 std::span<const CatalogEntry> evidence_entries() {
   static constexpr CatalogEntry kEntries[] = {
       {"how-long",
-       "[{idle_per_step} of each {step} step|[about {idle_each}, {times} times|{?once}{idle_each}, once|{idle}][ (and "
+       "[{?at_most}up to {idle}|{idle_per_step} of each {step} step|[about {idle_each}, {times} "
+       "times|{?once}{idle_each}, once|{idle}][ (and "
        "{rest} in shorter pauses)]]"},
       {"how-often", "[{per_step} in each step|{count} in all]"},
+      {"by-samples",
+       "That is from samples alone, by which it costs at least {least}. A trace would add the exact saving, the steps "
+       "and what limits the busy time[: gpuwhy capture {pid}|{?switched_off}: leave out --trace off]."},
       {"inside", "Of the time at that line, {share} is in {function}[ and {next_share} in {next_function}]."},
 
       // The host is late.
       {"input",
        "It idles for {@how-long} while the next batch is loaded.[ The feeding thread loads it itself, mostly "
        "{own_state}.| Its {workers:worker/workers} lack CPU: they wait for one {queued} of the time[, at "
-       "{workers_line}].| It has {workers:worker/workers}, [mostly {state}|busy computing][, at {workers_line}].]",
+       "{workers_line}].| It has {workers:worker/workers}, [mostly {state}|busy computing][, at {workers_line}].][ The "
+       "loop waits at {waiting_line}.]",
        "The GPU waits for data."},
       {"input.restarts",
        "It idles for {@how-long} while the next batch is loaded. The loader starts its {workers:worker/workers} anew "
@@ -220,7 +225,9 @@ std::span<const CatalogEntry> evidence_entries() {
       {"straggler.more-work", "Its GPU works for {working} of the time, against {other_working} on {other}."},
       {"straggler.idle", "It loses {share} more of its time than {other} while its GPU idles (cause: {cause})."},
       {"straggler.others", "Late too, and part of the fix: {ranks}."},
-      {"stalled", "", "The [{?alone}program|job] has made no progress for {duration}.[ It is held up by {culprits}.]"},
+      {"stalled", "",
+       "The [{?alone}program|job] has made no progress [{?throughout}in the {duration} that it was watched|for "
+       "{duration}].[ It is held up by {culprits}.]"},
       {"stalled.group",
        "[{^ranks}:|It is] [{?exited}ended early|{?unsampled}not sampled|[{?in_collective}in a collective|{state}][ at "
        "{line}][, with the GPU reading {utilization_pct}% busy]]."},

@@ -163,7 +163,10 @@ std::span<const CatalogEntry> remedy_entries() {
        "Check that it was built for CUDA and told to use the GPU. Work done for it by a server or in a container is "
        "not seen."},
       {"repair-tracing", "Mend what stopped the trace, and record again."},
-      {"record-with-tracing", "Record the program with tracing on: gpuwhy run -- COMMAND."},
+      {"record-with-tracing",
+       "[Trace it: gpuwhy capture {pid}|Record the program with tracing on: gpuwhy run -- COMMAND]."},
+      {"capture-longer",
+       "It launched nothing during the capture. Capture it at another time, or with a longer --duration."},
       {"none",
        "[{?at_full_load}A GPU at full load is meant to; nothing needs mending.|Nothing is to be gained from "
        "overlapping these kernels.]"},

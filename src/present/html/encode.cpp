@@ -249,6 +249,7 @@ Json Encoder::finding(const Finding& finding) {
   return {{"cause", name_of(finding.cause)},
           {"device", finding.device},
           {"saving", finding.saving ? Json(*finding.saving) : Json()},
+          {"savingIsBound", finding.saving_is_bound},
           {"savingTime", or_null(finding.saving_ns.optional())},
           {"phase", finding.phase},
           {"where", frame(finding.where.frame)},

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "frameworks/jax_names.hpp"
+#include "frameworks/jax.hpp"
 #include "model/operands.hpp"
 
 namespace gpuwhy::xla {

@@ -18,6 +18,13 @@ class Attention {
  public:
   enum class Choice : uint8_t { skip, large, every };
 
+  /// Most allocations are. It counts such a one, which then needs no `on_allocation`.
+  bool is_routine(uint64_t bytes, uint64_t live) {
+    if (bytes >= kSmallest || live > get(mark_) || get(eager_) > 0) return false;
+    add(blocks_, 1);
+    return true;
+  }
+
   Choice on_allocation(uint64_t bytes, uint64_t live) {
     add(blocks_, 1);
     if (live > get(mark_)) {
@@ -86,9 +93,9 @@ class Attention {
   }
 
   std::atomic<uint64_t> mark_{0};
-  std::atomic<uint64_t> threshold_{kSmallest};
   std::atomic<int64_t> blocks_{0};
   std::atomic<int64_t> eager_{0};  ///< How many more are all followed.
+  std::atomic<uint64_t> threshold_{kSmallest};
   std::atomic<int64_t> credit_{kMostCredit};
   std::atomic<int64_t> large_{0};  ///< Followed for their size, in this period.
   std::array<std::atomic<uint64_t>, 512> sizes_{};

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <tuple>
+
 #include "trace/call_sites.hpp"
 #include "trace/driver.hpp"
 #include "trace/library.hpp"
@@ -20,6 +22,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 /// Set before the first hook. A c10::Device is its type and its index, a byte each.
 struct {
+  std::atomic<Tensors*> listener{nullptr};  ///< During a recording.
   void (*report_usage)(void*, int64_t, size_t, size_t, uintptr_t) = nullptr;
   void (*report_failure)(int64_t, size_t, size_t, uintptr_t) = nullptr;
   int (*graph_task)() = nullptr;
@@ -66,6 +69,7 @@ wire::MemoryFailure failure_here(wire::FailureSource source) {
 
 void Tensors::install() {
   if (!operators_are_wanted()) return;
+  c10.listener = &the<Tensors>();
   install_error_hooks();
   const auto allocator = Library::named("/libc10_cuda.so");
   const auto torch = allocator ? Library::named(Torch::kLibrary) : std::nullopt;
@@ -74,11 +78,34 @@ void Tensors::install() {
   allocator->replace_import(kUsageSymbol, reinterpret_cast<uintptr_t>(on_usage));
 }
 
+inline void Tensors::Gpu::set_live(int64_t bytes) {
+  live.store(bytes, kRelaxed);
+  raise_to(most, bytes);
+  if (bytes < least.load(kRelaxed)) least.store(bytes, kRelaxed);
+  has_changed.store(true, kRelaxed);
+}
+
+// PyTorch calls this twice for each operator, with cold caches. So the common case touches as few lines as it can.
+inline bool Tensors::count_routine(uintptr_t address, int64_t bytes, int64_t live, int64_t reserved, uint32_t device) {
+  Gpu& gpu = gpus_[device];
+  if (reserved != gpu.reserved.load(kRelaxed)) return false;
+  if (bytes < 0) {
+    if (followed_near(address).load(kRelaxed) != 0) return false;
+    gpu.attention.on_release();
+  } else if (!gpu.attention.is_routine(static_cast<uint64_t>(bytes), static_cast<uint64_t>(live))) {
+    return false;
+  }
+  gpu.set_live(live);
+  return true;
+}
+
 void Tensors::on_usage(void* address, int64_t bytes, size_t live, size_t reserved, uintptr_t device) {
+  if (Tensors* tensors = c10.listener.load(std::memory_order_acquire); tensors != nullptr && index_of(device) < kGpus) {
+    const std::tuple call(reinterpret_cast<uintptr_t>(address), bytes, static_cast<int64_t>(live),
+                          static_cast<int64_t>(reserved), index_of(device));
+    std::apply([&](auto... all) { tensors->count_routine(all...) ? void() : tensors->count(all...); }, call);
+  }
   c10.report_usage(address, bytes, live, reserved, device);
-  if (!outbox().is_open()) return;
-  the<Tensors>().count(reinterpret_cast<uintptr_t>(address), bytes, static_cast<int64_t>(live),
-                       static_cast<int64_t>(reserved), index_of(device));
 }
 
 void Tensors::on_failure(int64_t bytes, size_t live, size_t reserved, uintptr_t device) {
@@ -97,19 +124,14 @@ void Tensors::on_failure(int64_t bytes, size_t live, size_t reserved, uintptr_t 
 }
 
 void Tensors::count(uintptr_t address, int64_t bytes, int64_t live, int64_t reserved, uint32_t device) {
-  if (device >= gpus_.size()) return;
   Gpu& gpu = gpus_[device];
-  gpu.live.store(live, kRelaxed);
-  gpu.has_changed.store(true, kRelaxed);
+  gpu.set_live(live);
   if (reserved != gpu.reserved.load(kRelaxed) && !OwnCalls::active()) quietly([&] { note_reserved(device, reserved); });
   if (bytes < 0) {
-    if (live < gpu.least.load(kRelaxed)) gpu.least.store(live, kRelaxed);
     gpu.attention.on_release();
     if (followed_near(address).load(kRelaxed) != 0 && !OwnCalls::active()) quietly([&] { release(address, device); });
     return;
   }
-  raise_to(gpu.most, live);
-  raise_to(gpu.peak, live);
   const auto choice = gpu.attention.on_allocation(static_cast<uint64_t>(bytes), static_cast<uint64_t>(live));
   if (choice == Attention::Choice::skip || OwnCalls::active() || outbox().is_full()) return;
   quietly([&] {
@@ -208,11 +230,12 @@ void Tensors::post_samples() {
     const int64_t before = gpu.last_live >= 0 ? gpu.last_live : live;
     gpu.last_live = live;
     const int64_t most = std::max({gpu.most.exchange(0), before, live});
+    gpu.peak = std::max(gpu.peak, most);
     outbox().post(wire::TensorSample{.time = now(),
                                      .live = live,
                                      .least = std::min({gpu.least.exchange(INT64_MAX), before, live}),
                                      .most = most,
-                                     .peak = std::max(gpu.peak.load(), most),
+                                     .peak = gpu.peak,
                                      .reserved = std::max(gpu.most_reserved.exchange(0), gpu.reserved.load()),
                                      .room = gpu.room,
                                      .limit = gpu.limit,
@@ -222,6 +245,7 @@ void Tensors::post_samples() {
 }
 
 void Tensors::reset() {
+  c10.listener = nullptr;
   const std::scoped_lock lock(mutex_);
   for (Gpu& gpu : gpus_) {
     gpu.live = gpu.most = gpu.reserved = gpu.most_reserved = gpu.peak = gpu.record_reserved = 0;

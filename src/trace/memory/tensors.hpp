@@ -37,34 +37,40 @@ class Tensors {
   /// Says that a block holds weights or an optimizer's state.
   void identify(wire::TensorRole role);
 
-  bool is_in_use(uint32_t device) const { return device < gpus_.size() && gpus_[device].peak > 0; }
+  bool is_in_use(uint32_t device) const { return device < gpus_.size() && gpus_[device].reserved > 0; }
 
   /// On a thread whose context is that GPU's. `fraction` is the share of the card that PyTorch may take.
   void measure_room(uint32_t device, double fraction = 0);
 
  private:
+  /// All that a routine call reads and writes is in its first cache line.
   struct alignas(64) Gpu {
-    std::atomic<int64_t> live{0}, most{0}, least{INT64_MAX}, reserved{0}, most_reserved{0}, peak{0};
-    std::atomic<int64_t> room{-1}, limit{-1};
+    std::atomic<int64_t> live{0}, most{0}, least{INT64_MAX}, reserved{0};
     std::atomic<bool> has_changed{false};
     Attention attention;
+    std::atomic<int64_t> most_reserved{0}, room{-1}, limit{-1};
 
     // With the mutex held.
     int64_t last_live = -1;
+    int64_t peak = 0;
     int64_t record_reserved = 0;
+
+    void set_live(int64_t bytes);
   };
 
   static void on_usage(void* address, int64_t bytes, size_t live, size_t reserved, uintptr_t device);
   static void on_failure(int64_t bytes, size_t live, size_t reserved, uintptr_t device);
-  void count(uintptr_t address, int64_t bytes, int64_t live, int64_t reserved, uint32_t device);
+  [[gnu::noinline]] void count(uintptr_t address, int64_t bytes, int64_t live, int64_t reserved, uint32_t device);
+  bool count_routine(uintptr_t address, int64_t bytes, int64_t live, int64_t reserved, uint32_t device);
   void follow(wire::TensorMade made);
   void release(uintptr_t address, uint32_t device);
   void note_reserved(uint32_t device, int64_t reserved);
   std::atomic<uint32_t>& followed_near(uintptr_t address) { return followed_near_[mix(0, address) % kBuckets]; }
 
   static constexpr size_t kBuckets = 8192;
+  static constexpr size_t kGpus = 32;
 
-  std::array<Gpu, 32> gpus_;
+  std::array<Gpu, kGpus> gpus_;
   std::array<std::atomic<uint32_t>, kBuckets> followed_near_{};  ///< Spares most releases the mutex.
   std::atomic<bool> may_have_loaded_{false};
   int64_t next_install_ = 0;

@@ -9,26 +9,35 @@ namespace {
 
 /// In all, for a recording. A module of 600 KB takes 50 ms.
 constexpr int64_t kXlaAllowance = 1000 * kMillisecond;
+
+/// For one errand, after which the program goes on for a while.
+constexpr int64_t kXlaSlice = 20 * kMillisecond;
 constexpr int64_t kBetweenSends = 30'000 * kMillisecond;
 
 }  // namespace
 
 void XlaModules::reset() {
-  has_news_ = false;
+  has_news_ = is_asked_ = false;
   next_send_ = 0;
   forgets_ = true;
 }
 
-void XlaModules::advance(bool window_is_open) {
+bool XlaModules::has_more() const { return (has_news_ || is_asked_) && operators_are_wanted(); }
+
+void XlaModules::advance(bool window_is_open, bool is_urgent) {
   if (!has_news_ || !operators_are_wanted()) return;
   is_wanted_ = true;
   the<Errands>().prepare();
-  if (window_is_open || now() < next_send_) return;
+  if (window_is_open || (now() < next_send_ && !is_urgent) || is_asked_.exchange(true)) return;
   next_send_ = now() + kBetweenSends;
-  the<Errands>().run_soon([] { the<XlaModules>().send(); });
+  const auto errand = [] {
+    quietly([] { the<XlaModules>().send(kXlaSlice); });
+    the<XlaModules>().is_asked_ = false;
+  };
+  if (!the<Errands>().run_soon(errand)) is_asked_ = false;
 }
 
-void XlaModules::send() {
+void XlaModules::send(int64_t patience) {
   const PythonApi* python = is_wanted_ && outbox().is_open() ? the<Errands>().python() : nullptr;
   if (python == nullptr) return;
   has_news_ = false;
@@ -37,9 +46,13 @@ void XlaModules::send() {
     sent_.clear();
     spent_ = 0;
   }
+  const int64_t spent_before = spent_;
   python->for_each_jax_backend([&](void* backend) {
-    python->for_each(python->call_method(backend, "live_executables", nullptr),
-                     [&](void* executable) { send_executable(*python, executable); });
+    python->for_each(python->call_method(backend, "live_executables", nullptr), [&](void* executable) {
+      if (spent_ - spent_before <= patience) return send_executable(*python, executable);
+      next_send_ = now() + (2 * kXlaSlice);
+      has_news_ = true;
+    });
   });
 }
 

@@ -20,16 +20,19 @@ class XlaModules {
   void note_news() { has_news_ = true; }
 
   /// On the tracer's thread.
-  void advance(bool window_is_open);
+  void advance(bool window_is_open, bool is_urgent = false);
 
-  /// On a thread of Python's: sends those that it has not sent yet.
-  void send();
+  /// On a thread of Python's: sends those that it has not sent yet, and begins none after `patience`.
+  void send(int64_t patience = INT64_MAX);
+
+  bool has_more() const;
 
  private:
   void send_executable(const PythonApi& python, void* executable);
 
   std::atomic<bool> is_wanted_{false};
   std::atomic<bool> has_news_{false};
+  std::atomic<bool> is_asked_{false};  ///< An errand is waiting or under way.
   std::atomic<int64_t> next_send_{0};
   std::atomic<bool> forgets_{false};
 

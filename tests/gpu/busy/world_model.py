@@ -9,7 +9,7 @@ from timm.models.vision_transformer import Block
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-EPISODES, PATCHES, WIDTH, DEPTH = size(256, 2), size(256, 8), size(512, 32), size(24, 2)
+EPISODES, PATCHES, WIDTH, DEPTH = size(256, 2), size(256, 8), size(1536, 48), size(8, 2)
 # The buffer takes all memory but this. Without checkpointing, the activations would need 24 GiB.
 HEADROOM = 14 << 30
 FRAME_BYTES = 2 * EPISODES * PATCHES * WIDTH
@@ -19,7 +19,7 @@ class WorldModel(nn.Module):
     def __init__(self):
         super().__init__()
         self.position = nn.Parameter(0.02 * torch.randn(PATCHES, WIDTH))
-        self.blocks = nn.ModuleList(Block(WIDTH, num_heads=4) for _ in range(DEPTH))
+        self.blocks = nn.ModuleList(Block(WIDTH, num_heads=12) for _ in range(DEPTH))
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WIDTH))
 
     def forward(self, latents):

@@ -29,9 +29,11 @@ __global__ void relax(float* x, int n, int rounds) {
 
 template <class Step>
 void steady(int count, Step step) {
-  if (const char* longer = getenv("LONGER")) count *= atoi(longer);
+  const char* longer = getenv("LONGER");
+  if (longer) count *= atoi(longer);
   for (int i = 0; i < 5; i++) step(i);
   CHECK(cudaDeviceSynchronize());
+  if (longer && puts("warm")) fflush(stdout);
   auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < count; i++) step(i);
   CHECK(cudaDeviceSynchronize());

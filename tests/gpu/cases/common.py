@@ -5,14 +5,22 @@ import sys
 import time
 
 FIXED = "--fixed" in sys.argv
+LONGER = int(os.environ.get("LONGER", "1"))
+
+
+def say_warm():
+    """For whoever captures a long run."""
+    if LONGER > 1:
+        print("warm", flush=True)
 
 
 def steady(step, count, wait, warmup=5):
     """Run `step` `count` times after a warm-up, and print how long that took. $LONGER multiplies the count."""
-    count *= int(os.environ.get("LONGER", "1"))
+    count *= LONGER
     for _ in range(warmup):
         step()
     wait()
+    say_warm()
     start = time.perf_counter()
     for _ in range(count):
         step()

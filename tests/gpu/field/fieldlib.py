@@ -7,9 +7,11 @@ import sys
 import tempfile
 import time
 
+from common import LONGER, say_warm
+
 GPU = bool(shutil.which("nvidia-smi")) or os.path.exists("/dev/nvidiactl")
 DEVICE = "cuda" if GPU else "cpu"
-LIMIT_S = 4
+LIMIT_S = 4 * LONGER
 
 os.environ.setdefault("HF_HUB_OFFLINE", "1")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -44,7 +46,7 @@ class Clock:
     """Times `count` steps after a warm-up. A loop that outlasts LIMIT_S is cut short, and its time scaled up."""
 
     def __init__(self, count, warmup=3, wait=wait):
-        self.count, self.warmup, self.wait = size(count, 2), size(warmup, 1), wait
+        self.count, self.warmup, self.wait = size(count, 2) * LONGER, size(warmup, 1), wait
         self.steps = -self.warmup
 
     def tick(self):
@@ -52,6 +54,7 @@ class Clock:
         self.steps += 1
         if self.steps == 0:
             self.wait()
+            say_warm()
             self.start = time.perf_counter()
         if self.steps <= 0 or (self.steps < self.count and time.perf_counter() - self.start < LIMIT_S):
             return False

@@ -5,7 +5,7 @@ import itertools
 
 import torch
 import torch.nn.functional as F
-from common import FIXED
+from common import FIXED, LONGER
 from torch import nn
 
 torch.backends.cudnn.benchmark = True  # planted
@@ -19,7 +19,7 @@ def block(inputs):
 with torch.device(DEVICE):
     encoder = nn.Sequential(block(80), *(block(WIDTH) for _ in range(6)))
     head = nn.Linear(WIDTH, PHONEMES)
-    lengths = [700, 960] + [520 + i * 197 % 500 for i in range(1, 25)]
+    lengths = [700, 960] + [520 + i * 197 % 500 for i in range(1, min(25 * LONGER, 200))]
     batches = itertools.cycle([(torch.randn(BATCH, 80, n), torch.randint(PHONEMES, (BATCH, n))) for n in lengths])
 optimizer = torch.optim.AdamW([*encoder.parameters(), *head.parameters()], lr=3e-4, fused=True)
 
