@@ -19,8 +19,9 @@ from pathlib import Path
 
 from score import CASES, LISTS, SHARED_CODE, Case, Report, Runner
 
+# The first cause that `gpuwhy run` gives each.
 FIELD = {"review_trainer": "input", "small_dataset": "input", "speech_frames": "compile", "lora_finetune": "alloc"}
-FIELD |= {"flax_denoiser": "launch-bound", "detect_frames": "sync"}
+FIELD |= {"flax_denoiser": "launch-bound", "detect_frames": "launch-bound"}
 OTHERS = ["slow_loader", "agent", "checkpoint", "host_gap", "item_sync", "vit_finetune", "long_context"]
 BY_SAMPLES = {"input", "host-compute", "host-wait", "compile", "cpu-starved"}
 ENDLESS = CASES.parent / "programs" / "endless.py"

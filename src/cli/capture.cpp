@@ -60,6 +60,9 @@ std::vector<pid_t> cuda_processes(pid_t root) {
   if (pids.empty())
     throw Error(fmt::format(
         "neither process {} nor any of its children has started CUDA. `gpuwhy watch` lists those that have", root));
+  if (std::ranges::all_of(pids, [](pid_t pid) { return process_status(pid).value_or(ProcessStatus{}).state == 'T'; }))
+    throw Error(
+        fmt::format("process {0} is stopped, as by Ctrl-Z. `fg` or `kill -CONT {0}` lets it go on", pids.front()));
   return pids;
 }
 
@@ -76,7 +79,7 @@ class Capture : public Command {
     options.text("-o,--output", "FILE", output_, "Keep the recording in this file");
     options.flag("--force", overwrite_, "Overwrite FILE if it exists");
     options.value("--trace", "MODE",
-                  "auto (the default), full, or off for samples only, which loads nothing into the job",
+                  "auto (the default); full, with no pauses to time CUDA graphs; or off, which only samples",
                   [this](const std::string& name) { options_.trace = parse_trace_mode(name); });
     options.flag("--no-source", options_.no_source, "Leave the text of source lines out of the recording");
     options.flag("--json", json_, "Write one JSON object");

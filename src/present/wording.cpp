@@ -78,6 +78,8 @@ std::string gap_place(const Recording& recording, const Gap& gap) {
 std::string all_clear(const Diagnosis& diagnosis, const DeviceReport& report) {
   // A GPU that waits for another rank looks busy.
   const bool held_up = std::ranges::any_of(diagnosis.findings, is_of_job, &Finding::cause);
+  if (!report.trace && !report.tenants.own.empty() && !diagnosis.phases.empty() && diagnosis.findings.empty())
+    return "No verdict: samples show no cause, and only a trace would tell what limits the GPU.";
   if (!has_steady_part(report) || held_up || is_blamed(diagnosis, report.device)) return {};
   const TraceSummary& trace = *report.trace;
   if (!report.limit.empty()) {

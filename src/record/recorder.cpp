@@ -70,6 +70,7 @@ struct Recorder::Parts {
   PlacementWatcher placement{journal};
   std::optional<TracerServer> server;
   std::vector<pid_t> to_visit;
+  std::map<pid_t, ProcessId> visited;  ///< As they were when the visit began.
   std::optional<Visit> visit;
   std::vector<std::string> environment;
   pid_t root = 0;
@@ -93,14 +94,15 @@ void Recorder::Parts::listen() {
 
 void Recorder::Parts::end_visit() {
   std::map<pid_t, std::string> refusals = visit->finish();
-  for (const pid_t pid : visit->pids()) {
-    const ProcessId process = tree.find(pid);
-    if (process == ProcessId::none || server->tally().processes.contains(process)) continue;
-    refusals.try_emplace(pid, has_loaded_tracer(pid)
-                                  ? "its tracer did not answer. It may be another version of gpuwhy's."
-                                  : "it has not loaded the tracer. One of its threads may hold the loader's lock.");
+  for (const auto& [pid, process] : visited) {
+    if (tree.find(pid) == ProcessId::none || server->tally().processes.contains(tree.find(pid))) continue;
+    refusals.try_emplace(pid,
+                         tree.find(pid) != process ? "it replaced itself with another program during the capture."
+                         : has_loaded_tracer(pid)
+                             ? "its tracer did not answer in time. Another gpuwhy, or another version, may have it."
+                             : "it has not loaded the tracer. One of its threads may hold the loader's lock.");
     auto entry = journal.open();
-    entry.recording.add_notice(fmt::format("No trace of process {}, only samples: {}", pid, refusals[pid]));
+    entry.recording.add_notice(fmt::format("Process {} has only samples: {}", pid, refusals[pid]));
     entry.recording.add_loss(LossKind::untraced_processes, 1.0);
   }
   visit.reset();
@@ -153,6 +155,7 @@ void Recorder::start(pid_t root) {
   parts.tree.identify(root);
   const bool visits = !parts.to_visit.empty();
   if (visits) parts.tree.scan();  // Or a tracer could answer before its parent is known.
+  for (const pid_t pid : parts.to_visit) parts.visited[pid] = parts.tree.find(pid);
   if (visits || !parts.server) parts.host.look_from_outside();
   parts.host.start();
   parts.gpus.start(parts.begin);

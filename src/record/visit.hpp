@@ -20,8 +20,6 @@ class Visit {
   /// Stops trying. For each process that was not asked to load the tracer, a sentence on why, and on what would help.
   std::map<pid_t, std::string> finish();
 
-  const std::vector<pid_t>& pids() const { return pids_; }
-
  private:
   std::vector<pid_t> pids_;
   std::map<pid_t, std::string> refusals_;

@@ -82,6 +82,7 @@ void Controller::begin(const TraceOptions& options, bool wanted) {
   const auto lock = lock_at_once();
   recording_.emplace(Recording{.options = options, .wanted = wanted});
   if (options.entrance == Entrance::unbidden) the<Arrival>().begin();
+  const bool is_first = !cupti_.is_open();
   if (const std::string problem = prepare(); !problem.empty()) return refuse(problem);
   // A job that did not ask to be traced is not to be slowed for the rest of its life.
   if (const char* obstacle = lasting_obstacle(); obstacle != nullptr && options.entrance == Entrance::unbidden)
@@ -93,6 +94,11 @@ void Controller::begin(const TraceOptions& options, bool wanted) {
   flush_period_ = kFirstFlushPeriod;
   next_flush_ = now() + flush_period_;
 
+  // Its first window comes later, and a profiler that is in mid-session must not meanwhile be taken for a new one.
+  if (options.entrance == Entrance::unbidden && is_first) {
+    guard_callbacks();
+    if (the<CallbackGate>().is_installed()) return yield_to_unseen_client();
+  }
   if (state_.owner == Owner::other) {
     follow_client();
     if (!take_back_due_ || !standstill_.reach(kStartPatience, [&] { return take_back(); }))

@@ -82,6 +82,38 @@ def test_a_main_thread_that_only_waits_for_the_feeding_one_is_not_blamed(machine
     assert [found["cause"] for found in sampled(machine, looping(machine, "time.sleep(0.1)", feeder))] == ["underused"]
 
 
+def test_nor_is_one_that_waits_for_a_librarys_own_thread(machine, unstarved):
+    machine.configure(utilization=20)
+    native = """
+        import ctypes
+        libc, lock = ctypes.CDLL(None), ctypes.c_int()
+        libc.pthread_spin_init(ctypes.byref(lock), 0)
+        libc.pthread_spin_lock(ctypes.byref(lock))
+        libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pthread_spin_lock, ctypes.byref(lock))
+    """
+    assert [found["cause"] for found in sampled(machine, looping(machine, "time.sleep(0.1)", native))] == ["underused"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "line", "true_saving"),
+    [
+        ("agent", "host-compute", 17, 0.75),
+        ("checkpoint", "host-wait", 19, 0.885),
+        ("host_gap", "host-compute", 7, 0.829),
+        ("review_trainer", "input", 26, 0.835),
+        ("small_dataset", "input", 40, 0.408),
+        ("detect_frames", "underused", 24, None),
+        ("flax_denoiser", "underused", 38, None),
+    ],
+)
+def test_samples_of_real_jobs_on_an_h200(machine, name, cause, line, true_saving):
+    report = machine.report(machine.data / "captures" / f"{name}-off.gpuwhy")
+    [finding] = report["findings"]
+    assert (finding["cause"], finding["where"]["line"]) == (cause, line)
+    assert finding["saving"] == (true_saving and pytest.approx(true_saving, abs=0.05))
+    assert all(phase["steady"] for phase in report["phases"])
+
+
 def test_a_thread_that_shares_its_cpu_is_starved(machine):
     machine.configure(utilization=20)
     crowd = """

@@ -1,5 +1,6 @@
 """`gpuwhy capture` on real processes that were started without gpuwhy, and run on the fake driver."""
 
+import contextlib
 import json
 import os
 import platform
@@ -12,7 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
-from fakehost import words
+from fakehost import GIB, tenant, words
 from jobs import looping, running
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the tracer is injected only on x86-64")
@@ -152,6 +153,19 @@ def test_a_stream_capture_that_began_earlier_is_not_spoilt(machine):
         assert kernels(capture(machine, job, 3.5)) > 0
 
 
+def test_a_profiler_that_is_in_mid_session_keeps_cupti(machine):
+    step = """
+        fakeprofiler.enable()
+        for _ in range(20):
+            cuda.launch("k", 100)
+            time.sleep(0.002)
+        cuda.synchronize()
+        assert fakeprofiler.stop(unsubscribe=False) == 20
+    """
+    with running(machine, looping(machine, step, "import fakeprofiler\nfakeprofiler.start()")) as job:
+        assert "holds CUPTI" in capture(machine, job)["notices"][0]
+
+
 def test_where_cupti_could_not_leave_it_never_comes(machine):
     machine.configure(hookable=0)
     with running(machine, looping(machine, SLEEPY)) as job:
@@ -193,6 +207,49 @@ def test_a_hung_python_job_is_stalled_with_each_threads_line(machine):
     assert "in fetch never.acquire()" in text
 
 
+@pytest.mark.parametrize(("listens", "cause"), [(False, "stalled"), (True, "underused")])
+def test_a_wait_on_a_queue_is_a_hang_unless_a_thread_listens_for_requests(machine, listens, cause):
+    machine.configure(utilization=0)
+    setup = f"""
+        import queue, socket, threading
+        if {listens}:
+            threading.Thread(target=socket.create_server(("127.0.0.1", 0)).accept, daemon=True).start()
+    """
+    command = looping(machine, "queue.Queue().get()", setup)
+    with subprocess.Popen(command, env=machine.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        report = capture(machine, job, 10)
+        job.kill()
+    assert [found["cause"] for found in report["findings"]] == [cause]
+
+
+def test_an_event_loop_is_borrowed_where_it_waits(machine):
+    step = """
+        cuda.launch("k", 100)
+        began = time.monotonic()
+        assert not poller.poll(0.1) and time.monotonic() > began + 0.099
+    """
+    with running(machine, looping(machine, step, "poller = select.epoll()")) as job:
+        assert kernels(capture(machine, job, 2)) > 0
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_thread_that_spins_behind_a_kernel_is_stalled_unless_that_moves_data(machine, shared):
+    """The fake GPU's memory is always in use. On a GPU that is shared, that tells nothing."""
+    machine.configure(gpus=2, utilization=100)
+    command = looping(machine, "cuda.synchronize()", 'cuda.launch("endless", 1e9)')
+    with contextlib.ExitStack() as stack:
+        if shared:
+            stack.enter_context(tenant(machine, "other.py", GIB))
+        job = stack.enter_context(
+            subprocess.Popen(command, env=machine.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
+        stack.callback(job.kill)
+        job.stdout.readline()
+        report = capture(machine, job, 10)
+    assert [found["remedy"]["name"] for found in report["findings"]] == ["find-endless-kernel"] * shared
+
+
 def test_a_native_deadlock_shows_both_threads(machine):
     machine.configure(utilization=0)
     with running(machine, [machine.programs / "visited", "deadlock"]) as job:
@@ -223,7 +280,7 @@ def test_a_stopped_job_stays_stopped(machine):
     with running(machine, looping(machine, SLEEPY)) as job:
         job.send_signal(signal.SIGSTOP)
         until(lambda: "(stopped)" in Path(f"/proc/{job.pid}/status").read_text())
-        assert "it is stopped" in capture(machine, job, 0.5)["notices"][0]
+        assert f"`kill -CONT {job.pid}`" in machine.gpuwhy("capture", job.pid, status=1).stderr
         assert "(stopped)" in Path(f"/proc/{job.pid}/status").read_text()
         job.send_signal(signal.SIGCONT)
 
@@ -241,7 +298,9 @@ def public(machine):
             shutil.copy(machine.build / part, folder / part)
         fakes = shutil.copytree(machine.build / "tests" / "fakes", folder / "fakes")
         machine.env |= {"LD_LIBRARY_PATH": f"{fakes}/cuda:{fakes}/nvml", "GPUWHY_CUPTI": f"{fakes}/cupti"}
-        machine.env |= {"FAKE_GPU_DIR": name, "TMPDIR": name}
+        (folder / "driver").mkdir()
+        (folder / "driver").chmod(0o777)
+        machine.env |= {"FAKE_GPU_DIR": f"{name}/driver", "TMPDIR": name}
         machine.folder, machine.executable, machine.programs = folder, folder / "bin/gpuwhy", folder / "tests/programs"
         yield machine
 

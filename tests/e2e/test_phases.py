@@ -40,3 +40,8 @@ def test_a_selected_phase_leaves_the_others_out(machine):
     report = machine.report(LIGHTNING, "--range", "evaluate")
     assert [phase["name"] for phase in report["phases"] if phase["steady"] and phase["wall_ns"] > 5e7] == ["evaluate"]
     assert sum(phase["wall_ns"] for phase in report["phases"]) == report["duration_ns"]
+
+
+def test_a_long_forward_pass_and_its_head_on_the_next_line_are_one_step(machine):
+    [phase] = machine.report(machine.data / "captures" / "speech_frames-auto.gpuwhy")["phases"]
+    assert (phase["kind"], phase["steady"]) == ("train", True)

@@ -137,7 +137,7 @@ def test_a_program_that_never_starts_cuda(machine):
 
 def test_with_no_trace_an_idle_gpu_is_underused(machine):
     machine.configure(utilization=5)
-    command = machine.script("import time, fakecuda as cuda; cuda.init(); time.sleep(2)")
+    command = machine.script("import time, fakecuda as cuda; cuda.init(); synchronize = time.sleep; synchronize(2)")
     report = machine.record(command, "--trace", "off", "--interval", "20ms")
     assert [finding["cause"] for finding in report["findings"]] == ["underused"]
     assert report["devices"][0]["utilization_mean"] == 5

@@ -62,9 +62,13 @@ def test_no_crash_hang_or_changed_result(visits, kind):
     assert traced >= 0.9 * made
 
 
+def test_a_job_that_is_using_its_own_profiler_gets_what_it_gets_alone():
+    assert visit_one_job([sys.executable, PROGRAMS / "endless.py", "profiled"], 2) == 0
+
+
 HANGS = {
     "kernel": "torch.cuda._sleep(60 * 10**9); print(flush=True); torch.cuda.synchronize()",
-    "host": "print(flush=True); import queue, threading; threading.Event().wait()",
+    "host": "print(flush=True); import threading; threading.Event().wait()",
 }
 
 

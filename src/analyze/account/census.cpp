@@ -47,6 +47,12 @@ void Census::report(const Recording& recording, Diagnosis& diagnosis) const {
     if (said.insert(notice.text).second)
       diagnosis.notices.push_back(Statement("recorded").text("text", recording.text(notice.text)));
   }
+  std::vector<int32_t> quiet;
+  for (const ProcessId id : recording.processes.ids()) {
+    if (recording.fact(FactKey::launched, id)) quiet.push_back(recording.processes[id].pid);
+  }
+  if (!quiet.empty())
+    diagnosis.notices.push_back(Statement("launched-nothing").ids("processes", Quantity::Unit::processes, quiet));
   if (recording.has_lost(LossKind::last_seconds)) diagnosis.notices.emplace_back("no-end");
   if (!first_launch || has_operations || !recording.selection.empty()) return;
   const auto covers = [&](const Traced& traced) { return first_launch->end <= traced.end; };

@@ -19,6 +19,9 @@ constexpr double kNoCopiesBytesPerSecond = 2e8;
 /// Of a core: what a process uses that is at work, and not one that waits.
 constexpr double kWorkingCores = 0.5;
 
+/// Other threads that use this much could be the ones that launch.
+constexpr double kRivalCores = 0.1;
+
 bool runs(const Activity& activity) {
   return activity.state == ThreadState::running || activity.state == ThreadState::collecting_garbage;
 }
@@ -48,7 +51,10 @@ std::optional<Host::Thread> feeding_thread(const Segment& segment, const std::se
     if (is_main && !main) main = thread;
     has_rival |= thread != main && thread.first == main.value_or(thread).first && ran >= limits::kRecurring;
   }
-  return !feeding.empty() ? feeding.top() : has_rival ? std::nullopt : main;
+  if (!feeding.empty()) return feeding.top();
+  // A library's own threads have no Python stacks, and show only in the process's use of the CPU.
+  const auto cores = [&](ThreadId thread) { return *segment.host.used({main->first, thread}, segment.own).cores(); };
+  return !main || has_rival || cores(0) - cores(main->second) >= kRivalCores ? std::nullopt : main;
 }
 
 /// Tells which samples of one thread are surely of a cause.
@@ -173,13 +179,11 @@ std::optional<SampledIdle> sample_idle(const Segment& segment, DeviceId device, 
   const auto thread = has_worked ? feeding_thread(segment, processes) : std::nullopt;
   if (!thread) return std::nullopt;
 
-  SampledIdle result{
-      segment,
-      *thread,
-      {std::max(segment.own.start, segment.extent.start), std::min(segment.own.end, segment.extent.end)}};
+  const Interval time{std::max(segment.own.start, segment.extent.start), std::min(segment.own.end, segment.extent.end)};
+  SampledIdle result{segment, *thread, time};
   SampleJudge judge(segment, *thread);
-  const auto first_after = [&](Nanos time) {
-    return std::ranges::lower_bound(samples, time + limits::kUtilizationLag, {}, &Sample::time);
+  const auto first_after = [&](Nanos moment) {
+    return std::ranges::lower_bound(samples, moment + limits::kUtilizationLag, {}, &Sample::time);
   };
   // Each slice begins at a sample, so a gap in the sampling costs nothing.
   for (auto first = first_after(result.time.start); first != samples.end();) {

@@ -79,11 +79,13 @@ Interval Evidence::as_recorded(Interval time) const {
 }
 
 StackId Evidence::origin_of(Index work) const {
-  const OperatorFacts* op = tasks[work].op;
-  if (op != nullptr && host.stacks().where(recording.operators[op->id].stack) != FrameId::none)
-    return recording.operators[op->id].stack;
   const Index call = timeline.work[work].call;
-  return call != kNoIndex ? host.site_of(*timeline.calls[call].call) : StackId::none;
+  const StackId site = call != kNoIndex ? host.site_of(*timeline.calls[call].call) : StackId::none;
+  // A copy has no name and no grid, so the operator that it was matched with is less sure than its own call.
+  if (operation(work).crosses_link() && recording.frames[host.stacks().where(site)].user) return site;
+  const OperatorFacts* op = tasks[work].op;
+  const bool tells = op != nullptr && host.stacks().where(recording.operators[op->id].stack) != FrameId::none;
+  return tells ? recording.operators[op->id].stack : site;
 }
 
 const TraceSummary& Accounts::trace() const {

@@ -16,7 +16,11 @@ void StayTracker::add(const Segment& segment, std::span<const Activity> activiti
   const StackReader& stacks = segment.host.stacks();
   if (std::exchange(last_work_, last_work) != last_work)
     current_.utilization = current_.memory_utilization = current_.readings = 0;
-  auto samples = segment.samples[recording.devices.size() == 1 ? recording.devices.ids().front() : device];
+  if (recording.devices.size() == 1) device = recording.devices.ids().front();
+  auto samples = segment.samples[device];
+  const auto listed = segment.process_samples[device];
+  shares_gpu_ |=
+      std::ranges::any_of(listed, [&](auto* each) { return each->driver_pid != listed.front()->driver_pid; });
   for (const Activity& activity : activities) {
     if (activity.stack == StackId::none) continue;
     // A native thread that spins in the driver is at another instruction each time.
@@ -54,9 +58,8 @@ bool StayTracker::is_stuck_throughout(const Recording& recording, ProcessId proc
   const bool launched_nothing = recording.fact(FactKey::launched, process).has_value();
   if (!(*last.utilization_pct >= limits::kHeldBusyPct))
     return launched_nothing || *last.utilization_pct < limits::kIdlePct;
-  return (launched_nothing || last.awaits_ranks) &&
-         (current_.memory_utilization / current_.readings < limits::kWaitingMemoryPct ||
-          last.state != ThreadState::running);
+  const bool moves_data = !shares_gpu_ && current_.memory_utilization / current_.readings >= limits::kWaitingMemoryPct;
+  return (launched_nothing || last.awaits_ranks) && (!moves_data || last.state != ThreadState::running);
 }
 
 LastSeen StayTracker::last_seen(const Recording& recording, ProcessId process, Nanos end) const {

@@ -39,6 +39,7 @@ class StayTracker {
 
   bool is_stuck_throughout(const Recording& recording, ProcessId process, const LastSeen& last) const;
 
+  bool shares_gpu_ = false;  ///< Its readings are then not this process's alone.
   Stay current_;
   Stay long_;  ///< The latest that lasted `limits::kStall`.
   Nanos last_work_ = -kForever;

@@ -57,7 +57,7 @@ void identify(const Recording& recording, const std::vector<Gpu>& gpus, Finding&
 
 DeviceId Summarizer::Followed::main_device() const {
   const auto most = std::ranges::max_element(work, {}, [](const auto& entry) { return entry.second.operations; });
-  return most != work.end() ? most->first : DeviceId::none;
+  return most != work.end() ? most->first : most_memory.second;
 }
 
 void Summarizer::keep(OnGpu& work, Member part) const {
@@ -100,6 +100,11 @@ void Summarizer::add_host(const Segment& segment) {
   }
   if (recording.ending() == Ending::succeeded || recording.host_samples.empty()) return;  // It did not hang.
   threads_.add(segment);
+  for (const ProcessSample& sample : recording.process_samples) {
+    if (sample.process == ProcessId::none) continue;
+    auto& home = processes_[sample.process].most_memory;
+    home = std::max(home, {sample.memory_bytes.value_or(0), sample.device});
+  }
   for (const Sample& sample : recording.samples) {
     if (*sample.utilization_pct > 0) first_busy_sample_ = std::min(first_busy_sample_, sample.time);
   }
@@ -171,8 +176,12 @@ Member Summarizer::member_of(const Recording& recording, ProcessId process, Devi
     collective.end += to_wall_clock_.value_or(0);
   }
   member.last = followed.stays.last_seen(recording, process, end);
-  if (member.last.stuck_ns > 0)
-    member.last.others = threads_.beside(recording, {process, followed.feeding_thread(row)}, end);
+  LastSeen& last = member.last;
+  if (last.stuck_ns > 0) last.others = threads_.beside(recording, {process, followed.feeding_thread(row)}, end);
+  // A request reaches a queue only through another thread, and so not where all the others wait on locks too.
+  const auto is_locked = [](const ThreadPlace& other) { return other.state == ThreadState::lock; };
+  if (last.stuck_throughout && last.state == ThreadState::lock && std::ranges::all_of(last.others, is_locked))
+    last.awaits_requests = false;
   return member;
 }
 

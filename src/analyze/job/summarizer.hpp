@@ -33,6 +33,7 @@ class Summarizer {
     Tally<ThreadId> launches;
     Nanos first_work = kForever;
     Nanos last_work = -kForever;
+    std::pair<double, DeviceId> most_memory;  ///< With no trace, that tells which GPU is its own.
     StayTracker stays;
 
     DeviceId main_device() const;

@@ -44,7 +44,8 @@ class SiteJoiner {
       has_optimizer_ |= site.roles.has(Role::optimizing);
       parts_[i] = {.time = site_ns[i],
                    .roles = site.roles,
-                   .serves = site.roles.has(Role::loading_data) || awaits_requests(site)};
+                   .serves = site.roles.has(Role::loading_data) || awaits_requests(site),
+                   .model_sites = site.roles.has(Role::model) ? 1U : 0U};
     }
     for (const LaunchRow& launch : course.launches) ++parts_[launch.site].launches;
     uint32_t previous = 0;
@@ -87,6 +88,7 @@ class SiteJoiner {
     Nanos time = 0;
     Roles roles;
     bool serves = false;  ///< It fetches a loop's batches or requests, however seldom it has to wait for one.
+    size_t model_sites = 0;
     size_t visits = 0;
     size_t launches = 0;
     std::map<uint32_t, size_t> turns;
@@ -115,6 +117,12 @@ class SiteJoiner {
       return true;
     if (turns >= 2 && (is_stray(one) || is_stray(other))) return true;
     if (turns < limits::kRecurring) return false;
+    // The backward pass may have been joined with the model's last part already, as with a head on a line of its own.
+    const auto begins_step_of = [&](uint32_t part, uint32_t partner) {
+      return passes(part) == std::pair(true, false) && !parts_[part].roles.has(Role::decoding) &&
+             parts_[part].model_sites == 1 && passes(partner).second && !is_whole_loop(partner);
+    };
+    if (!course_.by_samples && (begins_step_of(one, other) || begins_step_of(other, one))) return true;
     // Kernels alone cannot tell a model's layers from a loop of its own.
     if (!course_.framed) return true;
     const auto is_free = [&](uint32_t part, uint32_t partner) {
@@ -187,6 +195,7 @@ class SiteJoiner {
     kept.serves |= gone.serves;
     kept.visits += gone.visits - kept.turns[other];
     kept.turns.erase(other);
+    kept.model_sites += gone.model_sites;
     kept.launches += gone.launches;
     kept.whole = kept.whole == true || gone.whole == true ? std::optional(true) : std::nullopt;
     for (const auto& [third, turns] : gone.turns) {

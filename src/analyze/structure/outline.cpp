@@ -167,6 +167,8 @@ class Outliner {
   }
 
   Nanos end_of_warm_up(const SiteGroup& group, const LaunchList& launches) const {
+    // Another profiler's first steps are slowed by its own start.
+    if (warm_ && recording_.fact(FactKey::trace)) return -kForever;
     if (launches.empty()) return group.visits.front().start;
     const Opener opener = launches.front()->device == device_ ? group.opener : find_opener(launches, group.hints);
     const std::vector<size_t> openers = opener.positions(launches);
@@ -198,7 +200,7 @@ class Outliner {
     Interval& steady = outline_->steady;
     first_ = first_steady_loop();
     if (!has_loop()) {
-      steady = course_.launches.empty() ? Interval{extent_.end, extent_.end} : kAllTime;
+      steady = course_.launches.empty() && !warm_ ? Interval{extent_.end, extent_.end} : kAllTime;
       if (const auto kernel = std::ranges::find_if(course_.launches, &LaunchRow::computes);
           !warm_ && kernel != course_.launches.end() && loops_->fills_memory)
         steady.start = kernel->time;

@@ -80,6 +80,7 @@ std::span<const CatalogEntry> remark_entries() {
 
       // Notices.
       {"recorded", "{text}"},
+      {"launched-nothing", "[{^processes}|The job] launched no kernel during the capture, so there is no trace of it."},
       {"no-end", "The file has no end: it is still being written, was cut short, or its recorder was killed."},
       {"fault", "{gpu}: {event}, [{times} times, first ]at {second:.1f} s."},
       {"kernels-untimed",

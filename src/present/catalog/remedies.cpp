@@ -165,8 +165,7 @@ std::span<const CatalogEntry> remedy_entries() {
       {"repair-tracing", "Mend what stopped the trace, and record again."},
       {"record-with-tracing",
        "[Trace it: gpuwhy capture {pid}|Record the program with tracing on: gpuwhy run -- COMMAND]."},
-      {"capture-longer",
-       "It launched nothing during the capture. Capture it at another time, or with a longer --duration."},
+      {"capture-longer", "Capture it while it works. To tell whether it hangs takes a --duration of 10s or more."},
       {"none",
        "[{?at_full_load}A GPU at full load is meant to; nothing needs mending.|Nothing is to be gained from "
        "overlapping these kernels.]"},

@@ -128,8 +128,7 @@ std::optional<int> BorrowedThread::await_stop() {
   return std::nullopt;
 }
 
-// These fail with EINTR after any stop. A thread that waits in one is never chosen, but a running one can just enter
-// it.
+// These fail with EINTR after any stop, where other calls begin again.
 void BorrowedThread::undo_interruption() {
   constexpr uint64_t kEpollWait2 = 441;
   constexpr uint64_t kFailing[] = {SYS_epoll_wait, SYS_epoll_pwait, kEpollWait2,  SYS_rt_sigtimedwait, SYS_semop,

@@ -119,14 +119,14 @@ bool start_from(pid_t id, SafePoints& points, const CLibrary& libc, const Librar
 void check_state(pid_t pid) {
   if (const std::string debugger = status_field(pid, "TracerPid"); !debugger.empty() && debugger != "0")
     throw Error("process " + debugger + " is debugging it");
-  if (status_field(pid, "State").starts_with('T')) throw Error("it is stopped");
+  if (status_field(pid, "State").starts_with('T')) throw Error("it is stopped, and `kill -CONT` would let it go on");
   if (contains(status_field(pid, "x86_Thread_features"), "shstk")) throw Error("it runs with a shadow stack");
 }
 
 }  // namespace
 
 // A thread that waits is judged from outside, before it is stopped. Every CUDA process has such threads: the driver's.
-// One that runs must be stopped to be judged, and so is the last resort.
+// One that runs must be stopped to be judged, and so is the last resort; as is one in a wait that a stop ends.
 void start_thread_in(pid_t pid, const LibraryCall& call, const std::stop_token& stop) {
   constexpr int kRoundsOfWaitersOnly = 2;
   check_state(pid);
@@ -138,15 +138,16 @@ void start_thread_in(pid_t pid, const LibraryCall& call, const std::stop_token& 
     std::ranges::stable_partition(threads, [&](ThreadId thread) { return is_drivers_thread(pid, thread); });
     for (const ThreadId thread : threads) {
       const auto wait = parse_blocked(read_file(proc_path(pid, fmt::format("task/{}/syscall", thread))).value_or(""));
-      const bool is_worth_a_stop = wait ? points.is_safe({wait->pc, wait->sp}, wait, BorrowedThread::kStackNeeded)
-                                        : round >= kRoundsOfWaitersOnly;
+      const bool is_last_resort = !wait || wait->number == SYS_epoll_wait || wait->number == SYS_epoll_pwait;
+      const bool is_worth_a_stop = (!is_last_resort || round >= kRoundsOfWaitersOnly) &&
+                                   (!wait || points.is_safe({wait->pc, wait->sp}, wait, BorrowedThread::kStackNeeded));
       const auto borrow = [&] { return start_from(static_cast<pid_t>(thread), points, libc, call); };
       if (is_worth_a_stop && std::async(std::launch::async, borrow).get()) return;
     }
     if (threads.empty()) throw Error("it has ended");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  throw Error("none of its threads came to a place where it could safely load the tracer");
+  throw Error("none of its threads came to a place where it could safely load the tracer. Another try may find one");
 }
 
 }  // namespace gpuwhy::inject

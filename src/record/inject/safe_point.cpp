@@ -43,6 +43,8 @@ bool SafePoints::is_plain_wait(const Blocked& wait) const {
   const auto& [first, second, third, fourth, fifth, sixth] = wait.arguments;
   switch (wait.number) {
     case SYS_poll: return static_cast<int>(third) <= kLongestRepeatedMs;
+    case SYS_epoll_wait: return static_cast<int>(fourth) <= kLongestRepeatedMs;
+    case SYS_epoll_pwait: return static_cast<int>(fourth) <= kLongestRepeatedMs && fifth == 0;
     case SYS_select:
     case SYS_wait4: return true;
     case SYS_pselect6: return sixth == 0;  // The kernel counts the time down, but a mask of signals would be lost.

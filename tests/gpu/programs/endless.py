@@ -1,4 +1,4 @@
-"""A job for `gpuwhy capture`: endless.py eager|graphs|jax
+"""A job for `gpuwhy capture`: endless.py eager|graphs|jax|profiled
 
 It repeats a step until its standard input closes, and checks each result against the first. Each line that it is sent
 is answered with the lengths of the steps since the last, as JSON.
@@ -62,6 +62,21 @@ def graphs(device):
     return step
 
 
+def profiled(device):
+    """Each step is a session of its own profiler, and gives the number of kernels that this saw."""
+    import torch
+
+    model, batch = network(device).requires_grad_(False), torch.randn(32, 256, device=device)
+    model(batch)
+
+    def step():
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            model(batch).sum().item()
+        return sum("layer_norm" in event.name for event in profile.events())
+
+    return step
+
+
 def jax(_):
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["XLA_FLAGS"] = "--xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=0"
@@ -81,7 +96,9 @@ def jax(_):
 
 
 def main():
-    step = {"eager": eager, "graphs": graphs, "jax": jax}[sys.argv[1]](os.environ.get("DEVICE", "cuda"))
+    step = {kind.__name__: kind for kind in (eager, graphs, jax, profiled)}[sys.argv[1]](
+        os.environ.get("DEVICE", "cuda")
+    )
     first, lengths, wrong = step(), [], 0
     print("ready", flush=True)
     while True:
