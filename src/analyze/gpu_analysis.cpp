@@ -67,7 +67,8 @@ void GpuAnalysis::judge_by_samples(const Segment& segment) {
   for (const ProcessId id : recording.processes.ids()) {
     if (only_choice && recording.processes[id].opened_gpu) processes.insert(id);
   }
-  if (const auto sampled = sample_idle(segment, device(), processes)) by_samples_.add(*sampled);
+  const Interval held = only_choice ? kAllTime : time_held(segment, device(), tenants_);
+  if (const auto sampled = sample_idle(segment, device(), processes, held)) by_samples_.add(*sampled);
 }
 
 void GpuAnalysis::update_report(const Recording& recording) {

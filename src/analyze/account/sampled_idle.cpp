@@ -173,13 +173,15 @@ bool waits_for_gpu(const Recording& recording, StackId stack) {
   return says(recording.text(frame.function) + " " + recording.text(frame.source), Says::waits_for_gpu);
 }
 
-std::optional<SampledIdle> sample_idle(const Segment& segment, DeviceId device, const std::set<ProcessId>& processes) {
+std::optional<SampledIdle> sample_idle(const Segment& segment, DeviceId device, const std::set<ProcessId>& processes,
+                                       Interval held) {
   const std::span<const Sample* const> samples = segment.samples[device];
   const bool has_worked = std::ranges::any_of(samples, [](const Sample* each) { return *each->utilization_pct > 0; });
   const auto thread = has_worked ? feeding_thread(segment, processes) : std::nullopt;
   if (!thread) return std::nullopt;
 
-  const Interval time{std::max(segment.own.start, segment.extent.start), std::min(segment.own.end, segment.extent.end)};
+  const Interval time{std::max({segment.own.start, segment.extent.start, held.start}),
+                      std::min({segment.own.end, segment.extent.end, held.end})};
   SampledIdle result{segment, *thread, time};
   SampleJudge judge(segment, *thread);
   const auto first_after = [&](Nanos moment) {

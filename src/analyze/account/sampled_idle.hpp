@@ -38,7 +38,9 @@ struct SampledIdle {
 };
 
 /// Nothing where the samples do not tell which thread of those processes feeds the GPU, or the GPU never worked.
-std::optional<SampledIdle> sample_idle(const Segment& segment, DeviceId device, const std::set<ProcessId>& processes);
+/// Outside `held`, the GPU's work is not theirs.
+std::optional<SampledIdle> sample_idle(const Segment& segment, DeviceId device, const std::set<ProcessId>& processes,
+                                       Interval held);
 
 /// From outside, a thread that spins inside the driver looks like one at work. This goes by the words of its line.
 bool waits_for_gpu(const Recording& recording, StackId stack);
