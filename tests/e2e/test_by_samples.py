@@ -114,6 +114,30 @@ def test_samples_of_real_jobs_on_an_h200(machine, name, cause, line, true_saving
     assert all(phase["steady"] for phase in report["phases"])
 
 
+@pytest.mark.parametrize(("seconds", "causes"), [(5, ["underused"]), (0.2, ["compile"])])
+def test_compiling_is_a_cause_only_if_it_recurs(machine, unstarved, seconds, causes):
+    machine.configure(utilization=10)
+    (machine.folder / "site-packages/triton/compiler").mkdir(parents=True)
+    (machine.folder / "site-packages/triton/compiler/build.py").write_text("import time\ndef build(s): time.sleep(s)")
+    setup = f'sys.path.append("{machine.folder}/site-packages"); from triton.compiler.build import build'
+    step = f'build({seconds})\ncuda.launch("k", 30_000); cuda.synchronize()'
+    assert [found["cause"] for found in sampled(machine, looping(machine, step, setup))] == causes
+
+
+def test_a_neighbours_work_does_not_make_start_up_a_loop(machine, unstarved):
+    machine.configure(utilization=50)
+    command = machine.script("""
+        import time, fakecuda as cuda
+        time.sleep(2)
+        cuda.init()
+        for _ in range(400):
+            cuda.launch("k", 5000); cuda.synchronize()
+    """)
+    report = machine.record(command, "--trace", "off")
+    assert report["findings"] == []
+    assert sum(phase["wall_ns"] for phase in report["phases"] if not phase["steady"]) > 1.9e9
+
+
 def test_a_thread_that_shares_its_cpu_is_starved(machine):
     machine.configure(utilization=20)
     crowd = """

@@ -45,8 +45,14 @@ class Compile final : public Detector {
     recurrence_.end_segment(evidence);
   }
 
-  // Compiling that does not recur is a phase of its own, and is not among these samples.
-  bool add_sampled(const SampledIdle& sampled) override { return pauses_.add(sampled); }
+  // It compiles anew only once the thread has been seen back in the program.
+  bool add_sampled(const SampledIdle& sampled) override {
+    for (const auto& [activity, cause, idle] : sampled.pieces) {
+      if (cause == Cause::startup || cause == Cause::cpu_starved || activity->stack == StackId::none) continue;
+      sampled_episodes_ += !std::exchange(was_compiling_, cause == Cause::compile) && was_compiling_ ? 1 : 0;
+    }
+    return pauses_.add(sampled);
+  }
 
   static Fix without_compiling(const Evidence& evidence) {
     const Timeline& timeline = evidence.timeline;
@@ -125,7 +131,8 @@ class Compile final : public Detector {
   }
 
   std::optional<Finding> conclude(const Accounts& accounts) const override {
-    if (!pauses_.matters(accounts) || !(recurrence_.recurs() || pauses_.is_sampled())) return std::nullopt;
+    if (!pauses_.matters(accounts) || !(recurrence_.recurs() || sampled_episodes_ >= limits::kRecurring))
+      return std::nullopt;
     const bool in_pauses = pauses_.instances.count() > 0 || pauses_.is_sampled();
     Blame blame = in_pauses ? Blame(pauses_) : Blame(calls_);
     blame.saved = pauses_.saved;
@@ -148,6 +155,8 @@ class Compile final : public Detector {
   PauseBlame pauses_{Cause::compile};
   CallsBlame calls_{Cause::compile};
   Recurrence recurrence_;
+  size_t sampled_episodes_ = 0;
+  bool was_compiling_ = false;
   Tally<bool> by_library_;   ///< Whether the time goes to a library's plans, or else to a compiler.
   Tally<StringId> kernels_;  ///< That the plans were for.
   size_t trial_kernels_ = 0;

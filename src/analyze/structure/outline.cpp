@@ -124,8 +124,10 @@ class Outliner {
       if (device == device_ || (device_ == DeviceId::none && row.opened_gpu))
         work.insert(work.end(), time.begin(), time.end());
     }
-    // Before a traced process first launches, the work is another's.
-    const Nanos from = course_.launches.empty() ? row.start : course_.launches.front().time;
+    // Before a process has a context, or is seen to launch, the work is another's.
+    const auto listed = survey_.first_listed.find(process);
+    const Nanos opened = listed != survey_.first_listed.end() && !warm_ ? listed->second : row.start;
+    const Nanos from = course_.launches.empty() ? opened : course_.launches.front().time;
     return IntervalSet(std::move(work)).subtract(outline_->traced).intersect(IntervalSet({{from, kForever}}));
   }
 

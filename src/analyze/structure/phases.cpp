@@ -201,6 +201,8 @@ class PhaseLayout {
         steps[of_site_[group.sites.front()]].push_back(group.launches[i]->time);
     }
     for (auto& [label, starts] : steps) std::sort(starts.begin(), starts.end());
+    // In mid-run, a step between two compilations can be as short as one sample.
+    const Nanos apart = in_.warm && course_.launches.empty() ? 1 : limits::kShortestPhase;
     std::map<Index, std::pair<size_t, Nanos>> episodes;
     for (const Interval time : course_.compiling) {
       if (!steady_.contains(time.start)) continue;
@@ -212,7 +214,7 @@ class PhaseLayout {
       const auto step = std::ranges::lower_bound(starts, last);
       const bool unknown =
           step == starts.end() || course_.cut_short || outline_.traced.overlap({last, time.start}) < time.start - last;
-      count += count == 0 || (unknown ? time.start - last >= limits::kShortestPhase : *step < time.start) ? 1 : 0;
+      count += count == 0 || (unknown ? time.start - last >= apart : *step < time.start) ? 1 : 0;
       last = time.end;
     }
     std::set<Index> labels;

@@ -418,6 +418,7 @@ void Survey::add(const Recording& stretch) {
     const Nanos from = std::exchange(sampled_.try_emplace(sample.device, until).first->second, until);
     if (*sample.utilization_pct >= kInUsePct) utilized[sample.device].append({from, until});
   }
+  for (const ProcessSample& sample : stretch.process_samples) first_listed.try_emplace(sample.process, sample.time);
 }
 
 std::map<ProcessId, Course> Survey::finish() {

@@ -86,6 +86,7 @@ class Survey {
   std::shared_ptr<const CallPaths> paths;
   std::unordered_map<uint64_t, Nanos> first_runs;  ///< When each kind of kernel first started.
   std::map<DeviceId, IntervalSet> utilized;        ///< When each GPU had work, by its samples.
+  std::map<ProcessId, Nanos> first_listed;         ///< By the driver, which is once a process has a context.
 
  private:
   class Follower;
