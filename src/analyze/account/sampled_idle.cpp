@@ -1,5 +1,7 @@
 #include "analyze/account/sampled_idle.hpp"
 
+#include <utility>
+
 #include "analyze/thresholds.hpp"
 
 namespace gpuwhy {

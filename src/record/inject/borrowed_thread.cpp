@@ -13,8 +13,11 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <tuple>
+#include <utility>
 
 #include "base/error.hpp"
+#include "base/os.hpp"
 
 namespace gpuwhy::inject {
 namespace {
