@@ -26,7 +26,7 @@ def run_try(command: list[str], first_only: bool) -> bytes:
         if first_only and any(b"diagnosing it with" in line for line in process.stderr):
             process.send_signal(signal.SIGTERM)
         written, said = process.communicate()
-    return written or sys.exit(said.decode())
+    return bytes(written) or sys.exit(said.decode())
 
 
 def main() -> int:
