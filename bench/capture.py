@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from score import CASES, LISTS, SHARED_CODE, Case, Report, Runner
+from score import CASES, LISTS, SHARED_CODE, Case, Report, Runner, listed_cases
 
 # The first cause that `gpuwhy run` gives each.
 FIELD = {"review_trainer": "input", "small_dataset": "input", "speech_frames": "compile", "lora_finetune": "alloc"}
@@ -31,12 +31,8 @@ Job = subprocess.Popen[str]
 
 
 def known_cases() -> list[Case]:
-    listed = [
-        Case(**entry | {"file": str(listing.parent / entry["file"])})
-        for listing in LISTS.values()
-        for entry in json.loads(listing.read_text())
-    ]
-    return listed + [Case(name, str(LISTS["field"].with_name(f"{name}.py")), cause) for name, cause in FIELD.items()]
+    in_field = [Case(name, str(LISTS["field"].with_name(f"{name}.py")), cause) for name, cause in FIELD.items()]
+    return listed_cases([]) + in_field
 
 
 @contextlib.contextmanager

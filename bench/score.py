@@ -54,6 +54,16 @@ class Case:
         return {index + 1 for index, line in enumerate(lines) if line.endswith(" planted")}
 
 
+def listed_cases(names: list[str]) -> list[Case]:
+    """Those of these names or in these lists; with none, all."""
+    return [
+        Case(**entry | {"file": str(listing.parent / entry["file"])} | (GPU_BOUND if name in ("field", "busy") else {}))
+        for name, listing in LISTS.items()
+        for entry in json.loads(listing.read_text())
+        if not names or {entry["name"], name} & set(names)
+    ]
+
+
 class Runner:
     def __init__(self, cases: list[Case], scratch: Path) -> None:
         self.scratch = scratch
@@ -123,12 +133,7 @@ def main() -> int:
     parser.add_argument("--cured", action="store_true", help="record the fixed programs, whose cause must be gone")
     options = parser.parse_args()
 
-    cases = [
-        Case(**entry | {"file": str(listing.parent / entry["file"])} | (GPU_BOUND if name in ("field", "busy") else {}))
-        for name, listing in LISTS.items()
-        for entry in json.loads(listing.read_text())
-        if not options.names or {entry["name"], name} & set(options.names)
-    ]
+    cases = listed_cases(options.names)
     cases = [case for case in cases if case.saving is not None or not options.cured]
     if not cases:
         parser.error("no case has such a name")

@@ -45,12 +45,14 @@ Place place_of(const Recording& recording, FrameId id) {
           id};
 }
 
+bool yields(const Finding& finding, std::span<const Finding> others) {
+  return std::ranges::any_of(others, [&](const Finding& other) { return takes_precedence(other, finding); });
+}
+
 void apply_precedence(std::vector<Finding>& candidates) {
   std::vector<Finding> kept;
   for (const Finding& candidate : candidates) {
-    const auto wins = [&](const Finding& other) { return takes_precedence(other, candidate); };
-    if (candidate.saving.value_or(1) >= limits::kNote && std::ranges::none_of(candidates, wins))
-      kept.push_back(candidate);
+    if (candidate.saving.value_or(1) >= limits::kNote && !yields(candidate, candidates)) kept.push_back(candidate);
   }
   candidates = std::move(kept);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "analyze/cause.hpp"
 #include "analyze/statement.hpp"
 #include "model/recording.hpp"
@@ -45,6 +47,9 @@ struct Finding {
   std::vector<int32_t> ranks;     ///< Those that it concerns.
   std::vector<std::string> gpus;  ///< The `job::Gpu::key` of those that lose time to it; empty for all.
 };
+
+/// Whether one of `others` takes precedence over it.
+bool yields(const Finding& finding, std::span<const Finding> others);
 
 /// Drops what is too small to mention, and what another of them takes precedence over.
 void apply_precedence(std::vector<Finding>& candidates);

@@ -37,9 +37,9 @@ void GpuAnalysis::add_samples(const Segment& segment, const GpuGraph* graph) {
       (segment.outlines->gpus.empty() && !tenants_.tenants(segment.recording).own.empty()))
     phase_samples_.add(segment, device());
   links_.add(segment, graph != nullptr ? &graph->timeline : nullptr);
-  if (!traced_ && !segment.recording.host_samples.empty()) judge_by_samples(segment);
 
   const Interval held = graph == nullptr ? time_held(segment, device(), tenants_) : Interval{};
+  if (!traced_ && !segment.recording.host_samples.empty()) judge_by_samples(segment, held);
   std::vector<Nanos> times;
   for (const Sample* sample : segment.samples[device()]) times.push_back(sample->time);
   const IntervalSet gaps = sample_gaps(times);
@@ -58,7 +58,7 @@ void GpuAnalysis::add_samples(const Segment& segment, const GpuGraph* graph) {
   }
 }
 
-void GpuAnalysis::judge_by_samples(const Segment& segment) {
+void GpuAnalysis::judge_by_samples(const Segment& segment, Interval held) {
   const Recording& recording = segment.recording;
   std::set<ProcessId> processes;
   for (const auto& [pid, process] : tenants_.tenants(recording).own) processes.insert(process);
@@ -67,8 +67,9 @@ void GpuAnalysis::judge_by_samples(const Segment& segment) {
   for (const ProcessId id : recording.processes.ids()) {
     if (only_choice && recording.processes[id].opened_gpu) processes.insert(id);
   }
-  const Interval held = only_choice ? kAllTime : time_held(segment, device(), tenants_);
-  if (const auto sampled = sample_idle(segment, device(), processes, held)) by_samples_.add(*sampled);
+  if (processes.empty()) return;
+  if (const auto sampled = sample_idle(segment, device(), processes, only_choice ? kAllTime : held))
+    by_samples_.add(*sampled);
 }
 
 void GpuAnalysis::update_report(const Recording& recording) {

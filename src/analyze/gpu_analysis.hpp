@@ -47,7 +47,7 @@ class GpuAnalysis {
     SampleMeter steady_samples;
   };
 
-  void judge_by_samples(const Segment& segment);
+  void judge_by_samples(const Segment& segment, Interval held);
   void update_report(const Recording& recording);
 
   DeviceReport report_;

@@ -31,3 +31,14 @@ def running(machine, command, count=1, **options):
             assert (job.communicate(timeout=60)[0], job.returncode) == ("faults=0\n" * count, 0)
         finally:
             job.kill()
+
+
+@contextlib.contextmanager
+def hanging(machine, command):
+    """For one that never comes back to its standard input."""
+    with subprocess.Popen(command, env=machine.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        try:
+            job.stdout.readline()
+            yield job
+        finally:
+            job.kill()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from fakehost import GIB, tenant, words
-from jobs import looping, running
+from jobs import hanging, looping, running
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the tracer is injected only on x86-64")
 
@@ -194,10 +194,8 @@ def test_a_hung_python_job_is_stalled_with_each_threads_line(machine):
         threading.Thread(target=fetch, daemon=True).start()
     """
     command = looping(machine, "threading.Event().wait()", hang)
-    with subprocess.Popen(command, env=machine.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
-        job.stdout.readline()
+    with hanging(machine, command) as job:
         text = words(machine.gpuwhy("capture", job.pid, "-o", "hung.gpuwhy").stdout)
-        job.kill()
     report = machine.report("hung.gpuwhy")
     assert [(found["cause"], found["where"]["source"]) for found in report["findings"]] == [
         ("stalled", "threading.Event().wait()")
@@ -216,10 +214,8 @@ def test_a_wait_on_a_queue_is_a_hang_unless_a_thread_listens_for_requests(machin
             threading.Thread(target=socket.create_server(("127.0.0.1", 0)).accept, daemon=True).start()
     """
     command = looping(machine, "queue.Queue().get()", setup)
-    with subprocess.Popen(command, env=machine.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
-        job.stdout.readline()
+    with hanging(machine, command) as job:
         report = capture(machine, job, 10)
-        job.kill()
     assert [found["cause"] for found in report["findings"]] == [cause]
 
 
@@ -238,14 +234,7 @@ def test_a_thread_that_spins_behind_a_kernel_is_stalled_unless_that_moves_data(m
     """The fake GPU's memory is always in use. On a GPU that is shared, that tells nothing."""
     machine.configure(gpus=2, utilization=100)
     command = looping(machine, "cuda.synchronize()", 'cuda.launch("endless", 1e9)')
-    with contextlib.ExitStack() as stack:
-        if shared:
-            stack.enter_context(tenant(machine, "other.py", GIB))
-        job = stack.enter_context(
-            subprocess.Popen(command, env=machine.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        )
-        stack.callback(job.kill)
-        job.stdout.readline()
+    with tenant(machine, "other.py", GIB) if shared else contextlib.nullcontext(), hanging(machine, command) as job:
         report = capture(machine, job, 10)
     assert [found["remedy"]["name"] for found in report["findings"]] == ["find-endless-kernel"] * shared
 

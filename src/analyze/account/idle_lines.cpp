@@ -14,7 +14,7 @@ constexpr Nanos kMemory = 5 * kSecond;
 }  // namespace
 
 DeviceId IdleLines::device_of(const Recording& recording, ProcessId process) const {
-  if (const auto home = homes_.find(process); home != homes_.end()) return home->second.second;
+  if (const DeviceId home = homes_.of(process); home != DeviceId::none) return home;
   // Where the driver lists none of the processes, the program itself can only be on the one GPU that there is.
   const bool only_choice =
       homes_.empty() && recording.devices.size() == 1 && process == decltype(recording.processes)::id_at(0);
@@ -32,11 +32,7 @@ bool IdleLines::weigh(const Recording& recording, const Seen& seen) {
 }
 
 void IdleLines::add(const Recording& recording, const Host& host, Interval time) {
-  for (const ProcessSample& sample : rows_in(recording.process_samples, time)) {
-    if (sample.process == ProcessId::none) continue;
-    auto& home = homes_[sample.process];
-    home = std::max(home, {sample.memory_bytes.value_or(0), sample.device});
-  }
+  homes_.add(rows_in(recording.process_samples, time));
   Nanos now = 0;
   for (const Sample& sample : rows_in(recording.samples, time)) {
     const Reading busy = sample.utilization_pct ? sample.utilization_pct : sample.sm_active_pct;

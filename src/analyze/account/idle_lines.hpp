@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "analyze/account/home_gpus.hpp"
 #include "analyze/diagnosis.hpp"
 #include "analyze/structure/host.hpp"
 #include "model/stretches.hpp"
@@ -40,7 +41,7 @@ class IdleLines {
   /// False where the sample of the GPU that describes it is still to come.
   bool weigh(const Recording& recording, const Seen& seen);
 
-  std::map<ProcessId, std::pair<double, DeviceId>> homes_;  ///< Where each process has held the most memory.
+  HomeGpus homes_;
   std::map<DeviceId, std::deque<Busy>> busy_;
   std::vector<Seen> waiting_;
   std::map<DeviceId, Tally<StackId>> idle_ns_;

@@ -121,10 +121,10 @@ class SampleJudge {
 };
 
 /// A program that was not seen to start has no start-up.
-bool is_judged(const Segment& segment, ProcessId process, Nanos time) {
+bool is_judged(const Segment& segment, ProcessId process, Nanos time, bool is_warm) {
   const Outline& outline = *segment.outlines->main;
   const Phase& phase = outline.phases[outline.phase_at(time)];
-  if (!segment.recording.fact(FactKey::began)) return phase.steady;
+  if (!is_warm) return phase.steady;
   return outline.process != process || (phase.kind != PhaseKind::compile && phase.kind != PhaseKind::import);
 }
 
@@ -145,9 +145,10 @@ void add_slice(Interval slice, std::span<const Sample* const> samples, SampleJud
   const double starvation = segment.host.used(result.thread, slice).starvation();
   const double starved = starvation >= limits::kStarved ? starvation : 0;
 
+  const bool is_warm = segment.recording.fact(FactKey::began).has_value();
   Tally<Cause> times;
   for (const Activity& activity : segment.host.during(result.thread, slice)) {
-    if (!is_judged(segment, result.thread.first, activity.time)) continue;
+    if (!is_judged(segment, result.thread.first, activity.time, is_warm)) continue;
     const auto add = [&](Cause cause, double share) {
       const double time = share * static_cast<double>(activity.stands_for.length());
       if (time <= 0) return;

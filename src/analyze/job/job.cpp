@@ -83,9 +83,10 @@ std::vector<Finding> compare_ranks(Job& job) {
     if (finding) all.push_back(*finding);
   }
   apply_precedence(all);
+  const size_t on_job = all.size();
   for (size_t file = 0; file < job.files.size(); ++file) {
     for (const Finding& own : job.files[file].findings) {
-      if (job.stall && own.cause == Cause::underused) continue;
+      if (yields(own, std::span(all).first(on_job))) continue;
       if (!late || !is_part_of(job, file, own, *late)) all.push_back(own);
     }
   }

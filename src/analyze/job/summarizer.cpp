@@ -55,9 +55,10 @@ void identify(const Recording& recording, const std::vector<Gpu>& gpus, Finding&
 
 }  // namespace
 
-DeviceId Summarizer::Followed::main_device() const {
+DeviceId Summarizer::main_device(ProcessId process) {
+  const std::map<DeviceId, OnGpu>& work = processes_[process].work;
   const auto most = std::ranges::max_element(work, {}, [](const auto& entry) { return entry.second.operations; });
-  return most != work.end() ? most->first : most_memory.second;
+  return most != work.end() ? most->first : homes_.of(process);
 }
 
 void Summarizer::keep(OnGpu& work, Member part) const {
@@ -100,11 +101,7 @@ void Summarizer::add_host(const Segment& segment) {
   }
   if (recording.ending() == Ending::succeeded || recording.host_samples.empty()) return;  // It did not hang.
   threads_.add(segment);
-  for (const ProcessSample& sample : recording.process_samples) {
-    if (sample.process == ProcessId::none) continue;
-    auto& home = processes_[sample.process].most_memory;
-    home = std::max(home, {sample.memory_bytes.value_or(0), sample.device});
-  }
+  homes_.add(recording.process_samples);
   for (const Sample& sample : recording.samples) {
     if (*sample.utilization_pct > 0) first_busy_sample_ = std::min(first_busy_sample_, sample.time);
   }
@@ -117,7 +114,7 @@ void Summarizer::add_host(const Segment& segment) {
     const Interval time{std::max(recording.fact(FactKey::began) ? segment.extent.start : began, segment.own.start),
                         segment.own.end};
     if (time.length() > 0)
-      followed.stays.add(segment, segment.host.during({id, followed.feeding_thread(row)}, time), followed.main_device(),
+      followed.stays.add(segment, segment.host.during({id, followed.feeding_thread(row)}, time), main_device(id),
                          followed.last_work);
   }
 }
@@ -198,7 +195,7 @@ Summary Summarizer::finish(const Recording& recording, Interval extent, const Di
   for (const DeviceReport& report : diagnosis.devices) summary.distributed |= report.trace && report.trace->comm_ns > 0;
   const std::vector<ProcessId> processes = choose_processes(recording, diagnosis, summary);
   for (const ProcessId process : processes) {
-    const DeviceId main = processes_[process].main_device();
+    const DeviceId main = main_device(process);
     summary.members.push_back(member_of(recording, process, main, extent.end));
     for (const auto& [device, work] : processes_[process].work) {
       if (device != main && work.comm_ns > 0)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyze/account/home_gpus.hpp"
 #include "analyze/job/last_seen.hpp"
 #include "analyze/job/member.hpp"
 
@@ -33,19 +34,19 @@ class Summarizer {
     Tally<ThreadId> launches;
     Nanos first_work = kForever;
     Nanos last_work = -kForever;
-    std::pair<double, DeviceId> most_memory;  ///< With no trace, that tells which GPU is its own.
     StayTracker stays;
 
-    DeviceId main_device() const;
     ThreadId feeding_thread(const Process& process) const { return launches.empty() ? process.pid : launches.top(); }
   };
 
+  DeviceId main_device(ProcessId process);
   void keep(OnGpu& work, Member part) const;
   std::vector<ProcessId> choose_processes(const Recording& recording, const Diagnosis& diagnosis, Summary& summary);
   Member member_of(const Recording& recording, ProcessId process, DeviceId device, Nanos end);
 
   size_t most_collectives_;
   std::map<ProcessId, Followed> processes_;
+  HomeGpus homes_;
   ThreadTracker threads_;
   std::optional<Nanos> to_wall_clock_;
   Nanos first_busy_sample_ = kForever;
