@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 
 BURSTS, STEPS = 24, 8
-MOST_LABELS, RUN_S = 100_000, 600
+MOST_LABELS, RUN_S = 50_000, 600
 
 
 def work() -> None:

@@ -217,7 +217,7 @@ struct OperatorRun {
 };
 
 /// Of those launches, in one recording of one process.
-constexpr uint32_t kMostLabels = 100'000;
+constexpr uint32_t kMostLabels = 50'000;
 
 /// Tail: a piece of the text of a module that XLA has compiled.
 struct XlaModule {

@@ -75,6 +75,18 @@ def test_a_checkpoints_second_forward_pass_is_told_from_the_gradients(record, re
     assert sum(row["count"] for row in gradients) == 48
 
 
+@pytest.mark.parametrize(("later_steps", "module"), [(0, None), (6, "layers.*")])
+def test_a_backward_pass_whose_forward_pass_went_unseen_has_operators(record, later_steps, module):
+    device, _ = record(f"""
+model = Model()
+loss = model(torch.ones(2, 3, 6, 6))
+faketorch.train(loss.backward, 1)
+faketorch.train(trainer(model), {later_steps})
+""")
+    [tanh] = rows(device, name="aten::tanh_backward")
+    assert (tanh["module"], tanh["count"]) == (module, 2 * (1 + later_steps))
+
+
 def test_a_later_phase_gets_hooks_of_its_own(record):
     device, _ = record("""
 faketorch.train(trainer(Model()), 20)

@@ -1,5 +1,8 @@
 #include "analyze/operators/tasks.hpp"
 
+#include <ranges>
+#include <set>
+
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
 
@@ -24,6 +27,24 @@ Operand largest_of(const OperatorFacts& op) {
   return largest;
 }
 
+/// A backward operator has no module and no line where its forward pass went unseen. A later step usually has both, and
+/// then serves for it. None follows where the later steps are graphs.
+std::vector<Label> with_best_origins(const Recording& recording, const std::multimap<uint64_t, const Label*>& all) {
+  std::set<std::pair<StringId, StringId>> placed;
+  std::vector<Label> labels;
+  for (const auto& [correlation, label] : std::views::reverse(all)) {
+    const Operator& op = recording.operators[label->op];
+    if (op.pass == Pass::backward) {
+      const std::pair key(op.name, op.name == StringId::none ? label->name : StringId::none);
+      if (op.stack != StackId::none) placed.insert(key);
+      if (op.stack == StackId::none && placed.contains(key)) continue;
+    }
+    labels.push_back(*label);
+  }
+  std::ranges::reverse(labels);
+  return labels;
+}
+
 }  // namespace
 
 Arithmetic Task::unit() const {
@@ -44,12 +65,9 @@ TaskBook::TaskBook(const Recording& recording, const StackReader& stacks, Device
       sorted[label.process].emplace(label.correlation, &label);
   }
   for (const auto& [process, by_launch] : sorted) {
-    std::vector<Label> labels;
+    std::vector<Label> labels = with_best_origins(recording, by_launch);
     std::unordered_map<uint64_t, std::vector<Index>> runs;
-    for (const auto& [correlation, label] : by_launch) {
-      runs[label->run].push_back(static_cast<Index>(labels.size()));
-      labels.push_back(*label);
-    }
+    for (Index i = 0; i < labels.size(); ++i) runs[labels[i].run].push_back(i);
     std::vector<Task> tasks(labels.size());
     for (Index i = 0; i < labels.size(); ++i) {
       if (const std::vector<Index>& run = runs[labels[i].run]; run.front() == i)

@@ -205,8 +205,6 @@ void Operators::follow_launch(const wire::Call& call) {
   }
   Thread& thread = this_threads();
   Open* entry = thread.innermost();
-  // The forward pass came before this burst. The next step will have both.
-  if (thread.origin.site == 0 && torch_->is_in_backward()) return;
   if (entry != nullptr && entry->kind == Open::Kind::op) {
     if (entry->run == 0) entry->run = ++runs_;
     return outbox().post(wire::OperatorLaunch{call.start, call.correlation, entry->run});
