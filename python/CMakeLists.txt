@@ -1,5 +1,5 @@
 # The extension module. Without Python's headers or nanobind, everything else is built all the same.
-find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -13,16 +13,15 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings/core.cpp bindings/gpu_limits.cpp)
-target_compile_options(nanobind-static PRIVATE -w $<$<CONFIG:Release>:-O1>)
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS bindings/core.cpp bindings/gpu_limits.cpp)
+get_target_property(nanobind_library _core LINK_LIBRARIES) # Its name says which ABI it is for.
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w $<$<CONFIG:Release>:-O1>)
+set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(_core PRIVATE gpuwhy_import gpuwhy_present gpuwhy_sample)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
-# Such as python3.13, or python3.13t without the GIL.
-get_filename_component(python_folder ${Python_STDLIB} NAME)
 add_executable(launcher launcher.cpp)
-target_compile_definitions(launcher PRIVATE GPUWHY_PYTHON="${python_folder}")
 target_link_options(launcher PRIVATE LINKER:--as-needed -s)
 set_target_properties(launcher PROPERTIES OUTPUT_NAME gpuwhy)
 
