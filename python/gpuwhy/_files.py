@@ -27,6 +27,8 @@ class Unread:
     """
 
     path: Path
+    holder: object = None
+    """Of a temporary file, which lasts as long as that does."""
 
     def read(self) -> _core.Analysis:
         return _core.load(os.fsencode(self.path), [], None)
@@ -52,6 +54,17 @@ def open_file(path: Path, columns: list[str], gpus: int | None) -> _core.Analysi
             if _core.is_recording(file.read(64)):
                 return Unread(path.absolute())
     return _core.load(os.fsencode(path), columns, gpus)
+
+
+def open_bytes(recording: bytes) -> _core.Analysis | Unread:
+    file = tempfile.NamedTemporaryFile(prefix="gpuwhy-", suffix=".gpuwhy")  # noqa: SIM115
+    file.write(recording)
+    file.flush()
+    opened = open_file(Path(file.name), [], None)
+    if isinstance(opened, Unread):
+        return Unread(opened.path, file)
+    file.close()
+    return opened
 
 
 def _create(path: Path, overwrite: bool, mode: int = 0o666) -> int:

@@ -9,7 +9,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from gpuwhy import _core, _findings, _session
 from gpuwhy._core import Error
 from gpuwhy._extras import need
-from gpuwhy._files import Unread, open_file
+from gpuwhy._files import Unread, open_bytes, open_file
 from gpuwhy._findings import Finding
 from gpuwhy._output import replacing
 from gpuwhy._session import Session, Settings
@@ -32,6 +32,7 @@ Trace = Literal["auto", "full", "off"]
 Plot = Literal[
     "idle", "utilization", "memory", "tensors", "clocks", "temperature", "power", "pcie", "nvlink", "roofline"
 ]
+_Selection = tuple[int | None, int | None, int | None, str | None]
 
 #: A notebook keeps every output in its own file, so the timeline is thinned sooner than in a page of its own.
 _INLINE_BYTES = 1_500_000
@@ -57,6 +58,8 @@ class Run:
         self._settings = source if isinstance(source, Settings) else None
         self._loaded = None if isinstance(source, Settings) else source
         self._whole: Run | None = None
+        self._selections: list[_Selection] = []
+        """What makes this part of the whole."""
         self._session: Session | None = None
         self._loss: str | None = None
 
@@ -309,8 +312,11 @@ class Run:
     ) -> Run:
         """A part, with its own verdict: a stretch of time, or the ranges or phase of one name, with their work."""
         start_ns, end_ns, last_ns = (None if time is None else round(time * 1e9) for time in (start_s, end_s, last_s))
-        part = Run(self._analysis.select(start_ns, end_ns, last_ns, range))
-        part._whole = self._whole or self
+        return self._part((start_ns, end_ns, last_ns, range))
+
+    def _part(self, selection: _Selection) -> Run:
+        part = Run(self._analysis.select(*selection))
+        part._whole, part._selections = self._whole or self, [*self._selections, selection]
         return part
 
     def save(self, path: FilePath) -> None:
@@ -330,6 +336,15 @@ class Run:
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the recording itself, as `save` writes it, so it needs no file and opens in later releases."""
+        if self._whole:
+            return _select_again, (self._whole, self._selections)
+        if self._settings and not (self._session or self._loaded or self._loss):
+            return Run, (self._settings,)
+        source = self._source
+        return _from_bytes, (source.path.read_bytes() if isinstance(source, Unread) else source.serialize(), self.path)
+
     def __repr__(self) -> str:
         if self._loss:
             return f"<gpuwhy.Run: {self._loss}>"
@@ -346,6 +361,14 @@ class Run:
             f'srcdoc="{html.escape(self._analysis.html(_INLINE_BYTES))}"></iframe>'
             f"<details><summary>The verdict as text</summary><pre>{html.escape(self.summary())}</pre></details></div>"
         )
+
+
+def _from_bytes(recording: bytes, path: Path | None) -> Run:
+    return Run(open_bytes(recording), path)
+
+
+def _select_again(whole: Run, selections: list[_Selection]) -> Run:
+    return reduce(Run._part, selections, whole)
 
 
 _started: list[Run] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,9 @@ class Numbers:
         if self.missing is not None and not self.missing.any():
             self.missing = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Numbers, (self.values, self.missing)
+
     @cached_property
     def array(self) -> Array:
         return self.values if self.missing is None else np.ma.masked_array(self.values, self.missing, copy=False)
@@ -48,6 +51,9 @@ class Labels:
 
     codes: Array
     names: list[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Labels, (self.codes, self.names)
 
     @classmethod
     def of(cls, ids: Array, name_of: Callable[[int], str | None]) -> Labels:
@@ -117,6 +123,9 @@ class Table:
             self._made[name] = self._makers[name]()
         return self._made[name]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _of_columns, (self._rows, {name: self._column(name) for name in self})
+
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` of its own, which can be changed. Strings are categories."""
         pandas = need("pandas", "to_pandas()")
@@ -153,3 +162,7 @@ class Table:
             for number, row in enumerate(zip(*columns, strict=True))
         )
         return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table><p>{size}</p>"
+
+
+def _of_columns(rows: int, columns: dict[str, Column]) -> Table:
+    return Table(rows, {name: partial(columns.__getitem__, name) for name in columns})
