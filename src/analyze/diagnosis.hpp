@@ -31,7 +31,7 @@ struct IdlePiece {
 /// The times between traced windows in which samples show that the GPU all but stopped.
 struct Stalls {
   size_t count = 0;
-  Nanos total_ns = 0;
+  IntervalSet time;
   std::vector<Gap> longest;
 };
 

@@ -156,7 +156,7 @@ Json Writer::traced(const TraceSummary& trace) const {
           {"overhead", real(cost.overhead)},
           {"untraced_stalls",
            {{"count", trace.stalls.count},
-            {"total_ns", trace.stalls.total_ns},
+            {"total_ns", trace.stalls.time.length()},
             {"longest", table_of(trace.stalls.longest, [&](const Gap& each) { return gap(each); })}}},
           {"longest_gaps", table_of(trace.longest_gaps, [&](const Gap& each) { return gap(each); })},
           {"top_kernels", table_of(trace.top_kernels, [&](const KernelTotal& total) { return kernel(total); })},

@@ -140,7 +140,7 @@ std::string tracing_sentences(const Recording& recording, const TraceSummary& tr
   if (trace.stalls.longest.empty()) return text;
   const Gap& longest = trace.stalls.longest.front();
   return text + fmt::format(" In the rest, samples show {}, {} in all. The longest takes {}{}.",
-                            format_count(trace.stalls.count, "stall", "stalls"), time_of(trace.stalls.total_ns),
+                            format_count(trace.stalls.count, "stall", "stalls"), time_of(trace.stalls.time.length()),
                             time_of(longest.time.length()),
                             longest.cause != Cause::unknown ? ": " + gap_place(recording, longest) : "");
 }

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "analyze/analyzer.hpp"
+#include "analyze/comparison.hpp"
 #include "analyze/statistics.hpp"
 #include "model/intervals.hpp"
 #include "record/schedule.hpp"
@@ -127,12 +128,26 @@ TEST(Windows, AStallBetweenThemShowsFromTheSamples) {
   EXPECT_NEAR(stall->saving.value_or(0), 8.0 / 26, 0.03);
 }
 
+TEST(Windows, AStallBetweenThemCountsInAComparison) {
+  const auto windowed = [](int stall_every) {
+    Diagnosed side{training(4500, stall_every)};
+    keep_windows(side.recording, {{0, kSecond}, {7 * kSecond, 8 * kSecond}});
+    side.diagnosis = diagnose(side.recording);
+    return side;
+  };
+  const Diagnosed smooth = windowed(0);
+  const Diagnosed stalling = windowed(1000);
+  const auto growth = [](const Change& time) { return *time.after / *time.before; };
+  EXPECT_NEAR(growth(compare(smooth, stalling).time_ns()), 26.0 / 18, 0.05);
+  EXPECT_NEAR(growth(compare(stalling, stalling).time_ns()), 1, 0.001);
+}
+
 TEST(Windows, AStallThatSpansSegmentsCountsOnce) {
   Recording recording = training(4500, 1000);
   keep_windows(recording, {{0, kSecond}, {7 * kSecond, 8 * kSecond}});
   const Stalls stalls = diagnose(recording, {.segment_bytes = 40'000}).devices[0].trace->stalls;
   EXPECT_EQ(stalls.count, 4U);
-  EXPECT_EQ(stalls.total_ns, diagnose(recording).devices[0].trace->stalls.total_ns);
+  EXPECT_EQ(stalls.time.length(), diagnose(recording).devices[0].trace->stalls.time.length());
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ void StallAccount::add(const Timeline& timeline, const Phases& phases, Interval 
     }
     keep_longest(stalls_.longest, {stall});
     ++stalls_.count;
-    stalls_.total_ns += low.length();
+    stalls_.time.append(low);
   }
 }
 

@@ -19,6 +19,9 @@ constexpr double kMostlyTraced = 0.9;
 /// A phase that happens once counts from this share of the steady time on.
 constexpr double kLeastOnce = 0.002;
 
+/// A stall is known only to a sample at each end.
+constexpr Nanos kStallMargin = 200 * kMillisecond;
+
 /// One recording's phases, with its loop's steps taken out of them.
 class JobSide {
  public:
@@ -46,12 +49,15 @@ class JobSide {
     const IntervalSet ends = left.intersect(trace_->traced).subtract(IntervalSet({steps_.span}));
     // The last step has no next one to end it.
     beside_steps_ns_ = std::max(static_cast<double>(ends.length()) - steps_.mean_ns(), 0.0);
-    guessed_steps_ = ratio(left.length() - ends.length(), steps_.mean_ns());
+    stalled_ns_ = left.subtract(trace_->traced).intersect(stalls_that_no_window_met()).length();
+    guessed_steps_ = ratio(left.length() - ends.length() - stalled_ns_, steps_.mean_ns());
   }
 
   double steps() const { return static_cast<double>(steps_.lengths.size() + 1) + guessed_steps_; }
   double traced_share() const { return 1 - (guessed_steps_ / steps()); }
-  double loop_ns(double steps) const { return (steps * steps_.mean_ns() * steps_.untraced) + beside_steps_ns_; }
+  double loop_ns(double count) const {
+    return (count * ((steps_.mean_ns() * steps_.untraced) + ratio(stalled_ns_, steps()))) + beside_steps_ns_;
+  }
 
   /// Of a phase that happens once, only what follows start-up; and of the exit, what comes before the last work.
   double counted_ns(const Phase* phase, bool steady) const {
@@ -64,6 +70,16 @@ class JobSide {
   }
 
  private:
+  /// Shorter ones may be the pauses of ordinary steps, which the mean step already has.
+  IntervalSet stalls_that_no_window_met() const {
+    const Nanos longest_step = std::ranges::max(steps_.lengths);
+    IntervalSet stalls;
+    for (const Interval stall : trace_->stalls.time) {
+      if (stall.length() > longest_step + kStallMargin) stalls.append(stall);
+    }
+    return stalls;
+  }
+
   IntervalSet time_of(const Phase& phase, Interval within) const {
     const IntervalSet time = phase.time.intersect(IntervalSet({within})).subtract(steps_.time).subtract(steps_.waiting);
     return recording_.selection.empty() ? time : time.intersect(IntervalSet(recording_.selection));
@@ -74,6 +90,7 @@ class JobSide {
   Nanos began_ = kForever;               ///< Where start-up ends.
   Nanos steady_ns_ = 0;
   WholeSteps steps_;
+  Nanos stalled_ns_ = 0;        ///< Of the loop, between windows.
   double guessed_steps_ = 0;    ///< That fit into the loop's time between windows.
   double beside_steps_ns_ = 0;  ///< The loop's time before its first step and after its last.
 };
