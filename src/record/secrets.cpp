@@ -208,6 +208,15 @@ bool gives_literals(std::string_view name, std::string_view rest, bool name_is_q
   return begins_with_literal(rest);
 }
 
+/// A password with no name stands after its user, as in `connect("db", "root", "letmein")`. A file's mode is shorter.
+bool may_be_password(std::string_view before, std::string_view literal) {
+  constexpr size_t kShortest = 6;  // With its quotes.
+  before = trim(before);
+  if (!before.ends_with(',') || literal.size() < kShortest || contains(literal, " ")) return false;
+  before = trim(before.substr(0, before.size() - 1));
+  return !before.empty() && is_quote(before.back());
+}
+
 }  // namespace
 
 bool names_a_secret(std::string_view name) {
@@ -239,6 +248,7 @@ std::string masked_text(std::string_view text) { return TextMasker(text).run(); 
 std::string masked_source(std::string_view line) {
   std::string masked;
   int depth = 0;
+  std::string brackets;  // Those that are open.
   // While a secret's value lasts, the depth of brackets at which it began.
   std::optional<int> value_depth;
   while (!line.empty()) {
@@ -251,13 +261,16 @@ std::string masked_source(std::string_view line) {
     line.remove_prefix(token.size());
     if (!is_literal) {
       masked += token;
-    } else if (value_depth) {
+    } else if (value_depth ||
+               (!brackets.ends_with('[') && !brackets.ends_with('{') && may_be_password(masked, token))) {
       masked.append(1, token[0]).append(kMask).append(1, token[0]);
     } else {
       masked += masked_text(token);
     }
 
     depth += contains("([{", token) ? 1 : contains(")]}", token) ? -1 : 0;
+    if (contains("([{", token)) brackets += token;
+    if (contains(")]}", token) && !brackets.empty()) brackets.pop_back();
     const bool ends_value = token == "," || token == ";" || token == ")" || token == "}";
     if (value_depth && ends_value && depth <= *value_depth) value_depth.reset();
     const std::string_view name = is_literal ? leading(token.substr(1), is_name) : token;

@@ -62,6 +62,8 @@ TEST(Source, LosesLoginsSignedUrlsAndNamedSecrets) {
            R"(step()  # it's pwd=Zq1)",
            R"(step();  // it's pwd=Zq1)",
            R"(secret = """Zq1)",
+           R"(rows = fetch(url, ("admin", "aZq1")))",
+           R"(connect(hosts[0], 'root','aZq1'))",
        })
     EXPECT_THAT(masked_source(line), Not(HasSubstr("Zq1")));
 }
@@ -75,6 +77,7 @@ TEST(Source, KeepsOrdinaryCode) {
            R"(torch.save(state, "/data/runs/2024-05-01_12-30-00/checkpoint-1000/model.safetensors"))",
            R"(get("https://example.org/datasets/imagenet1k/train.tar"))",
            R"(with record_function("scaled_dot_product_attention"):  # DistributedDataParallel)",
+           R"(np.load(open("rows.npy", "rb"), {"mode": "r", "name": "rows"}))",
            R"(kernel<<<1'000, 256>>>(data, "sm90_xmma_gemm");)",
        })
     EXPECT_EQ(masked_source(line), line);
