@@ -34,6 +34,15 @@ def test_a_loader_gets_workers_but_an_iterable_dataset_is_not_duplicated(apply):
         noisy = Noisy(range(6))
         noisy.transforms = [__import__("random").Random(0)]
         assert DataLoader(torch.utils.data.Subset(noisy, [0, 1])).num_workers == 0
+        rng = __import__("numpy").random.default_rng(0)
+        def jitter(x): return [x + rng.random() for _ in range(2)]
+        class Jittered(list):
+            def __getitem__(self, i): return jitter(i)
+        assert DataLoader(Jittered(range(6))).num_workers == 0
+        assert DataLoader(range(6), collate_fn=lambda batch: rng.permutation(batch)).num_workers == 0
+        class Seeded(torch.utils.data.TensorDataset):
+            def __getitem__(self, i): return torch.rand(()) + __import__("random").random()
+        assert DataLoader(Seeded(torch.ones(6))).num_workers == 2
         loader = DataLoader(range(6), 2)
         assert (loader.num_workers, loader.persistent_workers, loader.pin_memory) == (2, True, True)
         assert torch.cat(list(loader)).tolist() == list(range(6))

@@ -122,6 +122,20 @@ def test_a_trial_that_fails_or_diverges_is_dropped_and_the_rest_go_on():
     ]
 
 
+def test_a_remedy_that_can_change_results_is_kept_only_where_they_were_compared():
+    rng = random.Random(0)
+
+    def run(names):
+        return observation(rng.gauss(0.1 / (1 + len(names)), 1e-4), applied=names, kind="neither")
+
+    experiment = conduct(Scripted(run, lambda _: ["fuse-optimizer", "freeze-gc"]))
+    assert [(trial.remedy.name, trial.kept) for trial in experiment.trials] == [
+        ("fused-optimizer", False),
+        ("freeze-gc", True),
+    ]
+    assert "none to compare" in text.as_text(experiment, ["python"])
+
+
 def test_one_flag_leaves_out_what_changes_numerics_or_the_order_of_data():
     runner = Scripted(lambda names: observation(applied=names), lambda _: ["add-workers", "allow-tf32", "pin-memory"])
     experiment = conduct(runner, same_numerics=True)

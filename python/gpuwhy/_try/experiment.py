@@ -192,6 +192,8 @@ class Experiment:
                 trial.problem = self._run(trial.variant)
             if new and not trial.problem:
                 trial.problem, decision = self._check(trial), self._measure(trial)
+        if decision is Decision.GAIN and trial.remedy.changes and trial.results.verdict == "unchecked":
+            trial.problem = trial.problem or "it is faster, but may change the results, and there were none to compare"
         trial.kept = decision is Decision.GAIN and not trial.problem
         if trial.kept and self.plan.clock and not trial.remedy.shortens_start_up:
             self._count_one_time_cost(trial)
