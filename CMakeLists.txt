@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpuwhy VERSION 0.1.0 LANGUAGES CXX)
+project(gpuwhy VERSION 0.2.0 LANGUAGES CXX)
 
 option(GPUWHY_TESTS "Build the tests and the fake driver" OFF)
 option(GPUWHY_WERROR "Treat warnings as errors" OFF)
