@@ -15,6 +15,12 @@ bool any_word(std::span<const Words<Meaning>> Framework::* list, Meaning meaning
   return false;
 }
 
+bool is_listed(std::string_view Framework::* list, std::string_view word) {
+  return std::ranges::any_of(frameworks(), [&](const Framework& framework) {
+    return !word.empty() && std::ranges::count(split(framework.*list, " "), word) > 0;
+  });
+}
+
 }  // namespace
 
 Framework cupy();
@@ -46,11 +52,9 @@ bool is_generated(std::string_view kernel, Generated kind) {
   return any_word(&Framework::generated_kernels, kind, [&](std::string_view word) { return kernel.starts_with(word); });
 }
 
-bool is_generic_functor(std::string_view word) {
-  return std::ranges::any_of(frameworks(), [&](const Framework& framework) {
-    return std::ranges::count(split(framework.generic_functors, " "), word) > 0;
-  });
-}
+bool is_generic_functor(std::string_view word) { return is_listed(&Framework::generic_functors, word); }
+
+bool holds_wrapped_module(std::string_view attribute) { return is_listed(&Framework::wrapped_modules, attribute); }
 
 std::string_view operator_label(std::string_view name) {
   for (const Framework& framework : frameworks()) {

@@ -94,7 +94,8 @@ struct Framework {
   std::span<const Words<Generated>> generated_kernels;
   std::string_view generic_functors;  ///< Template arguments that tell no kernel from another, with spaces between.
   void (*mark_kernel)(std::string_view name, KernelTraits& traits) = nullptr;  ///< The name is as in `KernelRule`.
-  std::string_view operator_scope;  ///< With which the names of its operators begin.
+  std::string_view operator_scope;   ///< With which the names of its operators begin.
+  std::string_view wrapped_modules;  ///< The attributes in which its wrappers hold a module, with spaces between.
   std::span<const Words<Says>> source_words;
   OperatorCost (*cost_of)(const OperatorCall&) = nullptr;
   std::span<const Phrase> phrases;
@@ -108,6 +109,7 @@ const Framework& framework_named(std::string_view name);
 bool says(std::string_view source, Says meaning);
 bool is_generated(std::string_view kernel, Generated kind);
 bool is_generic_functor(std::string_view word);
+bool holds_wrapped_module(std::string_view attribute);
 
 /// "addmm" for "aten::addmm".
 std::string_view operator_label(std::string_view name);

@@ -264,7 +264,11 @@ Framework pytorch() {
        "PYTORCH_ALLOC_CONF=expandable_segments:True."},
       {"pin-memory",
        "[{?upload}Pin the tensor once with pin_memory(), or set pin_memory=True in the DataLoader, and copy with "
-       "non_blocking=True.|Copy into a reused tensor made with pin_memory=True, with non_blocking=True.]"},
+       "non_blocking=True.|Do the next calculation on the GPU, and copy only its result. If the host needs it all, "
+       "copy into a reused tensor made with pin_memory=True, with non_blocking=True.]"},
+      {"gather-copies",
+       "[{?upload}Build one tensor on the host, and move that to the GPU.|Read the whole tensor once, with .tolist() "
+       "or .cpu(), or keep the logic on the GPU: each .item() and `if tensor` is a copy.]"},
       {"launch-more-blocks",
        "In a kernel of your own, launch more blocks; otherwise do many such operations in one call, or use a larger "
        "batch.{@batch-may-fit}"},
@@ -326,6 +330,7 @@ Framework pytorch() {
               "gpu_kernel_impl_nocast TensorListMetadata",
           .mark_kernel = mark_torch_kernel,
           .operator_scope = "aten::",
+          .wrapped_modules = "_orig_mod _fsdp_wrapped_module _checkpoint_wrapped_module",
           .source_words = kWords,
           .cost_of = pytorch_cost,
           .phrases = kPhrases};

@@ -19,11 +19,15 @@ IntervalSet keep_work_launched_in(Recording& recording, const IntervalSet& host)
   std::vector<Interval> reach = host.intervals();
   IntervalSet own;
   IntervalSet foreign;
+  Nanos foreign_end = -kForever;
   std::erase_if(recording.operations, [&](const Operation& operation) {
     const Index call = calls.launch_of(operation);
     const Nanos launched = call == kNoIndex ? operation.start : recording.calls[call].start;
     const bool inside = host.contains(launched);
-    (inside ? own : foreign).append(when(operation));
+    // The gap between two that were queued together is theirs too.
+    const bool follows = !inside && launched <= foreign_end && foreign_end < operation.start;
+    (inside ? own : foreign).append({follows ? foreign_end : operation.start, operation.end});
+    foreign_end = inside ? -kForever : std::max(foreign_end, operation.end);
     if (inside) reach.push_back({std::min(launched, operation.start), operation.end});
     return !inside;
   });

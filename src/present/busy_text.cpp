@@ -8,6 +8,7 @@
 #include "analyze/thresholds.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "frameworks/kernel_names.hpp"
 
 namespace gpuwhy {
 namespace {
@@ -54,6 +55,14 @@ std::string kinds_sentence(const BusyTime& busy) {
   Tally<std::string> kinds;
   for (const auto& [kind, time] : busy.kinds) kinds.add(std::string(name_of(kind)), time);
   return kinds.share("other") < 0.5 ? largest_shares(kinds, kinds.total(), 5) : "";
+}
+
+std::string kernel_names_sentence(const Recording& recording, const DeviceReport& report) {
+  if (!report.trace) return {};
+  Tally<std::string> names;
+  for (const KernelTotal& kernel : report.trace->top_kernels)
+    names.add(printable(short_kernel_name(recording.text(kernel.name))), kernel.total_ns);
+  return largest_shares(names, std::max(names.total(), static_cast<double>(report.trace->busy_ns)), 3);
 }
 
 std::string passes_sentence(const BusyTime& busy) {

@@ -15,6 +15,9 @@ std::string flops_sentence(const BusyTime& busy);
 /// "product 71%, attention 10%, elementwise 8%."
 std::string kinds_sentence(const BusyTime& busy);
 
+/// "apply_operator 49%, axpy_kernel 22%.", for a program whose kernels' kinds are unknown.
+std::string kernel_names_sentence(const Recording& recording, const DeviceReport& report);
+
 /// "forward 31%, backward 62%, optimizer 7%."
 std::string passes_sentence(const BusyTime& busy);
 

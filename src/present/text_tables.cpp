@@ -136,10 +136,12 @@ void put_device_figures(Page& page, const Recording& recording, const DeviceRepo
     parts.push_back("PCIe " + format_rate(rate));
   }
   if (!parts.empty()) page.paragraph(label("activity"), fmt::to_string(fmt::join(parts, ", ")));
-  const std::pair<const char*, std::string> work[] = {{"FLOPs", flops_sentence(report.busy)},
-                                                      {"kernels", kinds_sentence(report.busy)},
-                                                      {"passes", passes_sentence(report.busy)},
-                                                      {"modules", modules_sentence(report.busy)}};
+  const std::string kinds = kinds_sentence(report.busy);
+  const std::pair<const char*, std::string> work[] = {
+      {"FLOPs", flops_sentence(report.busy)},
+      {"kernels", kinds.empty() ? kernel_names_sentence(recording, report) : kinds},
+      {"passes", passes_sentence(report.busy)},
+      {"modules", modules_sentence(report.busy)}};
   for (const auto& [name, sentence] : work) {
     if (!sentence.empty()) page.paragraph(label(name), sentence);
   }

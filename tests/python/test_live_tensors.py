@@ -71,7 +71,7 @@ def test_the_peak_has_its_parts_and_lines_and_the_batch_that_fits(record, machin
     made = {(row["part"], (row["where"]["source"] or "").split("# ")[-1]) for row in process["memory_holders"]}
     assert {("activations", "forward"), ("other", "table")} <= made
     assert "up" in {row["module"] for row in process["memory_holders"] if row["part"] == "weights"}
-    assert "times as large fits" in machine.gpuwhy("report", "out.gpuwhy").stdout.replace("\n" + 11 * " ", " ")
+    assert "times as large should fit" in machine.gpuwhy("report", "out.gpuwhy").stdout.replace("\n" + 11 * " ", " ")
 
     # The stand-in loses nothing between its blocks, so it fits somewhat more than the real allocator would.
     largest = int(1000 * process["batch_factor"])

@@ -175,7 +175,9 @@ void StepAccount::add_slow(const Explained& recorded, const std::vector<StepStar
     const Interval step{starts[i].start, starts[i + 1].start};
     const auto gaps = longest_gaps(recorded.graph.timeline, recorded.idle, step, 1);
     const bool explained = !gaps.empty() && gaps[0].time.length() * 4 >= lengths[i] - median;
-    slowest.emplace_back(explained ? gaps[0] : Gap{}).time = step;
+    const bool has_holes = recorded.graph.timeline.recording.selection.size() > 1;
+    slowest.emplace_back(explained ? gaps[0] : Gap{}).time = {step.start,
+                                                              has_holes ? step.start + lengths[i] : step.end};
   }
   keep_longest(steps_.slowest, slowest);
 }

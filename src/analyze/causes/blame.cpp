@@ -66,8 +66,15 @@ Statement PauseBlame::describe(const Accounts& accounts, std::string_view name) 
   const auto longer = idle_.from(idle_.weighted_median().mean() / 4);
   // The steps of a whole GPU are those of one loop, and the pauses may be in another.
   const bool own_steps = trace.steps && (accounts.of_phase != nullptr || !several_loops_);
-  if (own_steps && longer.count * 2 > trace.steps->count() && per_step < static_cast<double>(trace.steps->median_ns))
-    return statement.time("idle_per_step", per_step).time("step", trace.steps->median_ns);
+  if (own_steps && longer.count * 2 > trace.steps->count() && per_step < static_cast<double>(trace.steps->median_ns)) {
+    // The pause is a mean, so a few slow steps would make it seem nearly all of the median one.
+    Nanos mean = trace.steps->busy_ns;
+    for (const auto& [cause, idle] : trace.steps->idle_ns) mean += idle;
+    const bool uneven = trace.steps->slow > 0 && ratio(mean, trace.steps->median_ns) > 1 + limits::kFinding;
+    return statement.time("idle_per_step", per_step)
+        .time("step", uneven ? mean : trace.steps->median_ns)
+        .flag("mean", uneven);
+  }
   if (longer.count == 0) return statement;
   const double rest = total - longer.sum;
   return statement.time("idle_each", longer.mean())

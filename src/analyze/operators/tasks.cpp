@@ -227,9 +227,11 @@ std::string operator_name(const Recording& recording, const Operator& op, String
 
 std::string fold_layers(std::string_view module) {
   std::string folded;
-  for (const std::string_view part : split(module, "."))
-    folded.append(folded.empty() ? "" : ".").append(parse_integer<unsigned>(part) ? "*" : part);
-  return folded;
+  for (const std::string_view part : split(module, ".")) {
+    if (!holds_wrapped_module(part))
+      folded.append(folded.empty() ? "" : ".").append(parse_integer<unsigned>(part) ? "*" : part);
+  }
+  return folded.empty() && !module.empty() ? "model" : folded;
 }
 
 }  // namespace gpuwhy

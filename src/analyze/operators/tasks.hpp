@@ -121,7 +121,7 @@ class Tasks {
 /// Its own; for a kernel that no operator launched, the kernel's.
 std::string operator_name(const Recording& recording, const Operator& op, StringId kernel);
 
-/// "model.layers.*.mlp" for "model.layers.7.mlp".
+/// "model.layers.*.mlp" for "model.layers.7.mlp", also where a wrapper such as torch.compile's stands between.
 std::string fold_layers(std::string_view module);
 
 }  // namespace gpuwhy

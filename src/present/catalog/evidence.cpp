@@ -6,7 +6,8 @@ namespace gpuwhy {
 std::span<const CatalogEntry> evidence_entries() {
   static constexpr CatalogEntry kEntries[] = {
       {"how-long",
-       "[{?at_most}up to {idle}|{idle_per_step} of each {step} step|[about {idle_each}, {times} "
+       "[{?at_most}up to {idle}|{idle_per_step} of [{?mean}the mean step's {step}|each {step} step]|[about "
+       "{idle_each}, {times} "
        "times|{?once}{idle_each}, once|{idle}][ (and "
        "{rest} in shorter pauses)]]"},
       {"how-often", "[{per_step} in each step|{count} in all]"},

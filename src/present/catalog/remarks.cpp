@@ -53,7 +53,8 @@ std::span<const CatalogEntry> remark_entries() {
        "live tensors peak at {peak}[{?sampled} or more][: {@memory.parts}].[ {@allocator} reserves {reserved}[ of the "
        "{capacity} that it [{?limited}is allowed|could]][, and {outside} lie outside it].]{@batch-fits}"},
       {"allocator", "The framework"},
-      {"batch-fits", "[ A batch {batch_factor:.1f} times as large fits.|{?memory_is_full} No larger batch fits.]"},
+      {"batch-fits",
+       "[ A batch about {batch_factor:.1f} times as large should fit.|{?memory_is_full} No larger batch fits.]"},
       {"batch-may-fit", "[{?batch_factor}{@batch-fits}|{?memory_is_full}{@batch-fits}| Whether one fits is unknown.]"},
       {"memory.attached-late",
        "Recording began after CUDA had started, so earlier allocations were not seen and the exact peak is unknown."},
@@ -100,7 +101,9 @@ std::span<const CatalogEntry> remark_entries() {
        "same work."},
       {"diff.no-like-steps",
        "No phase has steps in both A and B, so all of each trace is compared. That is fair if both did the same work."},
-      {"diff.windows", "{share} of {side}'s steps were traced, and the others are taken to be like them."},
+      {"diff.windows",
+       "{share} of {side}'s steps were traced, and the others are taken to be like them, but for the stalls that "
+       "samples show."},
       {"diff.not-reached", "B ran fewer steps and has no {phase}, so that phase is left out."},
       {"diff.untimed", "The check needs a trace of GPU work in both files."},
       {"diff.failed", "B failed and has no {phase}, so it may not have done all that A did."},
