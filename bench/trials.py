@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import random
 import signal
 import statistics
 import subprocess
@@ -17,6 +18,7 @@ SAVINGS = {"review_trainer": 0.835, "small_dataset": 0.408, "speech_frames": 0.9
 SAVINGS |= {"vit_finetune": 0.719, "reward_scoring": 0.367, "long_context": 0.702, "landcover_amp": 0.564}
 SAVINGS |= {"full_finetune": 0.301}
 ENOUGH = 0.8
+RUNS, DEALS, MOST_FALSE_GAINS = 14, 20_000, 1 / 50
 
 
 def run_try(command: list[str], first_only: bool) -> bytes:
@@ -29,6 +31,21 @@ def run_try(command: list[str], first_only: bool) -> bytes:
     return bytes(written) or sys.exit(said.decode())
 
 
+def false_gains(case: Case, scratch: Path) -> float:
+    """How often one unchanged program beats itself. Its real runs are dealt to two sides, and judged after each one."""
+    from gpuwhy._try.comparison import Decision, compare
+
+    runner = Runner([], scratch)
+    times = [float(runner.run(case, False).split("steady_s=")[1].split()[0]) for _ in range(RUNS)]
+    print(f"{case.name}: {RUNS} runs take from {min(times):.3f} to {max(times):.3f} s")
+    gains = 0
+    for _ in range(DEALS):
+        dealt = random.sample(times, RUNS)
+        looks = (compare(dealt[0:count:2], dealt[1:count:2]).decision for count in range(2, RUNS + 1))
+        gains += next(decision for decision in looks if decision is not Decision.MORE_RUNS) is Decision.GAIN
+    return gains / DEALS
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(SAVINGS), help="programs of tests/gpu/field")
@@ -38,12 +55,18 @@ def main() -> int:
         "--first", action="store_true", help="stop each program's trials at the first remedy that is kept"
     )
     parser.add_argument("--measure", action="store_true", help="first time each program and its fix on this machine")
+    parser.add_argument("--useless", action="store_true", help="instead, see how often no change is called a gain")
     options = parser.parse_args()
     options.keep.mkdir(parents=True, exist_ok=True)
 
+    cases = {name: Case(name, str(LISTS["field"].with_name(f"{name}.py"))) for name in options.names}
+    if options.useless:
+        worst = max(false_gains(case, options.keep) for case in cases.values())
+        print(f"a remedy that does nothing is called a gain in {worst:.2%} of {DEALS} comparisons")
+        return int(worst > MOST_FALSE_GAINS)
+
     reached, errors = 0, []
-    for name in options.names:
-        case = Case(name, str(LISTS["field"].with_name(f"{name}.py")))
+    for name, case in cases.items():
         truth = Runner([], options.keep).true_saving(case) if options.measure else SAVINGS[name]
         began = time.monotonic()
         limit = ["--time", options.time] if options.time else []
