@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -143,11 +144,35 @@ def test_a_copy_needs_neither_the_sources_nor_a_driver(machine):
     assert ".item()" in machine.gpuwhy("report", "copy").stdout
 
 
-def test_the_demo_with_no_gpu_says_that_its_recording_is_shipped(machine):
+def test_the_demo_needs_no_gpu_and_shows_phases_and_a_finding_on_busy_time(machine):
     machine.configure(gpus=0)
     text = machine.gpuwhy("demo").stdout
     assert "comes with gpuwhy" in text
-    assert "The GPU waits for data" in text
+    assert re.findall(r"^  (\w+) .* 3 times", text, re.MULTILINE) == ["train", "evaluate", "checkpoint"]
+    assert "Attention writes its scores to memory" in text
+    line = int(re.search(r"finetune.py:(\d+) in forward", text)[1])
+    assert (TESTS.parent / "examples/finetune.py").read_text().splitlines()[line - 1].strip() in text
+    machine.gpuwhy(*re.search(r"Its timeline: +gpuwhy (.*)", text)[1].split())
+    assert (machine.folder / "demo.html").exists()
+
+
+def test_a_compiled_models_backward_pass_is_its_own_though_later_steps_are_graphs(machine):
+    device = machine.report(TESTS / "data/busy/reduce_overhead.gpuwhy")["devices"][0]
+    backward = [row for row in device["operators"] if row["pass"] == "backward"]
+    assert {(row["module"], row["where"]["function"]) for row in backward} == {("model", "forward")}
+    assert sum(row["gpu_ns"] for row in device["operators"]) >= 0.95 * device["kernel_ns"]
+
+
+def test_a_phase_alone_keeps_its_count_and_the_length_of_its_steps(machine):
+    report = machine.report(TESTS / "data/phases/lightning_images.gpuwhy", "--range", "evaluate")
+    assert [phase["count"] for phase in report["phases"] if phase["kind"] == "evaluate"] == [4]
+    text = machine.gpuwhy("report", TESTS / "data/phases/lightning_images.gpuwhy", "--range", "evaluate").stdout
+    assert re.search(r"slowest\s+takes\s+2\d\.\d\s+ms", text)
+
+
+def test_a_program_with_no_operators_has_its_kernels_named_on_the_first_screen(machine):
+    text = machine.gpuwhy("report", TESTS / "data/phases/tsunami.gpuwhy").stdout
+    assert re.search(r"^  kernels  \w+ \d+%", text, re.MULTILINE)
 
 
 def test_a_finding_has_its_remedy_for_programs_to_read(machine):

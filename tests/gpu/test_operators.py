@@ -44,9 +44,11 @@ def test_the_loss_and_the_number_of_compiled_graphs_are_as_they_are_alone(runs, 
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_nearly_all_kernel_time_has_an_operator(runs, way):
+def test_nearly_all_kernel_time_has_an_operator_and_a_module(runs, way):
     device = runs[way].result()[1]
     assert sum(row["gpu_ns"] for row in device["operators"]) >= 0.95 * device["kernel_ns"]
+    in_model = [row for row in device["operators"] if row["pass"] != "optimizer"]
+    assert sum(row["gpu_ns"] for row in in_model if row["module"]) >= 0.95 * sum(row["gpu_ns"] for row in in_model)
 
 
 def test_the_hooks_are_on_for_a_few_steps(runs):

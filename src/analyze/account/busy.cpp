@@ -87,20 +87,22 @@ void BusyAccount::list_operators(const Recording& recording, const StackReader& 
   for (const auto& [key, sums] : operators_) {
     const Operator& op = recording.operators[key.first];
     const Task& task = *sums.main;
+    const Operator& origin = recording.operators[task.op->origin];
     OperatorTotal row{.name = operator_name(recording, op, key.second),
-                      .module = fold_layers(recording.text(op.module)),
-                      .module_type = recording.text(op.module_type),
+                      .module = fold_layers(recording.text(origin.module)),
+                      .module_type = recording.text(origin.module_type),
                       .pass = task.op->pass,
                       .kind = task.kind,
                       .dtype = std::string(long_name_of(task.op->largest.type)),
-                      .where = stacks.where(op.stack),
+                      .where = stacks.where(origin.stack),
                       .peak_flops_per_s = task.op->cost.flops ? peaks.nearest(task.unit()) : Reading()};
     for (const Operand& input : task.op->inputs) {
       if (input.is_tensor()) row.shapes.push_back(input.sizes);
     }
     busy.passes[row.pass] += sums.gpu_ns;
     if (!row.module.empty()) modules[{row.module, row.module_type}].add(sums);
-    rows.try_emplace({row.name, row.module, row.pass, row.shapes, row.dtype, row.where, op.module_type}, row, Sums{})
+    rows.try_emplace({row.name, row.module, row.pass, row.shapes, row.dtype, row.where, origin.module_type}, row,
+                     Sums{})
         .first->second.second.add(sums);
   }
   for (const auto& [key, entry] : rows) entry.second.fill(busy.operators.emplace_back(entry.first));

@@ -129,7 +129,7 @@ bool WorkBlame::add(const Evidence& evidence, std::span<const Index> candidates,
     before_ += static_cast<double>(operation.duration());
     after_ += static_cast<double>(operation.duration() - gain);
     if (const OperatorFacts* op = evidence.tasks[i].op)
-      operators_.add(op->id, gain > 0 ? gain : operation.duration() / 100);
+      operators_.add({op->id, op->origin}, gain > 0 ? gain : operation.duration() / 100);
     kinds_[kind_of(operation)].add(operation.duration(), {operation, evidence.as_recorded(when(operation))});
   }
   if (times.empty()) return false;
@@ -184,10 +184,10 @@ Statement WorkBlame::describe(const Accounts& accounts, Statement statement) con
   const Recording& recording = accounts.recording;
   Tally<std::pair<std::string, StringId>> modules;
   Tally<StringId> names;
-  for (const auto& [id, weight] : operators_) {
-    const Operator& op = recording.operators[id];
-    modules.add({fold_layers(recording.text(op.module)), op.module_type}, weight);
-    names.add(op.name, weight);
+  for (const auto& [ids, weight] : operators_) {
+    const Operator& origin = recording.operators[ids.second];
+    modules.add({fold_layers(recording.text(origin.module)), origin.module_type}, weight);
+    names.add(recording.operators[ids.first].name, weight);
   }
   const auto [module, type] = modules.top();
   const bool mostly = modules.share(modules.top()) >= 0.5;

@@ -111,7 +111,7 @@ class WorkBlame : public Blame {
   size_t count_ = 0;
   Nanos time_ = 0;
   double before_ = 0, after_ = 0;
-  Tally<OperatorId> operators_;
+  Tally<std::pair<OperatorId, OperatorId>> operators_;
   std::map<uint64_t, Histogram<Run>> kinds_;
   Run typical_;
 };

@@ -84,8 +84,8 @@ StackId Evidence::origin_of(Index work) const {
   // A copy has no name and no grid, so the operator that it was matched with is less sure than its own call.
   if (operation(work).crosses_link() && recording.frames[host.stacks().where(site)].user) return site;
   const OperatorFacts* op = tasks[work].op;
-  const bool tells = op != nullptr && host.stacks().where(recording.operators[op->id].stack) != FrameId::none;
-  return tells ? recording.operators[op->id].stack : site;
+  const bool tells = op != nullptr && host.stacks().where(recording.operators[op->origin].stack) != FrameId::none;
+  return tells ? recording.operators[op->origin].stack : site;
 }
 
 const TraceSummary& Accounts::trace() const {

@@ -16,7 +16,7 @@ void OperatorComparer::measure(size_t side, const Segment& whole, DeviceId devic
     if (facts != nullptr) {
       const Operator& op = recording.operators[facts->id];
       row.name = operator_name(recording, op, kernel);
-      row.module = fold_layers(recording.text(op.module));
+      row.module = fold_layers(recording.text(recording.operators[facts->origin].module));
       row.pass = facts->pass;
     }
     return &operators_.try_emplace({row.name, row.module, row.pass}, row).first->second;

@@ -45,6 +45,19 @@ std::vector<Label> with_best_origins(const Recording& recording, const std::mult
   return labels;
 }
 
+/// One of its fused kernels, where a model that was compiled whole is the only module. Any backward pass is then its.
+OperatorId only_compiled_model(const Recording& recording, std::span<const Label> labels) {
+  std::set<StringId> modules;
+  OperatorId fused{};
+  for (const Label& label : labels) {
+    const Operator& op = recording.operators[label.op];
+    if (op.pass != Pass::forward || op.module == StringId::none) continue;
+    modules.insert(op.module);
+    if (is_generated(recording.text(label.name), Generated::fusion)) fused = label.op;
+  }
+  return modules.size() == 1 ? fused : OperatorId::none;
+}
+
 }  // namespace
 
 Arithmetic Task::unit() const {
@@ -66,6 +79,7 @@ TaskBook::TaskBook(const Recording& recording, const StackReader& stacks, Device
   }
   for (const auto& [process, by_launch] : sorted) {
     std::vector<Label> labels = with_best_origins(recording, by_launch);
+    compiled_model_ = only_compiled_model(recording, labels);
     std::unordered_map<uint64_t, std::vector<Index>> runs;
     for (Index i = 0; i < labels.size(); ++i) runs[labels[i].run].push_back(i);
     std::vector<Task> tasks(labels.size());
@@ -114,7 +128,9 @@ const OperatorFacts& TaskBook::facts_of(const Recording& recording, const StackR
     if (framework.cost_of != nullptr && facts.cost.kind == WorkKind::other && !facts.cost.bytes)
       facts.cost = framework.cost_of(call);
   }
+  const bool has_no_origin = op.pass == Pass::backward && op.stack == StackId::none && op.module == StringId::none;
   facts.id = id;
+  facts.origin = has_no_origin && compiled_model_ != OperatorId::none ? compiled_model_ : id;
   facts.inputs = std::move(call.inputs);
   facts.outputs = std::move(call.outputs);
   facts.largest = largest_of(facts);

@@ -16,6 +16,7 @@ namespace gpuwhy {
 /// An operator of the recording, understood.
 struct OperatorFacts {
   OperatorId id{};
+  OperatorId origin{};  ///< The one that has its module and its line, which is nearly always itself.
   std::vector<Operand> inputs, outputs;
   OperatorCost cost;
   Operand largest;  ///< Of its tensors, by their elements.
@@ -69,6 +70,7 @@ class TaskBook {
   bool is_update(const Recording& recording, const StackReader& stacks, StackId stack);
 
   Peaks peaks_;
+  OperatorId compiled_model_{};  ///< Of the process whose labels are being read.
   std::map<ProcessId, Labelled> labelled_;
   std::unordered_map<OperatorId, OperatorFacts> operators_;
   std::unordered_map<uint64_t, Task> by_name_;

@@ -172,17 +172,22 @@ class Namer {
 
   std::optional<Scope> scope_of(const Loop& loop, bool range) const {
     std::set<uint32_t> alike;
+    std::set<uint32_t> unlike;
     std::set<Scope> shared;
     for (const Loop& other : found_) {
       if (&other == &loop || other.is_like(loop)) {
         alike.insert(loops_.group_of[other.group->sites.front()]);
       } else if (other.group->doing == loop.group->doing || loop.group->doing != Doing::own_work) {
+        unlike.insert(loops_.group_of[other.group->sites.front()]);
         shared.insert(other.holders.begin(), other.holders.end());
       }
     }
     std::optional<Scope> innermost;
     for (const Scope& scope : loop.holders) {
       if (scope.is_range != range || !can_name(scope) || shared.contains(scope)) continue;
+      // A helper that other loops call too, such as one that gives a batch's loss, does not tell this one from them.
+      if (innermost && time_in(scope, [&](uint32_t site) { return unlike.contains(loops_.group_of[site]); }) > 0)
+        continue;
       const double own = time_in(scope, [&](uint32_t site) { return alike.contains(loops_.group_of[site]); });
       if (own >=
           kMostOfIt * time_in(scope, [&](uint32_t site) { return course_.sites[site].doing == loop.group->doing; }))

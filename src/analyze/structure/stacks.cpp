@@ -30,24 +30,28 @@ StackReader::StackReader(const Recording& recording)
     if (!recording.frames.has(stack.frame)) continue;
     const Frame& frame = recording.frames[stack.frame];
     const Roles role = roles[static_cast<size_t>(stack.frame)];
+    // "<string>" is the program of `python -c`. Below a file of the user's, it is code that a library has generated.
+    const bool is_generated = summary.user != FrameId::none && recording.frames[summary.user].file != frame.file &&
+                              recording.text(frame.file) == "<string>";
+    const bool is_users = frame.user && !is_generated;
     // A program that is itself run by an import does more than import.
-    if (frame.user && summary.purpose == Role::importing) summary.purpose = Role::none;
+    if (is_users && summary.purpose == Role::importing) summary.purpose = Role::none;
     summary.purpose = std::max(summary.purpose, role.purpose());
     summary.in_tool |= role.has(Role::housekeeping);
     summary.in_model |= role.has(Role::model);
     summary.driving_gpu =
-        !frame.user && (summary.driving_gpu || role.has(Role::driving_gpu) || role.has(Role::dispatching));
+        !is_users && (summary.driving_gpu || role.has(Role::driving_gpu) || role.has(Role::dispatching));
     // A built-in function does its caller's work.
     if (frame.language != Language::python || frame.file != StringId::none || role.has(Role::dispatching))
       summary.dispatching = role.has(Role::dispatching);
 
-    if (frame.user || summary.collective == Role::data_parallel) summary.collective = Role::none;
+    if (is_users || summary.collective == Role::data_parallel) summary.collective = Role::none;
     if (data_parallel && role.has(Role::backward)) summary.collective = Role::blocking_collective;
     for (const Role waits : {Role::blocking_collective, Role::data_parallel, Role::spinning_collective}) {
       if (role.has(waits)) summary.collective = waits;
     }
 
-    if (frame.user) summary.user = stack.frame;
+    if (is_users) summary.user = stack.frame;
     if (interests[static_cast<size_t>(stack.frame)] >= std::max(1, interests[static_cast<size_t>(summary.telling)]))
       summary.telling = stack.frame;
   }
