@@ -66,9 +66,7 @@ target_link_options(gpuwhy_trace PRIVATE -static-libstdc++ -static-libgcc
 set_target_properties(gpuwhy_trace PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GPUWHY_PRIVATE_DIR})
 install(TARGETS gpuwhy_trace DESTINATION ${GPUWHY_PRIVATE_DIR})
 
-# It keeps its debug information, so that the demo's verdict can name a line.
-add_executable(demo_workload demo/workload.cpp)
-target_compile_options(demo_workload PRIVATE -g -O1)
-target_link_libraries(demo_workload PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
-set_target_properties(demo_workload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GPUWHY_PRIVATE_DIR})
-install(TARGETS demo_workload DESTINATION ${GPUWHY_PRIVATE_DIR})
+add_executable(probe probe/probe.cpp)
+target_link_libraries(probe PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
+set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GPUWHY_PRIVATE_DIR})
+install(TARGETS probe DESTINATION ${GPUWHY_PRIVATE_DIR})

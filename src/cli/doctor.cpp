@@ -196,7 +196,7 @@ std::string examine_cuda() {
 std::string examine_tracing() {
   const Fd file(memfd_create("recording", MFD_CLOEXEC));
   Recorder recorder(Fd(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)), {.trace = TraceMode::full});
-  Child child({installed_path("lib/gpuwhy/demo_workload"), "--brief"}, recorder.tracer_environment());
+  Child child({installed_path("lib/gpuwhy/probe")}, recorder.tracer_environment());
   recorder.start(child.pid());
   while (recorder.record_until_readable(child.fd()) && !child.handle_signals()) {
   }

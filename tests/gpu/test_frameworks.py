@@ -66,8 +66,5 @@ def test_growth_and_the_failed_allocation_are_named(folder):
     assert (first["remedy"]["parameters"]["kind"], first["where"]["function"]) == ("growth", "run_leak")
 
 
-def test_the_demo_records_its_workload():
-    text = subprocess.check_output(["gpuwhy", "demo"], text=True)
-    print(text)
-    assert "Recording a small built-in program" in text
-    assert "workload.cpp:" in text
+def test_the_doctor_traces_its_probe():
+    assert "traced with" in subprocess.check_output(["gpuwhy", "doctor"], text=True)
