@@ -21,6 +21,7 @@ PIP_AS_TESTS = [
     *(f"-Ccmake.define.{flag[2:]}" for flag in AS_TESTS[1:]),
 ]
 PYTHONS = os.environ.get("GPUWHY_TEST_PYTHONS", sys.executable).split()
+NEWER_PYTHONS = sorted(ROOT.glob("build/python3.*/bin/python"))  # `./dev test` fetches them.
 
 # What manylinux lets a wheel take from the system.
 SYSTEMS_OWN = ("libc.", "libm.", "libdl.", "librt.", "libpthread.", "libstdc++.", "libgcc_s.", "libz.", "ld-linux")
@@ -71,6 +72,13 @@ def test_wheel(run, machine, tmp_path, python):
         assert [name for name, _, path, *_ in found if str(venv) not in path and not name.startswith(SYSTEMS_OWN)] == []
         folders = [line.split()[1].split(":") for line in run("objdump", "-p", binary).splitlines() if "PATH " in line]
         assert all(folder.startswith("$ORIGIN") for group in folders for folder in group)
+
+
+@pytest.mark.parametrize("python", NEWER_PYTHONS)
+def test_one_wheel_serves_later_pythons(run, machine, tmp_path, python):
+    run(ROOT / "dev", "wheel", PYTHON="python3.12")
+    wheel = max((ROOT / "dist").glob("*-cp312-abi3-*.whl"), key=os.path.getmtime)
+    check_pip(run, machine, tmp_path / "a [venv]", python, wheel)
 
 
 def test_sdist(run, machine, tmp_path, clone):
