@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/record_program.hpp"
 #include "cli/terminal.hpp"
