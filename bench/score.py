@@ -85,8 +85,12 @@ class Runner:
             raise RuntimeError(f"status {done.returncode}: {done.stderr[-1000:]}")
         return done.stdout
 
+    def steady_seconds(self, case: Case, fixed: bool) -> float:
+        """By the program's own timer, with nothing attached."""
+        return float(self.run(case, fixed).split("steady_s=")[1].split()[0])
+
     def true_saving(self, case: Case) -> float:
-        faulty, fixed = (float(self.run(case, fixed).split("steady_s=")[1].split()[0]) for fixed in (False, True))
+        faulty, fixed = (self.steady_seconds(case, fixed) for fixed in (False, True))
         return round(1 - fixed / faulty, 3)
 
 

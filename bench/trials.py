@@ -36,7 +36,7 @@ def false_gains(case: Case, scratch: Path) -> float:
     from gpuwhy._try.comparison import Decision, compare
 
     runner = Runner([], scratch)
-    times = [float(runner.run(case, False).split("steady_s=")[1].split()[0]) for _ in range(RUNS)]
+    times = [runner.steady_seconds(case, fixed=False) for _ in range(RUNS)]
     print(f"{case.name}: {RUNS} runs take from {min(times):.3f} to {max(times):.3f} s")
     gains = 0
     for _ in range(DEALS):

@@ -337,7 +337,7 @@ class Run:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the recording itself, as `save` writes it, so it needs no file and opens in later releases."""
+        """A pickle holds the recording itself, as `save` writes it, so it needs no file."""
         if self._whole:
             return _select_again, (self._whole, self._selections)
         if self._settings and not (self._session or self._loaded or self._loss):

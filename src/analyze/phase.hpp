@@ -34,6 +34,12 @@ struct Steps {
   size_t total = 0;  ///< Also those that are not in `starts`, where no timeline was kept.
 
   size_t count() const { return total; }
+
+  Nanos mean_ns() const {
+    Nanos mean = busy_ns;
+    for (const auto& [cause, idle] : idle_ns) mean += idle;
+    return mean;
+  }
 };
 
 enum class PhaseKind : uint8_t { import, setup, compile, train, evaluate, checkpoint, loop, other, exit };

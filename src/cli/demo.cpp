@@ -2,10 +2,10 @@
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "cli/record_program.hpp"
 #include "cli/terminal.hpp"
 #include "cli/verdict.hpp"
 #include "present/text.hpp"
+#include "record/recorder.hpp"
 
 namespace gpuwhy::cli {
 namespace {

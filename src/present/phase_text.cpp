@@ -89,7 +89,7 @@ void put_phases(Page& page, const std::vector<Phase>& phases, Detail detail) {
 std::string budget_sentence(const Steps& steps) {
   Tally<Cause> causes;
   for (const auto& [cause, time] : steps.idle_ns) causes.add(cause, time);
-  const double mean = causes.total() + static_cast<double>(steps.busy_ns);
+  const Nanos mean = steps.mean_ns();
   std::vector<std::string> parts;
   for (const auto& [cause, time] : causes.ranked()) {
     if (ratio(time, mean) >= limits::kNote && parts.size() < 3)

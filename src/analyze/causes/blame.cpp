@@ -68,8 +68,7 @@ Statement PauseBlame::describe(const Accounts& accounts, std::string_view name) 
   const bool own_steps = trace.steps && (accounts.of_phase != nullptr || !several_loops_);
   if (own_steps && longer.count * 2 > trace.steps->count() && per_step < static_cast<double>(trace.steps->median_ns)) {
     // The pause is a mean, so a few slow steps would make it seem nearly all of the median one.
-    Nanos mean = trace.steps->busy_ns;
-    for (const auto& [cause, idle] : trace.steps->idle_ns) mean += idle;
+    const Nanos mean = trace.steps->mean_ns();
     const bool uneven = trace.steps->slow > 0 && ratio(mean, trace.steps->median_ns) > 1 + limits::kFinding;
     return statement.time("idle_per_step", per_step)
         .time("step", uneven ? mean : trace.steps->median_ns)

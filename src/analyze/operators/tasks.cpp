@@ -79,13 +79,13 @@ TaskBook::TaskBook(const Recording& recording, const StackReader& stacks, Device
   }
   for (const auto& [process, by_launch] : sorted) {
     std::vector<Label> labels = with_best_origins(recording, by_launch);
-    compiled_model_ = only_compiled_model(recording, labels);
+    const OperatorId compiled_model = only_compiled_model(recording, labels);
     std::unordered_map<uint64_t, std::vector<Index>> runs;
     for (Index i = 0; i < labels.size(); ++i) runs[labels[i].run].push_back(i);
     std::vector<Task> tasks(labels.size());
     for (Index i = 0; i < labels.size(); ++i) {
       if (const std::vector<Index>& run = runs[labels[i].run]; run.front() == i)
-        add_run(recording, stacks, labels, run, tasks);
+        add_run(recording, stacks, labels, run, compiled_model, tasks);
     }
     labelled_.emplace(process, Labelled{Twins(std::move(labels)), std::move(tasks)});
   }
@@ -117,7 +117,7 @@ bool TaskBook::is_update(const Recording& recording, const StackReader& stacks, 
 }
 
 const OperatorFacts& TaskBook::facts_of(const Recording& recording, const StackReader& stacks, OperatorId id,
-                                        WorkKind kernel_kind) {
+                                        WorkKind kernel_kind, OperatorId compiled_model) {
   const auto [entry, added] = operators_.try_emplace(id);
   OperatorFacts& facts = entry->second;
   if (!added) return facts;
@@ -130,7 +130,7 @@ const OperatorFacts& TaskBook::facts_of(const Recording& recording, const StackR
   }
   const bool has_no_origin = op.pass == Pass::backward && op.stack == StackId::none && op.module == StringId::none;
   facts.id = id;
-  facts.origin = has_no_origin && compiled_model_ != OperatorId::none ? compiled_model_ : id;
+  facts.origin = has_no_origin && compiled_model != OperatorId::none ? compiled_model : id;
   facts.inputs = std::move(call.inputs);
   facts.outputs = std::move(call.outputs);
   facts.largest = largest_of(facts);
@@ -141,14 +141,14 @@ const OperatorFacts& TaskBook::facts_of(const Recording& recording, const StackR
 }
 
 void TaskBook::add_run(const Recording& recording, const StackReader& stacks, std::span<const Label> labels,
-                       const std::vector<Index>& run, std::vector<Task>& tasks) {
+                       const std::vector<Index>& run, OperatorId compiled_model, std::vector<Task>& tasks) {
   for (const Index i : run) tasks[i] = by_name(recording, labels[i].name, labels[i].kind);
   const auto rank = [&](Index i) {
     return std::pair(multiplies_matrices(tasks[i].kind),
                      labels[i].kind == OperationKind::kernel && !tasks[i].kernel.transposes);
   };
   const Index main = std::ranges::max(run, {}, [&](Index i) { return std::pair(rank(i), labels[i].gpu_ns); });
-  const OperatorFacts& op = facts_of(recording, stacks, labels[main].op, tasks[main].kind);
+  const OperatorFacts& op = facts_of(recording, stacks, labels[main].op, tasks[main].kind, compiled_model);
   const auto main_rank = rank(main);
   double main_ns = 0;
   for (const Index i : run) main_ns += rank(i) == main_rank ? static_cast<double>(labels[i].gpu_ns) : 0;

@@ -64,13 +64,12 @@ class TaskBook {
 
   const Task& by_name(const Recording& recording, StringId name, OperationKind kind);
   const OperatorFacts& facts_of(const Recording& recording, const StackReader& stacks, OperatorId id,
-                                WorkKind kernel_kind);
+                                WorkKind kernel_kind, OperatorId compiled_model);
   void add_run(const Recording& recording, const StackReader& stacks, std::span<const Label> labels,
-               const std::vector<Index>& run, std::vector<Task>& tasks);
+               const std::vector<Index>& run, OperatorId compiled_model, std::vector<Task>& tasks);
   bool is_update(const Recording& recording, const StackReader& stacks, StackId stack);
 
   Peaks peaks_;
-  OperatorId compiled_model_{};  ///< Of the process whose labels are being read.
   std::map<ProcessId, Labelled> labelled_;
   std::unordered_map<OperatorId, OperatorFacts> operators_;
   std::unordered_map<uint64_t, Task> by_name_;
