@@ -1,9 +1,10 @@
-"""What the frameworks that the program has already started say of their own memory. Nothing here starts one."""
+"""What the frameworks that the program has already started say of their own state. Nothing here starts one."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 
@@ -38,3 +39,18 @@ def peaks() -> dict[str, int]:
             if module in sys.modules and (peak := max(ask(sys.modules[module]), default=0)):
                 found[name] = peak
     return found
+
+
+_CAPTURING: dict[str, Callable[[Any], bool]] = {
+    "torch": lambda torch: torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing(),
+    "cupy": lambda cupy: cupy.cuda.get_current_stream().is_capturing(),
+}
+
+
+def is_capturing() -> bool:
+    """Whether this thread is capturing a CUDA graph. Only the owner of a stream can ask the driver that."""
+    for module, ask in _CAPTURING.items():
+        with contextlib.suppress(Exception):
+            if module in sys.modules and ask(sys.modules[module]):
+                return True
+    return False

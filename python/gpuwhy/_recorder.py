@@ -65,9 +65,12 @@ class Recorder:
             os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             self._is_child = True
 
-    def begin(self) -> dict[str, str]:
-        """Lets it begin. Gives the variables that make a process load the tracer; none where nothing is traced."""
-        return {name: value for name, _, value in (entry.partition("=") for entry in self._ask_to_start("begin"))}
+    def environment(self) -> dict[str, str]:
+        """The variables that make a process load the tracer; none where nothing is traced."""
+        return {name: value for name, _, value in (entry.partition("=") for entry in self._ask_to_start("environment"))}
+
+    def begin(self) -> None:
+        self._ask_to_start("begin")
 
     def _ask_to_start(self, verb: str) -> list[str]:
         if (reply := self._ask(verb)) is None:

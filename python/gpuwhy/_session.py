@@ -82,25 +82,24 @@ class Session:
         try:
             if _reader() is self:
                 self.recorder.allow_reading()
-            environment = self.recorder.begin()
+            if environment := self.recorder.environment():
+                self._load_tracer(environment)
+            self.recorder.begin()
             if self.displaced:
                 self.recorder.note_untraced(ALREADY_TRACED)
             self._cell_watcher = _cells.Watcher(self._send_cells)
             self._send_cells()
-            if environment:
-                self._attach(environment)
+            if self._attachment and not self._attachment.attach():
+                self.recorder.note_untraced("the tracer could not attach to the recorder")
         except BaseException:
             self.stop("was interrupted as the recording began")
             raise
 
-    def _attach(self, environment: dict[str, str]) -> None:
+    def _load_tracer(self, environment: dict[str, str]) -> None:
         try:
             self._attachment = _tracer.Attachment(environment)
         except OSError as error:
             self.recorder.note_untraced(f"the tracer did not load: {error}")
-            return
-        if not self._attachment.attach():
-            self.recorder.note_untraced("the tracer could not attach to the recorder")
 
     def _send_cells(self) -> None:
         for file, name, text in _cells.all_cells():

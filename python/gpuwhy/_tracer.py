@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gpuwhy import _frameworks
+
 _CUDA_INJECTION = "CUDA_INJECTION64_PATH"
 _SOCKET = "GPUWHY_SOCKET"
 
@@ -57,6 +59,8 @@ class Attachment:
         self._environment = environment
         self._before = {name: os.environ.get(name) for name in environment}
         self._library = ctypes.CDLL(environment[_CUDA_INJECTION])
+        if _cuda_has_started():
+            self._library.gpuwhy_arrive(_frameworks.is_capturing())
 
     def attach(self) -> bool:
         """Never starts CUDA, which would fix the visible devices and break fork. False where it failed."""

@@ -1,5 +1,5 @@
 // A GPU of the table of models has the figures of its data sheet, since those are what MFU is quoted against. Any other
-// has its multiprocessors, times its highest clock, times what one multiprocessor of its architecture does in a cycle.
+// has its multiprocessors, times its boost clock, times what one multiprocessor of its architecture does in a cycle.
 // The figures are from NVIDIA's data sheets and architecture whitepapers, halved where those count sparsity, and from
 // the CUDA programming guide's table of arithmetic throughput. Where a device reports another L2 size than its data
 // sheet gives, the table has the device's. The figures of the H20 and the L20 are the trade press's.
@@ -93,6 +93,9 @@ constexpr MultiprocessorRates kMultiprocessorRates[] = {
 };
 // clang-format on
 
+/// The rated boost clocks of one architecture's cards lie within this factor of the usual one.
+constexpr double kBoostSpread = 1.1;
+
 Reading known_if_positive(Reading value) { return *value > 0 ? value : Reading(); }
 
 /// How many of `words` are words of a GPU's name: "T400" is one of "NVIDIA T400 4GB", but "H20" none of "H200".
@@ -138,8 +141,11 @@ Peaks peaks_from_architecture(const MultiprocessorRates& architecture, const Dev
   } else if (contains(name, "GeForce")) {
     for (double* adds_in_fp32 : {&rates.tf32, &rates.fp16, &rates.fp8}) *adds_in_fp32 /= 2;
   }
-  const double hertz = known_if_positive(gpu.max_sm_clock_mhz).value_or(architecture.usual_boost_mhz) * 1e6;
-  return peaks_from_rates(rates, *gpu.multiprocessors * hertz);
+  // For a graphics card the driver gives the top of the clock's range, a fifth or so above the rated boost clock.
+  const double highest = known_if_positive(gpu.max_sm_clock_mhz).value_or(architecture.usual_boost_mhz);
+  const double megahertz =
+      highest > kBoostSpread * architecture.usual_boost_mhz ? architecture.usual_boost_mhz : highest;
+  return peaks_from_rates(rates, *gpu.multiprocessors * megahertz * 1e6);
 }
 
 }  // namespace

@@ -158,9 +158,12 @@ void Service::handle(const Request& request) {
   if (verb == "pid") {
     reply({std::to_string(getpid())});
   } else if (verb == "begin") {
+    journal.open().recording.anchors = {{monotonic_ns(), wall_clock_ns()}};  // Loading the tracer is not its time.
     // Only now has the program allowed us to read its memory, which takes our PID.
     recorder_.start(program_);
     begun_ = true;
+    reply({});
+  } else if (verb == "environment") {
     reply(recorder_.tracer_environment());
   } else if (verb == "cell") {
     recorder_.sources().provide(first, third);

@@ -64,7 +64,12 @@ struct Phrase {
 };
 
 /// What a line of the user's source says, by a word of a framework's.
-enum class Says : uint8_t { double_precision, waits_for_gpu };
+enum class Says : uint8_t {
+  double_precision,
+  waits_for_gpu,
+  blocks_for_ranks,  ///< In a rank, by a call of an extension, which has no frame of its own.
+  spins_for_ranks,   ///< The same, and the thread runs meanwhile.
+};
 
 /// What the beginning of a kernel's name says.
 enum class Generated : uint8_t {

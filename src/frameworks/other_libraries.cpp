@@ -45,6 +45,10 @@ Framework other_libraries() {
   static constexpr Words<Says> kWords[] = {
       {Says::double_precision, "float64 complex128 fp64 64-true"},
       {Says::waits_for_gpu, "synchronize"},
+      // mpi4py's methods. Those in lower case are left out where other libraries have the name too.
+      {Says::spins_for_ranks,
+       ".Allreduce( .Allgather .Alltoall .Barrier( .Bcast( .Gather .Reduce( .Reduce_scatter .Scatter .Sendrecv .Wait( "
+       ".Waitall( .allreduce( .allgather( .alltoall( .barrier( .bcast( .sendrecv("},
   };
   return {.frames = kFrames, .generated_kernels = kGenerated, .source_words = kWords};
 }

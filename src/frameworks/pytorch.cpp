@@ -234,6 +234,7 @@ Framework pytorch() {
   static constexpr Words<Says> kWords[] = {
       {Says::double_precision, ".double cdouble DoubleTensor"},
       {Says::waits_for_gpu, ".item() .cpu() .tolist()"},
+      {Says::blocks_for_ranks, ".wait()"},
   };
   static constexpr Phrase kPhrases[] = {
       {"more-workers", "Give the DataLoader num_workers={workers} or more"},

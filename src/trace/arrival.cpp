@@ -1,5 +1,7 @@
 #include "trace/arrival.hpp"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "trace/clock.hpp"
@@ -37,8 +39,9 @@ void learn_context() {
 
 }  // namespace
 
-void Arrival::begin() {
+void Arrival::begin(bool caller_captures) {
   the<Queues>().begin_capture(kUnknownCaptures);
+  if (caller_captures) in_unseen_capture_ = true;
   began_ = now();
   has_seen_launch_ = false;
   is_pending_ = true;
@@ -52,7 +55,17 @@ void Arrival::note_launch(CUstream stream, bool in_own_capture) {
   if (status != CU_STREAM_CAPTURE_STATUS_NONE) in_unseen_capture_ = true;
   if (in_unseen_capture_) return;
   learn_context();
-  if (now() - began_ >= kShortestArrival && is_pending_.exchange(false)) the<Queues>().end_capture(kUnknownCaptures);
+  end_if_due();
+}
+
+void Arrival::sit_out() {
+  for (; !is_over() && !in_unseen_capture_; usleep(1000)) end_if_due();
+}
+
+void Arrival::end_if_due() {
+  if (now() - began_ < kShortestArrival) return;
+  the<Queues>().end_capture(kUnknownCaptures);
+  is_pending_ = false;
 }
 
 }  // namespace gpuwhy::trace

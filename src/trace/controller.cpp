@@ -71,22 +71,41 @@ std::string Controller::prepare() {
     return "The program has loaded Triton's Proton, which needs CUPTI to itself.";
   cupti_ = std::move(opened);
   install_client_hooks(cupti_, recording_->options.is_late());
+  hook_driver();
+  return {};
+}
+
+void Controller::hook_driver() {
+  if (hooked_at_ != 0) return;
   install_driver_hooks();
   hooked_ = has_driver_hooks();
   hooked_at_ = now();
-  return {};
+}
+
+void Controller::arrive(bool caller_captures) {
+  const OwnCalls own;
+  const auto lock = lock_at_once();
+  if (hooked_at_ == 0) the<Arrival>().begin(caller_captures);
+  hook_driver();
+  if (hooked_) the<Arrival>().sit_out();
+  invited_in_capture_ = caller_captures || (hooked_ && the<Queues>().is_capturing());
 }
 
 void Controller::begin(const TraceOptions& options, bool wanted) {
   const OwnCalls own;
   const auto lock = lock_at_once();
   recording_.emplace(Recording{.options = options, .wanted = wanted});
-  if (options.entrance == Entrance::unbidden) the<Arrival>().begin();
+  if (options.entrance == Entrance::unbidden) the<Arrival>().begin(false);
   const bool is_first = !cupti_.is_open();
   if (const std::string problem = prepare(); !problem.empty()) return refuse(problem);
   // A job that did not ask to be traced is not to be slowed for the rest of its life.
   if (const char* obstacle = lasting_obstacle(); obstacle != nullptr && options.entrance == Entrance::unbidden)
     return refuse(std::string("CUPTI could not leave the job again, since ") + obstacle + ".");
+  if (std::exchange(invited_in_capture_, false) && state_.owner != Owner::tracer) {
+    const std::string began = "The recording began inside the capture of a CUDA graph";
+    if (!hooked_ || !Queues::is_supported()) return refuse(began + ", whose end gpuwhy cannot see with this driver.");
+    outbox().post_notice(began + ". Tracing had to wait for its end.");
+  }
   outbox().post_fact("cupti.path", cupti_.path());
   outbox().post_fact("cupti.version", std::to_string(cupti_.version()));
   recording_->translator.emplace(cupti_, !hooked_);

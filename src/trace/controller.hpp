@@ -34,6 +34,9 @@ struct TraceOptions {
 /// It outlives each recording, since CUPTI may have to stay, and another client's set-up must be kept.
 class Controller {
  public:
+  /// Before an invited recording: looks out for a stream capture that began before there were hooks.
+  void arrive(bool caller_captures);
+
   /// Begins a recording, and opens its first window if that is `wanted`.
   void begin(const TraceOptions& options, bool wanted);
   void want(bool wanted);
@@ -66,6 +69,7 @@ class Controller {
   std::unique_lock<std::timed_mutex> lock_at_once();
 
   std::string prepare();
+  void hook_driver();
   void refuse(const std::string& problem);
   void take_steps();
   bool perform(Step step);
@@ -100,6 +104,7 @@ class Controller {
   Standstill standstill_;
   bool hooked_ = false;
   int64_t hooked_at_ = 0;
+  bool invited_in_capture_ = false;
   bool ever_attached_ = false;
   /// Its callbacks were disabled with no standstill. After a call that was under way then, finalizing is unsafe.
   bool released_ = false;

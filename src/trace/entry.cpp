@@ -108,6 +108,15 @@ EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* extension) {
   return 1;
 }
 
+/// Comes before `gpuwhy_attach`, and before the recording, since the first call takes a while. The caller says whether
+/// its own thread is capturing a stream.
+EXPORT void gpuwhy_arrive(int caller_captures) {
+  trace::quietly([&] {
+    const trace::NoCancellation no_cancellation;
+    if (!trace::OwnCalls::active()) trace::the<trace::Controller>().arrive(caller_captures != 0);
+  });
+}
+
 /// Starts tracing a process in which CUDA has already started. 1 on success; 0 where the recorder does not answer or
 /// the process is already being traced.
 EXPORT int gpuwhy_attach(const char* socket_path) {

@@ -274,6 +274,22 @@ def test_ranks_that_wait_on_the_host_find_their_straggler(machine, two_ranks):
     )
 
 
+@pytest.mark.parametrize("call", ["work.wait()", "comm.Allreduce()"])
+def test_a_collective_with_no_frame_is_known_by_its_line(machine, two_ranks, call):
+    extension = """
+    import functools, types
+    link = int(os.environ["LINK"])
+    work = comm = types.SimpleNamespace(**dict.fromkeys(["wait", "Allreduce"], functools.partial(os.read, link, 1)))
+    cuda.init()"""
+    machine.script(
+        RANK.replace("\n    cuda.init()", extension).replace("all_reduce()", f'os.write(link, b"x"); {call}')
+    )
+    report = machine.record(two_ranks)
+    finding = report["findings"][0]
+    assert (finding["cause"], finding["rank"], finding["where"]["source"]) == ("straggler", 1, "time.sleep(0.03)")
+    assert "host-wait" not in causes(report)
+
+
 def test_the_slowed_rank_of_a_real_torchrun_job_is_named(machine):
     """From tests/gpu/test_torchrun.py, on an H200."""
     report = machine.report(machine.data / "torchrun-gloo.gpuwhy")

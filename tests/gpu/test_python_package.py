@@ -57,6 +57,14 @@ def test_attaching_after_a_graph_has_run(measured):
     assert (part["adds"], part["sum"], measured.status) == ([400, 400], 1800, 0)
 
 
+@pytest.mark.parametrize("how", ["torch", "cupy", "thread"])
+def test_a_first_recording_does_not_spoil_a_graphs_capture(how, tmp_path):
+    command = [sys.executable, HERE / "programs" / "record_in_capture.py", how]
+    total, kernels = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    assert total == 200 * 100
+    assert kernels > 0
+
+
 @pytest.mark.parametrize("name", ["lightning", "hugging_face", "keras"])
 def test_a_callback_marks_steps_and_finds_the_slow_loader(measured, name):
     part = measured(name)

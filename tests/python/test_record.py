@@ -29,6 +29,58 @@ def test_it_attaches_after_cuda_has_started_and_names_the_line(python):
     assert run.report == python.machine.report("out.gpuwhy")
 
 
+def test_the_watch_for_a_capture_comes_before_the_recording(python):
+    python.run("""
+        cuda.init()
+        began = time.monotonic_ns()
+        with gpuwhy.record() as run:
+            steps(1)
+            launched = time.monotonic_ns()
+        assert launched - run.kernels["start_ns"][0] > began + 0.25e9
+    """)
+
+
+IN_ANOTHER_THREAD = """
+    import threading
+    began = threading.Event()
+    def capture():
+        with cuda.capture(stream):
+            began.set()
+            until(lambda: "gpuwhy_trace" in open("/proc/self/maps").read())
+            time.sleep(0.05)
+            for _ in range(60):
+                cuda.launch("node", 10, stream)
+                time.sleep(0.01)
+        ended.append(True)
+    thread = threading.Thread(target=capture)
+    thread.start(), began.wait(), recording.__enter__(), thread.join()
+"""
+
+IN_THIS_THREAD = """
+    from unittest import mock
+    with cuda.capture(stream):
+        with mock.patch.dict(sys.modules, torch=mock.Mock(**{"cuda.device_count.return_value": 0})):
+            recording.__enter__()
+        time.sleep(0.5)
+    ended.append(True)
+"""
+
+
+@pytest.mark.parametrize("start", [IN_ANOTHER_THREAD, IN_THIS_THREAD], ids=["another thread", "this thread"])
+def test_a_first_recording_waits_for_the_end_of_a_graphs_capture(python, start):
+    python.run(f"""
+    cuda.init()
+    stream, ended, recording = cuda.stream(False), [], gpuwhy.record("out.gpuwhy")
+    {start}
+    assert ended
+    steps(500, "after")
+    recording.__exit__(None, None, None)
+    """)
+    run = gpuwhy.load(python.folder / "out.gpuwhy")
+    assert set(run.kernels["name"]) == {"after"}
+    assert "began inside the capture of a CUDA graph" in " ".join(run.report["notices"])
+
+
 def test_a_late_peak_is_only_a_lower_bound(python):
     run = python.record(
         f"cuda.allocate({GIB}); cuda.free(early); steps()", before=f"cuda.init(); early = cuda.allocate({4 * GIB})"

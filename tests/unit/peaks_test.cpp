@@ -129,6 +129,11 @@ TEST(Peaks, GeForceHalvesWhatAddsInFp32) {
   EXPECT_NEAR(teraflops(peaks_named("GeForce RTX 2080 Ti", reporting(7.5, 68, 1545)), tensor_fp16), 53.8, 0.1);
 }
 
+TEST(Peaks, TheTopOfAGraphicsCardsClockRangeIsNotItsRatedClock) {
+  EXPECT_NEAR(teraflops(peaks_named("NVIDIA GeForce RTX 4090", reporting(8.9, 128, 3105)), tensor_bf16), 165.2, 2);
+  EXPECT_NEAR(teraflops(peaks_named("NVIDIA GeForce RTX 3090", reporting(8.6, 82, 2100)), tensor_bf16), 71, 1);
+}
+
 TEST(Peaks, SomeTuringCardsHaveNoTensorCores) {
   for (const char* name : {"NVIDIA GeForce GTX 1660 Ti", "NVIDIA GeForce MX450", "NVIDIA T400 4GB", "Quadro T1000"}) {
     const Peaks peaks = peaks_named(name, reporting(7.5, 14));

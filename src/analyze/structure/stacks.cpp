@@ -16,12 +16,29 @@ int interest_of(const Recording& recording, const Frame& frame) {
   return starts_with_any(base_name(recording.text(frame.module)), {"libcuda.", "libc.", "libc-", "[vdso]"}) ? 1 : 2;
 }
 
+namespace {
+
+// A function that is written in Python has a frame, so a line that is innermost has called an extension.
+Role collective_named_by(const Recording& recording, const Frame& frame) {
+  if (frame.language != Language::python || !frame.user) return Role::none;
+  const std::string& source = recording.text(frame.source);
+  if (says(source, Says::spins_for_ranks)) return Role::spinning_collective;
+  return says(source, Says::blocks_for_ranks) ? Role::blocking_collective : Role::none;
+}
+
+}  // namespace
+
 StackReader::StackReader(const Recording& recording)
     : roles_(roles_of_frames(recording)), summaries_(recording.stacks.size() + 1) {
   const std::vector<Roles>& roles = roles_;
   const bool data_parallel = std::ranges::any_of(roles, [](Roles each) { return each.has(Role::data_parallel); });
+  const bool has_ranks = std::ranges::any_of(recording.processes.rows(), [](auto& each) { return each.rank >= 0; });
   std::vector<int> interests(1);
-  for (const Frame& frame : recording.frames.rows()) interests.push_back(interest_of(recording, frame));
+  std::vector<Role> named(1);
+  for (const Frame& frame : recording.frames.rows()) {
+    interests.push_back(interest_of(recording, frame));
+    named.push_back(has_ranks ? collective_named_by(recording, frame) : Role::none);
+  }
 
   for (const StackId id : recording.stacks.ids()) {
     const Stack& stack = recording.stacks[id];
@@ -50,6 +67,7 @@ StackReader::StackReader(const Recording& recording)
     for (const Role waits : {Role::blocking_collective, Role::data_parallel, Role::spinning_collective}) {
       if (role.has(waits)) summary.collective = waits;
     }
+    summary.collective_by_source = named[static_cast<size_t>(stack.frame)];
 
     if (is_users) summary.user = stack.frame;
     if (interests[static_cast<size_t>(stack.frame)] >= std::max(1, interests[static_cast<size_t>(summary.telling)]))

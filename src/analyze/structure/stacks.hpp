@@ -23,7 +23,8 @@ class StackReader {
 
   /// Whether a thread in that stack waits for other ranks, as it does with gloo and MPI.
   bool awaits_ranks(StackId stack, bool blocked) const {
-    return at(stack).collective == Role::spinning_collective || (blocked && at(stack).collective != Role::none);
+    const Role waits = at(stack).collective != Role::none ? at(stack).collective : at(stack).collective_by_source;
+    return waits == Role::spinning_collective || (blocked && waits != Role::none);
   }
 
   /// Whether its innermost frame is a framework's own machinery for getting from one launch to the next.
@@ -42,6 +43,7 @@ class StackReader {
   struct Summary {
     Role purpose{};
     Role collective{};
+    Role collective_by_source{};  ///< Of the innermost frame alone.
     bool in_tool = false;
     bool dispatching = false;
     bool in_model = false;
