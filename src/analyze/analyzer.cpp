@@ -165,6 +165,11 @@ Diagnosis RunningAccounts::finish(const Recording& recording, const GraphBuilder
   return std::move(diagnosis_);
 }
 
+/// A log of samples has no steps to keep whole, and is to be read in little memory.
+size_t segment_bytes_for(const Recording& recording, const AnalyzerOptions& options) {
+  return recording.processes.empty() ? options.segment_bytes / 8 : options.segment_bytes;
+}
+
 }  // namespace
 
 struct Analyzer::State {
@@ -201,6 +206,7 @@ void Analyzer::survey(const Recording& stretch) {
 void Analyzer::add(const Recording& stretch) {
   if (!state_) {
     auto outlines = std::make_shared<Outlines>(*std::exchange(survey_, {}), stretch, extent_);
+    options_.segment_bytes = segment_bytes_for(stretch, options_);
     state_ = std::make_unique<State>(extent_, std::move(outlines), std::move(options_));
   }
   while (state_->buffers.size() < 2) state_->buffers.push_back(header_of(stretch));
@@ -214,7 +220,7 @@ Diagnosis Analyzer::finish(const Recording& recording) {
 }
 
 Diagnosis diagnose(const Recording& recording, const AnalyzerOptions& options) {
-  if (!Segmenter::fits(recording, options.segment_bytes)) {
+  if (!Segmenter::fits(recording, segment_bytes_for(recording, options))) {
     Analyzer analyzer(recording.extent(), options);
     analyzer.survey(recording);
     analyzer.add(recording);

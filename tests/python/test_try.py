@@ -104,6 +104,25 @@ def test_the_step_is_the_loops_own(frameworks, machine, step):
     assert report["baseline_step_ns"] > 20e6
 
 
+def test_compiling_for_a_first_evaluation_is_no_part_of_the_step(frameworks, machine):
+    program = """
+        import itertools, torch
+        def slow_compiler(graph, inputs):
+            time.sleep(10)
+            return graph
+        evaluate = torch.compile(lambda x: x + 1, backend=slow_compiler)
+        optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
+        for step in itertools.count():
+            time.sleep(0.02)
+            optimizer.step()
+            if step % 12 == 11:
+                evaluate(torch.ones(1))
+    """
+    report = attempt(machine, frameworks.command(program))
+    assert report["timed_steps"] >= 7
+    assert 20e6 < report["baseline_step_ns"] < 10e9 / report["timed_steps"]
+
+
 def test_a_program_that_ends_after_a_few_steps_is_timed_over_those(python, machine):
     program = """
         for step in range(8):

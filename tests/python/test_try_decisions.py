@@ -137,9 +137,9 @@ def test_a_remedy_that_can_change_results_is_kept_only_where_they_were_compared(
 
 
 def test_one_flag_leaves_out_what_changes_numerics_or_the_order_of_data():
-    runner = Scripted(lambda names: observation(applied=names), lambda _: ["add-workers", "allow-tf32", "pin-memory"])
+    runner = Scripted(lambda names: observation(applied=names), lambda _: ["add-workers", "allow-tf32", "freeze-gc"])
     experiment = conduct(runner, same_numerics=True)
-    assert [trial.remedy.name for trial in experiment.trials] == ["pin-memory"]
+    assert [trial.remedy.name for trial in experiment.trials] == ["freeze-gc"]
     assert "Not tried (workers=4)" in text.as_text(experiment, ["python"])
 
 
@@ -176,3 +176,25 @@ def test_batches_that_were_prepared_during_start_up_are_not_timed():
         ended = step * 0.01 + max(step - 15, 0) * 0.09
         seen.add(json.dumps({"event": "step", "clock": OPTIMIZER, "time": ended, "pid": 1, "rank": 0}).encode())
     assert seen.step_seconds(Plan(OPTIMIZER, 10)) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(("compiling", "step", "once"), [([2, 9], 0.1, 6), (range(5, 15), 3.1, 0.001)])
+def test_compiling_counts_once_unless_most_steps_do_it(compiling, step, once):
+    seen, now = Observation(0.0), 0.0
+    for number in range(15):
+        events = [{"event": "compiled", "start": now, "end": now + 3}] if number in compiling else []
+        now += 3 * len(events) + 0.1
+        for event in [*events, {"event": "step", "clock": OPTIMIZER, "time": now}]:
+            seen.add(json.dumps(event | {"pid": 1, "rank": 0}).encode())
+    plan = Plan(OPTIMIZER, 10)
+    assert (seen.step_seconds(plan), seen.once_seconds(plan)) == pytest.approx((step, once))
+
+
+def test_a_remedy_that_failed_is_named_with_each_finding_that_it_answers():
+    rng = random.Random(0)
+    found = ["use-graphs", "fuse-kernels", "pin-memory"]
+    experiment = conduct(Scripted(lambda names: observation(rng.gauss(0.1, 1e-4), applied=names), lambda _: found))
+    labels = [line.partition(":")[0] for line in text.as_text(experiment, []).splitlines() if "Slow." in line]
+    assert labels == ["Not cured by compile-graphs, compile", "Not cured by compile", "Needs an edit"]
+    upload = finding("pin-memory") | {"remedy": {"name": "pin-memory", "parameters": {"upload": True}}}
+    assert [remedy.name for remedy, _ in experiment.offers(upload)] == ["pin-memory"]

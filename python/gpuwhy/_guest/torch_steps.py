@@ -40,6 +40,8 @@ class TorchSteps:
         replace(torch.amp.GradScaler, "scale", self._on_scale)
         replace(torch.autograd, "backward", self._on_backward)
         after_import("torch.optim.optimizer", lambda module: module.register_optimizer_step_post_hook(self._on_update))
+        self._compiling_since: float | None = None
+        after_import("torch._dynamo.callback", self._follow_compiler)
         on_model(self._wrap, Layer.CLOCK)
         atexit.register(self._drain, wait=True)
 
@@ -77,6 +79,27 @@ class TorchSteps:
     def tick(self, clock: str) -> None:
         if self._is_live():
             self._when_reached(lambda now: journal.write("step", clock=clock, time=now))
+
+    def _follow_compiler(self, callbacks: Any) -> None:
+        callbacks.on_compile_start(lambda *given: attempt(self._before_compiling, *given))
+        callbacks.on_compile_end(lambda *_: attempt(self._after_compiling))
+
+    def _before_compiling(self, given: Any = None) -> None:
+        """PyTorch limits how often it compiles a function, but may record a graph for every new shape.
+
+        Work that is queued would run meanwhile, and then count for nothing.
+        """
+        cuda = self._torch.cuda
+        if os.getpid() != self._pid or (given and given.callback_trigger.name == "CUDAGRAPH_RECORDING"):
+            return
+        if self._device is not None and not cuda.is_current_stream_capturing():
+            cuda.current_stream(self._device).synchronize()
+        self._compiling_since = time.monotonic()
+
+    def _after_compiling(self) -> None:
+        if self._compiling_since is not None:
+            journal.write("compiled", start=self._compiling_since, end=time.monotonic())
+        self._compiling_since = None
 
     def _note_result(self, kind: str, result: Any) -> None:
         if self._results[kind] >= MOST_RESULTS:

@@ -1,5 +1,6 @@
 """What one run of the program showed, from the guest's journal."""
 
+import bisect
 import collections
 import json
 from dataclasses import dataclass, field
@@ -50,6 +51,7 @@ class Observation:
     edits: list[Edit] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)
     _steps: dict[tuple[int, int], dict[str, list[float]]] = field(default_factory=dict)
+    _compilations: dict[tuple[int, int], list[tuple[float, float]]] = field(default_factory=dict)
     _results: dict[tuple[int, int], dict[str, list[list[float]]]] = field(default_factory=dict)
 
     def add(self, line: bytes) -> None:
@@ -61,6 +63,9 @@ class Observation:
                 clocks[event["clock"]].append(event["time"] - self.began)
             case "result":
                 self._results.setdefault(process, collections.defaultdict(list))[event["kind"]].append(event["values"])
+            case "compiled":
+                span = event["start"] - self.began, event["end"] - self.began
+                self._compilations.setdefault(process, []).append(span)
             case "trains":
                 self.trains = True
             case "ahead":
@@ -112,16 +117,25 @@ class Observation:
         last = min(self.wanted_steps(plan), len(self.ends(plan.clock))) - 1
         return last - plan.steps, last
 
+    def _late_compiling(self, plan: Plan) -> float:
+        """Seconds of the timed steps that will not recur, as in a first evaluation. What is in most steps may."""
+        ends, (first, last) = self.ends(plan.clock), self._window(plan)
+        spans = self._compilations.get(min(self._steps), [])
+        late = [(start, end) for start, end in spans if ends[first] <= start and end <= ends[last]]
+        steps = {bisect.bisect(ends, start) for start, _ in late}
+        return sum(end - start for start, end in late) if 2 * len(steps) <= plan.steps else 0.0
+
     def step_seconds(self, plan: Plan) -> float:
         """The mean, since a stall once an epoch is part of the job."""
         if plan.clock is None:
             return self.seconds
         first, last = self._window(plan)
-        return (self.ends(plan.clock)[last] - self.ends(plan.clock)[first]) / plan.steps
+        return (self.ends(plan.clock)[last] - self.ends(plan.clock)[first] - self._late_compiling(plan)) / plan.steps
 
     def once_seconds(self, plan: Plan) -> float:
-        """What the run took until its steps were steady, beyond what so many steady steps take."""
+        """What the run took until its steps were steady, beyond what so many steady steps take; and compiling."""
         if plan.clock is None:
             return self.seconds
         first = self._window(plan)[0]
-        return max(self.ends(plan.clock)[first] - (first + 1) * self.step_seconds(plan), 1e-3)
+        before = self.ends(plan.clock)[first] - (first + 1) * self.step_seconds(plan)
+        return max(before, 1e-3) + self._late_compiling(plan)

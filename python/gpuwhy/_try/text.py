@@ -128,8 +128,10 @@ def _to_keep(experiment: Experiment, command: Sequence[str]) -> list[str]:
 def _left(experiment: Experiment) -> list[str]:
     lines, tried = [], {trial.remedy.name for trial in experiment.trials}
     for finding in experiment.report["findings"]:
-        untried = ", ".join(str(remedy) for remedy, _ in experiment.offers(finding) if remedy.name not in tried)
-        failed = [str(trial.remedy) for trial in experiment.trials if trial.finding is finding and not trial.kept]
+        offered = [remedy for remedy, _ in experiment.offers(finding)]
+        untried = ", ".join(str(remedy) for remedy in offered if remedy.name not in tried)
+        names = {remedy.name for remedy in offered}
+        failed = [str(trial.remedy) for trial in experiment.trials if trial.remedy.name in names and not trial.kept]
         label = (
             f"Not tried ({untried})" if untried else f"Not cured by {', '.join(failed)}" if failed else "Needs an edit"
         )

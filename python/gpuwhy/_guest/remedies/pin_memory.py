@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..loaders import on_loader
@@ -11,6 +12,11 @@ from ..remedy import Remedy
 class PinMemory(Remedy):
     name = "pin-memory"
     answers = ("pin-memory",)
+
+    @classmethod
+    def for_finding(cls, parameters: Mapping[str, Any]) -> Remedy | None:
+        """A loader has no part in copies from the GPU."""
+        return cls() if parameters.get("upload") else None
 
     def install(self) -> None:
         on_loader(self._edit)
