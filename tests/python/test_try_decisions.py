@@ -14,14 +14,18 @@ from gpuwhy._try.observation import Observation, Plan
 LOSSES = [2.0 - step / 50 + random.Random(step).gauss(0, 0.05) for step in range(40)]
 
 
+def tell(seen, *events):
+    for event in events:
+        seen.add(json.dumps(event | {"pid": 1, "rank": 0}).encode())
+
+
 def observation(step_seconds=0.1, losses=LOSSES, applied=(), once=0.0, kind="loss"):
     seen = Observation(time.monotonic(), frameworks={"torch"}, plan=Plan(OPTIMIZER, len(losses) - 5))
     events = [{"event": "edit", "remedy": name, "site": ["train.py", 3], "text": f"do {name}"} for name in applied]
     for step, loss in enumerate(losses, 1):
         events.append({"event": "step", "clock": OPTIMIZER, "time": seen.began + 5 + once + step * step_seconds})
         events.append({"event": "result", "kind": kind, "values": loss if isinstance(loss, list) else [loss]})
-    for event in events:
-        seen.add(json.dumps(event | {"pid": 1, "rank": 0}).encode())
+    tell(seen, *events)
     return seen
 
 
@@ -174,7 +178,7 @@ def test_batches_that_were_prepared_during_start_up_are_not_timed():
     seen = Observation(0.0, ahead=16)
     for step in range(30):
         ended = step * 0.01 + max(step - 15, 0) * 0.09
-        seen.add(json.dumps({"event": "step", "clock": OPTIMIZER, "time": ended, "pid": 1, "rank": 0}).encode())
+        tell(seen, {"event": "step", "clock": OPTIMIZER, "time": ended})
     assert seen.step_seconds(Plan(OPTIMIZER, 10)) == pytest.approx(0.1)
 
 
@@ -184,8 +188,7 @@ def test_compiling_counts_once_unless_most_steps_do_it(compiling, step, once):
     for number in range(15):
         events = [{"event": "compiled", "start": now, "end": now + 3}] if number in compiling else []
         now += 3 * len(events) + 0.1
-        for event in [*events, {"event": "step", "clock": OPTIMIZER, "time": now}]:
-            seen.add(json.dumps(event | {"pid": 1, "rank": 0}).encode())
+        tell(seen, *events, {"event": "step", "clock": OPTIMIZER, "time": now})
     plan = Plan(OPTIMIZER, 10)
     assert (seen.step_seconds(plan), seen.once_seconds(plan)) == pytest.approx((step, once))
 
