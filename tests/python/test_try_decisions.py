@@ -1,5 +1,6 @@
 """What `gpuwhy try` keeps and drops, on runs whose times and losses are scripted."""
 
+import contextlib
 import json
 import math
 import random
@@ -201,3 +202,19 @@ def test_a_remedy_that_failed_is_named_with_each_finding_that_it_answers():
     assert labels == ["Not cured by compile-graphs, compile", "Not cured by compile", "Needs an edit"]
     upload = finding("pin-memory") | {"remedy": {"name": "pin-memory", "parameters": {"upload": True}}}
     assert [remedy.name for remedy, _ in experiment.offers(upload)] == ["pin-memory"]
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_remedy_whose_trial_was_cut_short_is_not_said_to_have_failed(interrupted, monkeypatch):
+    def run(names):
+        if names and interrupted:
+            raise KeyboardInterrupt
+        if names:
+            later = time.monotonic() + 3600
+            monkeypatch.setattr(time, "monotonic", lambda: later)
+        return observation(applied=names)
+
+    experiment = Experiment(Scripted(run, lambda _: ["freeze-gc"]), None, False, lambda *_: None)
+    with pytest.raises(KeyboardInterrupt) if interrupted else contextlib.nullcontext():
+        experiment.conduct()
+    assert "Undecided (freeze-gc): Slow." in text.as_text(experiment, [])

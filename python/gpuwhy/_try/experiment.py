@@ -57,6 +57,13 @@ class Trial:
     def remedy(self) -> Remedy:
         return self.variant.remedies[-1]
 
+    @property
+    def failed(self) -> bool:
+        """A trial that the time limit or an interrupt cut short has not."""
+        if self.problem:
+            return self.problem != _OUT_OF_TIME
+        return self.saving is not None and self.saving.decision is Decision.NO_GAIN
+
     def edits(self) -> list[Edit]:
         name = self.remedy.name
         settings = [

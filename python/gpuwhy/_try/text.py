@@ -7,8 +7,8 @@ from typing import Any
 
 from gpuwhy._core import format_time
 from gpuwhy._output import printable
-from gpuwhy._try.comparison import Decision, Saving
-from gpuwhy._try.experiment import Experiment, Trial
+from gpuwhy._try.comparison import Saving
+from gpuwhy._try.experiment import Experiment, Finding, Trial
 from gpuwhy._try.results import CLOSE, Results
 
 
@@ -83,7 +83,7 @@ def _row(trial: Trial, follows: bool) -> list[str]:
     seconds = duration(trial.seconds) + (" to start" if trial.remedy.shortens_start_up else "")
     predicted = "" if trial.predicted is None else f"   predicted {-trial.predicted:+.0%}"
     if not trial.kept:
-        verdict = "no gain" if trial.saving.decision is Decision.NO_GAIN else "interrupted"
+        verdict = "no gain" if trial.failed else "interrupted"
         return [name, seconds, verdict + predicted]
     remarks = [_results(trial.results)]
     if trial.remedy.changes and trial.results.verdict != "same":
@@ -125,20 +125,28 @@ def _to_keep(experiment: Experiment, command: Sequence[str]) -> list[str]:
     ]
 
 
+def _why_left(experiment: Experiment, finding: Finding) -> str:
+    offered = {remedy.name: remedy for remedy, _ in experiment.offers(finding)}
+    trials = [trial for trial in experiment.trials if trial.remedy.name in offered]
+    tried = {trial.remedy.name for trial in trials}
+    labels = {
+        "Not tried ({})": [remedy for name, remedy in offered.items() if name not in tried],
+        "Undecided ({})": [trial.remedy for trial in trials if not trial.kept and not trial.failed],
+        "Not cured by {}": [trial.remedy for trial in trials if trial.failed],
+    }
+    for label, remedies in labels.items():
+        if remedies:
+            return label.format(", ".join(map(str, remedies)))
+    return "Needs an edit"
+
+
 def _left(experiment: Experiment) -> list[str]:
-    lines, tried = [], {trial.remedy.name for trial in experiment.trials}
+    lines = []
     for finding in experiment.report["findings"]:
-        offered = [remedy for remedy, _ in experiment.offers(finding)]
-        untried = ", ".join(str(remedy) for remedy in offered if remedy.name not in tried)
-        names = {remedy.name for remedy in offered}
-        failed = [str(trial.remedy) for trial in experiment.trials if trial.remedy.name in names and not trial.kept]
-        label = (
-            f"Not tried ({untried})" if untried else f"Not cured by {', '.join(failed)}" if failed else "Needs an edit"
-        )
         where = finding["where"] or {}
         saves = f" About {finding['saving']:.0%} is predicted." if finding["saving"] else ""
         lines += [
-            f"{label}: {finding['headline']}{saves}",
+            f"{_why_left(experiment, finding)}: {finding['headline']}{saves}",
             f"  {_place(where.get('file'), where.get('line'))}{finding['advice']}",
         ]
     if experiment.out_of_time:
