@@ -218,3 +218,24 @@ def test_a_remedy_whose_trial_was_cut_short_is_not_said_to_have_failed(interrupt
     with pytest.raises(KeyboardInterrupt) if interrupted else contextlib.nullcontext():
         experiment.conduct()
     assert "Undecided (freeze-gc): Slow." in text.as_text(experiment, [])
+
+
+@pytest.mark.parametrize(("run_seconds", "most", "remedies"), [(20, 180, 2), (29, 180, 1), (120, 1080, 2)])
+def test_the_default_time_is_three_minutes_unless_one_run_is_long(run_seconds, most, remedies, monkeypatch):
+    rng, now = random.Random(0), 0.0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+
+    def run(names):
+        nonlocal now
+        seen = observation(rng.gauss(0.5 ** len(names), 1e-5), applied=names)
+        seen.seconds, now = run_seconds, now + run_seconds
+        return seen
+
+    class Timed(Scripted):
+        def diagnose(self, remedies, limit):
+            return run([]), super().diagnose(remedies, limit)[1]
+
+    experiment = conduct(Timed(run, lambda _: ["freeze-gc", "add-workers", "allow-tf32", "fuse-optimizer"]))
+    assert experiment.out_of_time
+    assert most - 3 * run_seconds < now <= most
+    assert len(experiment.best.remedies) == remedies

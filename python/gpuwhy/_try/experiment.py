@@ -20,9 +20,10 @@ from gpuwhy._try.sandbox import TryError
 
 Finding = dict[str, Any]
 
-LEAST_BUDGET = 180.0
-_RUNS_IN_BUDGET = 10
-"""For a program that is slow to start: enough to prove two remedies."""
+_LEAST_BUDGET = 180.0
+_LONG_RUN = 30.0
+"""The least budget holds six such runs, which is what it takes to diagnose, prove one remedy and diagnose again."""
+_RUNS_FOR_TWO_REMEDIES = 10
 _LONGEST_FIRST_RUN = 600.0
 _FOR_STEPS = "Give it more --time, or mark its steps with gpuwhy.step()"
 _OUT_OF_TIME = "the time ran out before a gain was certain"
@@ -118,7 +119,7 @@ class Experiment:
             raise TryError(f"as it is, the program {seen.problem or 'could not be recorded'}")
         self.plan = seen.plan
         self.report, self._frameworks, self._run_seconds = report, seen.frameworks, seen.seconds
-        self._budget = self._budget or max(LEAST_BUDGET, _RUNS_IN_BUDGET * seen.seconds)
+        self._budget = self._budget or _LEAST_BUDGET + _RUNS_FOR_TWO_REMEDIES * max(0.0, seen.seconds - _LONG_RUN)
 
     def offers(self, finding: Finding) -> Iterator[tuple[Remedy, float | None]]:
         """The remedies for a finding, the likeliest first, with what each is predicted to save."""
