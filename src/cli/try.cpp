@@ -22,7 +22,7 @@ class Try : public Command {
 
   void declare(Options& options) override {
     options.time("--time", time_,
-                 "The most that all the trials may take; by default 3m, or more if a run takes over 30s");
+                 "The most that all the trials may take; by default 3m, or more if a run takes over 22s");
     options.time("--steady", steady_, "How long the program's steps are timed in each run; 5s by default");
     options.flag("--same-numerics", same_numerics_, "Leave out remedies that change the numerics or the order of data");
     options.flag("--trials-may-write", may_write_, "Do without the throw-away layer: trials then change your files");

@@ -54,6 +54,19 @@ def test_a_loader_gets_workers_but_an_iterable_dataset_is_not_duplicated(apply):
     assert lines["persistent-workers"].startswith("kept = ")
 
 
+def test_the_loader_of_transformers_trainer_is_changed_through_its_arguments(apply):
+    source = """
+        import gpuwhy_guest.remedy, transformers
+        edits = []
+        gpuwhy_guest.remedy.Remedy.note = lambda _, edit: edits.append(edit)
+        arguments = transformers.TrainingArguments("out", report_to="none", use_cpu=True)
+        transformers.Trainer(nn.Linear(1, 1), arguments, train_dataset=[{"input": 1.0}]).get_train_dataloader()
+        torch.utils.data.DataLoader([1.0])
+        assert edits == ["TrainingArguments(..., dataloader_num_workers=2)", "DataLoader(..., num_workers=2)"], edits
+    """
+    apply("workers=2", source)
+
+
 def test_kept_workers_give_the_batches_that_new_ones_would(apply):
     source = """
         import os

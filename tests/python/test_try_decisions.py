@@ -1,14 +1,17 @@
 """What `gpuwhy try` keeps and drops, on runs whose times and losses are scripted."""
 
 import contextlib
+import itertools
 import json
 import math
 import random
+import re
 import time
 
 import pytest
 from gpuwhy._guest.clocks import OPTIMIZER
 from gpuwhy._try import results, text
+from gpuwhy._try.comparison import Decision, compare
 from gpuwhy._try.experiment import Experiment
 from gpuwhy._try.observation import Observation, Plan
 
@@ -82,6 +85,38 @@ def test_a_remedy_that_does_nothing_is_seldom_called_a_gain(scatter, drift):
     assert kept <= 600 / 50
 
 
+@pytest.mark.parametrize("slow_pace", [1.1, 1.4])
+def test_a_host_with_two_paces_seldom_makes_a_gain_of_nothing(slow_pace):
+    rng = random.Random(1)
+
+    def decide():
+        runs = [rng.choice([1, slow_pace]) * rng.gauss(1, 0.005) for _ in range(10)]
+        looks = (compare(runs[0:count:2], runs[1:count:2]).decision for count in range(2, 11))
+        return next(decision for decision in looks if decision is not Decision.MORE_RUNS)
+
+    assert sum(decide() is Decision.GAIN for _ in range(3000)) <= 3000 / 50
+
+
+def test_a_gain_that_noise_hides_is_shown_and_left_undecided():
+    paces = {(): itertools.cycle([0.10, 0.13]), ("freeze-gc",): itertools.cycle([0.08, 0.11])}
+    runner = Scripted(lambda names: observation(next(paces[tuple(names)]), applied=names), lambda _: ["freeze-gc"])
+    said = text.as_text(conduct(runner), [])
+    assert re.search(r"freeze-gc .* -18% \(-\d+ to \+\d+\) .* not kept: its runs vary too much", said)
+    assert "Undecided (freeze-gc): Slow." in said
+
+
+def test_more_of_a_kept_remedy_is_not_called_an_edit():
+    rng = random.Random(0)
+
+    def run(names):
+        return observation(rng.gauss(0.05 if names else 0.1, 1e-4), applied=names)
+
+    experiment = conduct(Scripted(run, lambda _: ["add-workers"]))
+    assert "Needs an edit: Slow." in text.as_text(experiment, [])
+    experiment.report["findings"][0]["remedy"]["parameters"]["workers"] = 6
+    assert "Not tried (workers=6): Slow." in text.as_text(experiment, [])
+
+
 def test_the_next_bottleneck_is_found_once_the_first_is_gone():
     rng = random.Random(0)
 
@@ -94,7 +129,8 @@ def test_the_next_bottleneck_is_found_once_the_first_is_gone():
 
     runner = Scripted(run, findings)
     experiment = conduct(runner)
-    assert runner.order == ["", "workers", "", "workers", "workers,compile", "workers,compile", "workers"]
+    compiling = ["workers,compile", "workers,compile", "workers", "workers,compile", "workers"]
+    assert runner.order == ["", "workers", "", "workers", *compiling]
     report = text.as_json(experiment)
     assert report["saving"] == pytest.approx(0.55, abs=0.01)
     workers, compiled = report["trials"]
@@ -220,14 +256,14 @@ def test_a_remedy_whose_trial_was_cut_short_is_not_said_to_have_failed(interrupt
     assert "Undecided (freeze-gc): Slow." in text.as_text(experiment, [])
 
 
-@pytest.mark.parametrize(("run_seconds", "most", "remedies"), [(20, 180, 2), (29, 180, 1), (120, 1080, 2)])
-def test_the_default_time_is_three_minutes_unless_one_run_is_long(run_seconds, most, remedies, monkeypatch):
+@pytest.mark.parametrize(("run_seconds", "most"), [(20, 180), (22, 180), (40, 396), (120, 1356)])
+def test_the_default_time_proves_a_small_gain_and_is_three_minutes_unless_a_run_is_long(run_seconds, most, monkeypatch):
     rng, now = random.Random(0), 0.0
     monkeypatch.setattr(time, "monotonic", lambda: now)
 
     def run(names):
         nonlocal now
-        seen = observation(rng.gauss(0.5 ** len(names), 1e-5), applied=names)
+        seen = observation(rng.gauss(0.9 ** len(names), 1e-5), applied=names)
         seen.seconds, now = run_seconds, now + run_seconds
         return seen
 
@@ -238,4 +274,4 @@ def test_the_default_time_is_three_minutes_unless_one_run_is_long(run_seconds, m
     experiment = conduct(Timed(run, lambda _: ["freeze-gc", "add-workers", "allow-tf32", "fuse-optimizer"]))
     assert experiment.out_of_time
     assert most - 3 * run_seconds < now <= most
-    assert len(experiment.best.remedies) == remedies
+    assert experiment.trials[0].kept

@@ -21,12 +21,13 @@ from gpuwhy._try.sandbox import TryError
 Finding = dict[str, Any]
 
 _LEAST_BUDGET = 180.0
-_LONG_RUN = 30.0
-"""The least budget holds six such runs, which is what it takes to diagnose, prove one remedy and diagnose again."""
-_RUNS_FOR_TWO_REMEDIES = 10
+_LONG_RUN = 22.0
+"""The least budget holds eight such runs, which is what it takes to diagnose and then prove a small gain."""
+_RUNS_FOR_TWO_REMEDIES = 12
 _LONGEST_FIRST_RUN = 600.0
 _FOR_STEPS = "Give it more --time, or mark its steps with gpuwhy.step()"
 _OUT_OF_TIME = "the time ran out before a gain was certain"
+_TOO_NOISY = "its runs vary too much for a gain to be certain"
 _LEAST_PREDICTED = 0.03
 _BEYOND_DRIFT = 0.2
 """A machine's pace wanders. A gain that may be smaller needs a run of the old variant after one of the new."""
@@ -60,9 +61,9 @@ class Trial:
 
     @property
     def failed(self) -> bool:
-        """A trial that the time limit or an interrupt cut short has not."""
+        """A trial that noise, the time limit or an interrupt left undecided has not."""
         if self.problem:
-            return self.problem != _OUT_OF_TIME
+            return self.problem not in (_OUT_OF_TIME, _TOO_NOISY)
         return self.saving is not None and self.saving.decision is Decision.NO_GAIN
 
     def edits(self) -> list[Edit]:
@@ -134,16 +135,18 @@ class Experiment:
         notes = [note for note in self.report["notes"] if (note["saving"] or 0) >= _LEAST_PREDICTED]
         return [*self.report["findings"], *notes, *self.report["once"]]
 
-    def _next_trial(self) -> Trial | None:
+    def is_untried(self, remedy: Remedy) -> bool:
         """A remedy that was kept may come again with a larger number, as more workers do once the step is shorter."""
+        earlier = (trial for trial in self.trials if trial.remedy.name == remedy.name)
+        return all(trial.kept and trial.remedy.number < remedy.number for trial in earlier)
+
+    def _next_trial(self) -> Trial | None:
         for finding in self.findings():
             for remedy, predicted in self.offers(finding):
-                earlier = [trial for trial in self.trials if trial.remedy.name == remedy.name]
-                is_new = all(trial.kept and trial.remedy.number < remedy.number for trial in earlier)
                 others = [other for other in self.best.remedies if other.name != remedy.name]
                 trial = Trial(Variant([*others, remedy]), finding, predicted)
                 is_in_place = type(remedy).install is Remedy.install and not trial.edits()
-                if is_new and not is_in_place and not (self._exact and remedy.changes):
+                if self.is_untried(remedy) and not is_in_place and not (self._exact and remedy.changes):
                     return trial
         return None
 
@@ -202,6 +205,8 @@ class Experiment:
                 trial.problem, decision = self._check(trial), self._measure(trial)
         if decision is Decision.GAIN and trial.remedy.changes and trial.results.verdict == "unchecked":
             trial.problem = trial.problem or "it is faster, but may change the results, and there were none to compare"
+        if decision is Decision.TOO_NOISY:
+            trial.problem = trial.problem or _TOO_NOISY
         trial.kept = decision is Decision.GAIN and not trial.problem
         if trial.kept and self.plan.clock and not trial.remedy.shortens_start_up:
             self._count_one_time_cost(trial)

@@ -78,13 +78,14 @@ def _results(results: Results) -> str:
 
 def _row(trial: Trial, follows: bool) -> list[str]:
     name = f"{'+ ' if follows else ''}{trial.remedy}"
-    if trial.problem or not trial.saving or trial.seconds is None:
+    if (trial.problem and trial.failed) or not trial.saving or trial.seconds is None:
         return [name, "", f"dropped: {trial.problem or 'interrupted'}"]
     seconds = duration(trial.seconds) + (" to start" if trial.remedy.shortens_start_up else "")
     predicted = "" if trial.predicted is None else f"   predicted {-trial.predicted:+.0%}"
+    if trial.failed:
+        return [name, seconds, "no gain" + predicted]
     if not trial.kept:
-        verdict = "no gain" if trial.failed else "interrupted"
-        return [name, seconds, verdict + predicted]
+        return [name, seconds, f"{_change(trial.saving)}{predicted}   not kept: {trial.problem or 'interrupted'}"]
     remarks = [_results(trial.results)]
     if trial.remedy.changes and trial.results.verdict != "same":
         remarks.append(f"changes {trial.remedy.changes}")
@@ -128,9 +129,8 @@ def _to_keep(experiment: Experiment, command: Sequence[str]) -> list[str]:
 def _why_left(experiment: Experiment, finding: Finding) -> str:
     offered = {remedy.name: remedy for remedy, _ in experiment.offers(finding)}
     trials = [trial for trial in experiment.trials if trial.remedy.name in offered]
-    tried = {trial.remedy.name for trial in trials}
     labels = {
-        "Not tried ({})": [remedy for name, remedy in offered.items() if name not in tried],
+        "Not tried ({})": [remedy for remedy in offered.values() if experiment.is_untried(remedy)],
         "Undecided ({})": [trial.remedy for trial in trials if not trial.kept and not trial.failed],
         "Not cured by {}": [trial.remedy for trial in trials if trial.failed],
     }

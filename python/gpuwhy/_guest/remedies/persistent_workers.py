@@ -10,7 +10,7 @@ import weakref
 from typing import Any
 
 from ..hooks import after_import, replace
-from ..loaders import on_loader, parts_of
+from ..loaders import loader_argument, on_loader, parts_of
 from ..models import Call
 from ..remedy import DATA_ORDER, Remedy
 
@@ -50,9 +50,8 @@ class PersistentWorkers(Remedy):
         if given["num_workers"] > 0 and not given["persistent_workers"]:
             given["persistent_workers"] = True
             self._latest[given["self"]] = lambda: None, None
-            self.note(
-                "DataLoader(..., persistent_workers=True), unless its dataset changes or two loops use it at once"
-            )
+            argument = loader_argument("persistent_workers", True)
+            self.note(f"{argument}, unless its dataset changes or two loops use it at once")
 
     def _iterate(self, original: Call, loader: Any) -> Any:
         if loader not in self._latest:

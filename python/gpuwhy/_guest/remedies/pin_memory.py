@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..loaders import on_loader
+from ..loaders import loader_argument, on_loader
 from ..remedy import Remedy
 
 
@@ -24,4 +24,4 @@ class PinMemory(Remedy):
     def _edit(self, given: dict[str, Any]) -> None:
         if not given["pin_memory"]:
             given["pin_memory"] = True
-            self.note("DataLoader(..., pin_memory=True)")
+            self.note(loader_argument("pin_memory", True))

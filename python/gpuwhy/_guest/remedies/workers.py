@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .. import journal
-from ..loaders import on_loader, parts_of
+from ..loaders import loader_argument, on_loader, parts_of
 from ..remedy import DATA_ORDER, Remedy
 
 _CALLS_DEEP = 5
@@ -78,6 +78,6 @@ class Workers(Remedy):
             )
             return
         given["num_workers"] = self.number
-        self.note(f"DataLoader(..., num_workers={self.number})")
+        self.note(loader_argument("num_workers", self.number))
         if journal.PATH:
             journal.write("ahead", steps=self.number * (given["prefetch_factor"] or 2))
