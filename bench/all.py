@@ -25,7 +25,11 @@ PARTS = {
     "field": ["bench/score.py field busy --keep {keep}/score {measure}"],
     "phases": ["bench/phases/score.py --keep {keep}/phases"],
     "memory": ["bench/memory.py --keep {keep}/memory"],
-    "try": ["bench/trials.py --first --keep {keep}/try {measure}", "bench/trials.py --useless small_dataset"],
+    "try": [
+        "bench/trials.py --first --keep {keep}/try {measure}",
+        "bench/trials.py --whole review_trainer",
+        "bench/trials.py --useless small_dataset",
+    ],
     "capture": ["bench/capture.py verdicts --keep {keep}/capture", "bench/capture.py cost --seconds 8"],
     "planted": ["bench/score.py planted more --keep {keep}/score {measure}"],
     "cured": ["bench/score.py planted --cured --keep {keep}/score"],

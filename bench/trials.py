@@ -4,10 +4,12 @@ import argparse
 import json
 import os
 import random
+import shlex
 import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from fractions import Fraction
 from pathlib import Path
@@ -20,6 +22,8 @@ SAVINGS |= {"vit_finetune": 0.719, "reward_scoring": 0.367, "long_context": 0.70
 SAVINGS |= {"full_finetune": 0.301}
 ENOUGH, MOST_PROGRAMS = 0.8, Fraction(8, 9)
 RUNS, DEALS, MOST_FALSE_GAINS = 14, 20_000, 1 / 50
+START_UP, MOST_SECONDS = 11, 180
+"""The first is to the end of the third step, so that the program takes at least 10 s to start."""
 
 
 def run_try(command: list[str], first_only: bool) -> bytes:
@@ -47,6 +51,32 @@ def false_gains(case: Case, scratch: Path) -> float:
     return gains / DEALS
 
 
+def seconds_to_warm_up(case: Case) -> float:
+    began = time.monotonic()
+    env = os.environ | SHARED_CODE | {"LONGER": "2"}
+    with subprocess.Popen([sys.executable, case.file], env=env, stdout=subprocess.PIPE) as program:
+        if b"warm\n" not in (program.stdout or ()):
+            sys.exit(f"{case.name} ended before its first steps")
+        program.kill()
+        return time.monotonic() - began
+
+
+def seconds_for_all_trials(case: Case) -> float:
+    """Prints the report of a `try` that is left to finish. A `python` that first sleeps lengthens the start-up."""
+    delay = max(0.0, START_UP - min(seconds_to_warm_up(case) for _ in range(2)))
+    file = Path(case.file)
+    with tempfile.TemporaryDirectory() as folder:
+        python = Path(folder, "python")
+        python.write_text(f'#!/bin/sh\nsleep {delay}\nexec {shlex.quote(sys.executable)} "$@"\n')
+        python.chmod(0o700)
+        env = os.environ | SHARED_CODE | {"PATH": os.pathsep.join([folder, os.environ["PATH"]])}
+        began = time.monotonic()
+        subprocess.check_call(["gpuwhy", "try", "--", "python", file.name], cwd=file.parent, env=env)
+        took = time.monotonic() - began
+    print(f"{case.name}, with each start delayed by {delay:.1f} s, took {took:.0f} s")
+    return took
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(SAVINGS), help="programs of tests/gpu/field")
@@ -57,10 +87,13 @@ def main() -> int:
     )
     parser.add_argument("--measure", action="store_true", help="first time each program and its fix on this machine")
     parser.add_argument("--useless", action="store_true", help="instead, see how often no change is called a gain")
+    parser.add_argument("--whole", action="store_true", help="instead, time all of `try` with a start-up of 10 s")
     options = parser.parse_args()
     options.keep.mkdir(parents=True, exist_ok=True)
 
     cases = {name: Case(name, str(LISTS["field"].with_name(f"{name}.py"))) for name in options.names}
+    if options.whole:
+        return int(max(map(seconds_for_all_trials, cases.values())) > MOST_SECONDS)
     if options.useless:
         worst = max(false_gains(case, options.keep) for case in cases.values())
         print(f"a remedy that does nothing is called a gain in {worst:.2%} of {DEALS} comparisons")
