@@ -5,7 +5,6 @@ cost      The time to the verdict, the job's longest pause, and its pace afterwa
 """
 
 import argparse
-import contextlib
 import json
 import os
 import signal
@@ -14,10 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from score import CASES, LISTS, SHARED_CODE, Case, Report, Runner, listed_cases
+from score import CASES, LISTS, SHARED_CODE, Case, Job, Report, Runner, listed_cases, running
 
 # The first cause that `gpuwhy run` gives each.
 FIELD = {"review_trainer": "input", "small_dataset": "input", "speech_frames": "compile", "lora_finetune": "alloc"}
@@ -27,25 +25,10 @@ BY_SAMPLES = {"input", "host-compute", "host-wait", "compile", "cpu-starved"}
 ENDLESS = CASES.parent / "programs" / "endless.py"
 TURN_SECONDS = 0.05
 
-Job = subprocess.Popen[str]
-
 
 def known_cases() -> list[Case]:
     in_field = [Case(name, str(LISTS["field"].with_name(f"{name}.py")), cause) for name, cause in FIELD.items()]
     return listed_cases([]) + in_field
-
-
-@contextlib.contextmanager
-def running(command: list[str], env: dict[str, str], ready: str) -> Iterator[Job]:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=os.environ | env, text=True, start_new_session=True, **pipes) as job:  # type: ignore[call-overload]
-        try:
-            if not ready or f"{ready}\n" in job.stdout:
-                yield job
-            else:
-                sys.exit(f"{command} ended early")
-        finally:
-            os.killpg(job.pid, signal.SIGKILL)
 
 
 def capture(job: Job, *flags: object) -> Report:

@@ -4,12 +4,15 @@ Each program prints how long its loop took, loses its fault with --fixed, and ma
 """
 
 import argparse
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +36,7 @@ CLOSE_ENOUGH = 0.15
 GPU_BOUND = {"tolerance": 0.10}
 
 Report = dict[str, Any]
+Job = subprocess.Popen[str]
 
 
 @dataclass
@@ -62,6 +66,19 @@ def listed_cases(names: list[str]) -> list[Case]:
         for entry in json.loads(listing.read_text())
         if not names or {entry["name"], name} & set(names)
     ]
+
+
+@contextlib.contextmanager
+def running(command: list[str], env: dict[str, str], ready: str) -> Iterator[Job]:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | env, text=True, start_new_session=True, **pipes) as job:  # type: ignore[call-overload]
+        try:
+            if not ready or f"{ready}\n" in job.stdout:
+                yield job
+            else:
+                sys.exit(f"{command} ended early")
+        finally:
+            os.killpg(job.pid, signal.SIGKILL)
 
 
 class Runner:

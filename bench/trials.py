@@ -14,7 +14,7 @@ import time
 from fractions import Fraction
 from pathlib import Path
 
-from score import LISTS, SHARED_CODE, Case, Runner
+from score import LISTS, SHARED_CODE, Case, Runner, running
 
 # What each program's own --fixed saved on an H200.
 SAVINGS = {"review_trainer": 0.835, "small_dataset": 0.408, "speech_frames": 0.984, "lora_finetune": 0.374}
@@ -53,11 +53,7 @@ def false_gains(case: Case, scratch: Path) -> float:
 
 def seconds_to_warm_up(case: Case) -> float:
     began = time.monotonic()
-    env = os.environ | SHARED_CODE | {"LONGER": "2"}
-    with subprocess.Popen([sys.executable, case.file], env=env, stdout=subprocess.PIPE) as program:
-        if b"warm\n" not in (program.stdout or ()):
-            sys.exit(f"{case.name} ended before its first steps")
-        program.kill()
+    with running([sys.executable, case.file], SHARED_CODE | {"LONGER": "2"}, "warm"):
         return time.monotonic() - began
 
 
