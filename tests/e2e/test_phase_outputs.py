@@ -103,3 +103,20 @@ def test_helpers_share_a_row_and_a_child_that_works_keeps_its_own(machine):
     lines = machine.gpuwhy("report", "out.gpuwhy", "--all").stdout.splitlines()
     assert sum(line.startswith("  process ") for line in lines) == 2
     assert sum(line.startswith("  helpers  3 processes with no GPU work") for line in lines) == 1
+
+
+def test_a_child_that_is_seen_before_its_exec_is_listed_once(machine):
+    child = machine.script("import fakecuda as cuda; cuda.driver.cuInit(0)", "child.py")
+    parent = f"""
+        import os, time, fakecuda as cuda
+        cuda.init()
+        cuda.launch("parent", 1000)
+        cuda.synchronize()
+        for command in ({child!r}, None):
+            if os.fork() == 0:
+                time.sleep(1.5)
+                os.execv(command[0], command) if command else os._exit(0)
+            os.wait()
+    """
+    processes = machine.record(machine.script(parent))["processes"]
+    assert ["child.py" in process["command"] for process in processes] == [False, True, False]

@@ -1,8 +1,27 @@
 #include "analyze/account/processes.hpp"
 
 #include <set>
+#include <utility>
 
 namespace gpuwhy {
+namespace {
+
+// Between fork and exec a child holds its parent's device files, and has a row of its own if a scan sees it then.
+std::set<ProcessId> seen_before_exec(const Recording& recording) {
+  std::set<ProcessId> forks;
+  std::map<std::pair<ProcessId, int32_t>, ProcessId> latest;
+  for (const ProcessId id : recording.processes.ids()) {
+    const Process& process = recording.processes[id];
+    if (process.parent == ProcessId::none || !recording.processes[process.parent].opened_gpu) continue;
+    const ProcessId earlier = std::exchange(latest[{process.parent, process.pid}], id);
+    if (earlier == ProcessId::none || recording.processes[earlier].tracer_worked) continue;
+    const bool pid_reused = process.start > recording.processes[earlier].end + kSecond;
+    if (!pid_reused) forks.insert(earlier);
+  }
+  return forks;
+}
+
+}  // namespace
 
 void ProcessAccounts::add(const Segment& segment, std::span<const GpuGraph* const> graphs) {
   const Recording& recording = segment.recording;
@@ -40,9 +59,10 @@ void ProcessAccounts::add(const Segment& segment, std::span<const GpuGraph* cons
 
 std::vector<ProcessReport> ProcessAccounts::report(const Recording& recording, const StackReader& stacks) {
   std::vector<ProcessReport> reports;
+  const std::set<ProcessId> forks = seen_before_exec(recording);
   for (const auto& [id, account] : accounts_) {
     const bool worked = account.device != DeviceId::none;
-    if (recording.processes[id].opened_gpu || worked) reports.push_back({id, worked});
+    if (worked || (recording.processes[id].opened_gpu && !forks.contains(id))) reports.push_back({id, worked});
   }
   if (reports.empty() && !recording.processes.empty()) reports.push_back({recording.processes.ids().front()});
   for (ProcessReport& report : reports) {
